@@ -1,0 +1,52 @@
+"""Name what a photo shows as attribute-object pairs, from any words you give.
+
+The names in `__all__` are the public interface. The submodules are internal.
+"""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ovczsl.errors import ImageError, ModelError, OvczslError, VocabularyError
+
+# These libraries read their telemetry switches when they are imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+if TYPE_CHECKING:
+    from ovczsl.inference.recognizer import Recognizer, predict
+    from ovczsl.inference.results import Prediction, Result, WordScore
+    from ovczsl.inference.vocabulary import Vocabulary
+
+__all__ = [
+    "ImageError",
+    "ModelError",
+    "OvczslError",
+    "Prediction",
+    "Recognizer",
+    "Result",
+    "Vocabulary",
+    "VocabularyError",
+    "WordScore",
+    "predict",
+]
+
+# Loaded on first use, so that `ovczsl --help` stays quick.
+_MODULES = {
+    "Prediction": "inference.results",
+    "Recognizer": "inference.recognizer",
+    "Result": "inference.results",
+    "Vocabulary": "inference.vocabulary",
+    "WordScore": "inference.results",
+    "predict": "inference.recognizer",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'ovczsl' has no attribute {name!r}")
+    return getattr(import_module(f"ovczsl.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,0 +1,3 @@
+from ovczsl.cli import main
+
+main()

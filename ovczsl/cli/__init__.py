@@ -1,0 +1,26 @@
+"""The `ovczsl` command. Each subcommand imports what it needs only when it runs."""
+
+import sys
+
+import typer
+
+from ovczsl.cli import doctor, export, predict
+from ovczsl.errors import OvczslError
+from ovczsl.progress import note
+
+app = typer.Typer(
+    help="Name what a photo shows as attribute-object pairs, from any words you give.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (predict.predict, export.export, doctor.doctor):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="ovczsl")
+    except OvczslError as error:
+        note(f"Error: {error}")
+        sys.exit(1)

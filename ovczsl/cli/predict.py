@@ -1,0 +1,81 @@
+"""`ovczsl predict`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich import box
+from rich.table import Column, Table
+
+import ovczsl
+from ovczsl.cli import common
+from ovczsl.defaults import DEFAULT_MODEL
+from ovczsl.inference.results import POOR_MATCH, Result
+from ovczsl.progress import note
+
+_WORDS_SHOWN = 3
+
+
+def predict(
+    images: Annotated[list[str], typer.Argument(metavar="IMAGE...", help="Image files.", show_default=False)],
+    attributes: Annotated[
+        list[str] | None, typer.Option("--attributes", "-a", help="Attributes with commas between: sliced,whole")
+    ] = None,
+    objects: Annotated[
+        list[str] | None, typer.Option("--objects", "-o", help="Objects with commas between: apple,pear")
+    ] = None,
+    vocabulary: Annotated[Path | None, typer.Option(help="A JSON, YAML or CSV file of words.")] = None,
+    model: common.Model = DEFAULT_MODEL,
+    top_k: Annotated[int, typer.Option("--top-k", "-k", help="How many pairs to show.")] = 5,
+    as_json: common.AsJson = False,
+    device: common.Device = "auto",
+    precision: common.Precision = "auto",
+    encoding: common.Encoding = "auto",
+) -> None:
+    """Rank attribute-object pairs for each image. Without words, the model's own are used."""
+    from ovczsl.inference.engine import check_top_k
+
+    check_top_k(top_k)
+    words = _read_words(attributes, objects, vocabulary)
+    recognizer = ovczsl.Recognizer.load(model, device, precision, encoding=encoding)
+    failed = False
+    for image, outcome in zip(images, recognizer.predict_many(images, words, top_k, return_errors=True), strict=True):
+        if isinstance(outcome, ovczsl.ImageError):
+            failed = True
+            note(f"Error: {outcome}")
+            if as_json:
+                common.print_json({"image": image, "error": {"code": "bad_image", "message": str(outcome)}})
+        elif as_json:
+            common.print_json({"image": image, **outcome.to_dict()})
+        else:
+            _print_table(image, outcome)
+    if failed:
+        raise typer.Exit(1)
+
+
+def _read_words(
+    attributes: list[str] | None, objects: list[str] | None, file: Path | None
+) -> "ovczsl.Vocabulary | None":
+    from ovczsl.inference.vocabulary import split_typed_words
+
+    if attributes is None and objects is None:
+        return None if file is None else ovczsl.Vocabulary.load(file)
+    if file is not None:
+        raise ovczsl.VocabularyError("Both --vocabulary and -a or -o were given. Use the file or the lists.")
+    if attributes is None or objects is None:
+        raise ovczsl.VocabularyError("A pair needs an attribute and an object. Give both -a and -o, or neither.")
+    return ovczsl.Vocabulary(split_typed_words(",".join(attributes)), split_typed_words(",".join(objects)))
+
+
+def _print_table(image: str, result: Result) -> None:
+    columns = Column("attribute", overflow="fold"), Column("object", overflow="fold"), Column("score", justify="right")
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for prediction in result:
+        table.add_row(prediction.attribute, prediction.object, f"{prediction.score:.1%}")
+    console = common.console()
+    console.print(typer.format_filename(image), style="bold", soft_wrap=True)
+    console.print(table)
+    for title, words in [("attributes", result.attributes), ("objects", result.objects)]:
+        console.print(f"{title}: " + ", ".join(f"{word.name} {word.score:.0%}" for word in words[:_WORDS_SHOWN]))
+    remark = " (none of these pairs fits the photo well)" if result.match < POOR_MATCH else ""
+    console.print(f"match: {result.match:.2f}{remark}\n")

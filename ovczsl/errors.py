@@ -1,0 +1,17 @@
+"""The errors that a user can cause. Each message names the bad value and the way out."""
+
+
+class OvczslError(Exception):
+    """Base of every error that input, settings or stored files can cause."""
+
+
+class ImageError(OvczslError):
+    """An image is missing, unreadable or too large."""
+
+
+class VocabularyError(OvczslError):
+    """The words, or the file that holds them, cannot be used."""
+
+
+class ModelError(OvczslError):
+    """A model cannot be found, exported or run as asked."""

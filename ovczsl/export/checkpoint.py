@@ -1,0 +1,99 @@
+"""A CLIP or SigLIP checkpoint in torch: the source of the weights, and the reference for every check."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from PIL import Image
+
+from ovczsl.errors import ModelError
+from ovczsl.export.graph import Array
+from ovczsl.inference.folder import Calibration, Preprocessing, TextWindow
+from ovczsl.inference.runtime import Vectors
+
+# SigLIP learns its bias among about 32,000 wrong captions for each right one. Adding the logarithm of that number
+# turns its probability into one that starts from even odds.
+_SIGLIP_WRONG_CAPTIONS = 32_000
+# CLIP has no bias. This cosine is a rule of thumb for the point where a caption starts to fit.
+_CLIP_EVEN_COSINE = 0.22
+
+
+class Checkpoint:
+    def __init__(self, folder: Path) -> None:
+        verbosity = transformers.logging.get_verbosity()
+        # SigLIP's own settings draw warnings about token ids that it never uses.
+        transformers.logging.set_verbosity_error()
+        try:
+            self._model, report = transformers.AutoModel.from_pretrained(
+                folder, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
+            )
+            self._processor: Any = transformers.AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
+            self._tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        except Exception as error:  # transformers raises many unrelated types on broken files.
+            raise ModelError(f"Cannot load the checkpoint in {folder}: {error}. Delete it and get it again.") from error
+        finally:
+            transformers.logging.set_verbosity(verbosity)
+        if report["missing_keys"]:
+            raise ModelError(f"The checkpoint in {folder} lacks {min(report['missing_keys'])}. Give a whole model.")
+        self._folder = folder
+        self.config = self._model.config
+        self.is_siglip: bool = self.config.model_type == "siglip"
+        self.weights: dict[str, Array] = {name: value.numpy() for name, value in self._model.state_dict().items()}
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        size = self.config.vision_config.image_size
+        short_side = self._processor.size.get("shortest_edge")
+        return Preprocessing(size=size, short_side=short_side, resample=int(self._processor.resample))
+
+    @property
+    def colour_gain_and_offset(self) -> tuple[Array, Array]:
+        """What turns uint8 RGB into the values that the model was trained on."""
+        mean, deviation = np.array(self._processor.image_mean), np.array(self._processor.image_std)
+        return self._processor.rescale_factor / deviation, -mean / deviation
+
+    @property
+    def text_window(self) -> TextWindow:
+        unknown_id = self._tokenizer.unk_token_id
+        return TextWindow(
+            length=self.config.text_config.max_position_embeddings,
+            pad_id=self._tokenizer.pad_token_id,
+            # CLIP's tokenizer reads any byte, and names its end token as the unknown one.
+            unknown_id=None if unknown_id == self._tokenizer.eos_token_id else unknown_id,
+            pool="window_end" if self.is_siglip else "text_end",
+        )
+
+    @property
+    def calibration(self) -> Calibration:
+        scale = math.exp(self.weights["logit_scale"].item())
+        if self.is_siglip:
+            bias = self.weights["logit_bias"].item() + math.log(_SIGLIP_WRONG_CAPTIONS)
+        else:
+            bias = -scale * _CLIP_EVEN_COSINE
+        return Calibration(logit_scale=scale, match_bias=bias)
+
+    @property
+    def token_table(self) -> Array:
+        return self.weights["text_model.embeddings.token_embedding.weight"]
+
+    def tokenizer_json(self) -> str:
+        if hasattr(self._tokenizer, "backend_tokenizer"):
+            return str(self._tokenizer.backend_tokenizer.to_str())
+        if not (self._folder / "tokenizer.json").is_file():
+            raise ModelError(f"The checkpoint in {self._folder} has no tokenizer.json. Add the one of its base model.")
+        return (self._folder / "tokenizer.json").read_text(encoding="utf-8")
+
+    @torch.inference_mode()
+    def embed_pictures(self, pictures: list[Image.Image]) -> Vectors:
+        features = self._model.get_image_features(**self._processor(images=pictures, return_tensors="pt"))
+        return np.asarray(features.pooler_output)
+
+    @torch.inference_mode()
+    def embed_sentences(self, sentences: list[str]) -> Vectors:
+        tokens = self._tokenizer(
+            sentences, padding="max_length", max_length=self.text_window.length, return_tensors="pt"
+        )
+        return np.asarray(self._model.get_text_features(input_ids=tokens["input_ids"]).pooler_output)

@@ -1,0 +1,98 @@
+"""Ways to compute a transformer's large linear layers, which take nine tenths of its time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ovczsl.export.graph import ORT_DOMAIN, Array, Graph
+
+
+@dataclass(frozen=True)
+class Linear:
+    name: str
+    weight: Array  # [inputs, outputs]
+    bias: Array
+    after_activation: bool = False
+
+
+@dataclass(frozen=True)
+class InputStatistics:
+    """Per input channel of a layer, over the tokens of the probes."""
+
+    mean: Array
+    mean_square: Array
+
+
+Projection = Callable[[Graph, str, Linear], str]
+
+_BLOCK = 128
+
+
+def float_projection(graph: Graph, value: str, layer: Linear) -> str:
+    return graph.op("Add", graph.op("MatMul", value, layer.weight), layer.bias)
+
+
+def measuring_projection(graph: Graph, value: str, layer: Linear) -> str:
+    """Like `float_projection`, but the graph also returns the statistics of the layer's input."""
+    for statistic, source in [("mean", value), ("mean_square", graph.op("Mul", value, value))]:
+        graph.output(f"{layer.name}/{statistic}", graph.op("ReduceMean", source, [0, 1], keepdims=0))
+    return float_projection(graph, value, layer)
+
+
+def token_int8_projection(statistics: dict[str, InputStatistics]) -> Projection:
+    """8-bit weights and inputs, with one input scale per token.
+
+    A few channels and tokens hold huge values, which one scale per tensor cannot serve. So channels are centred and
+    evened out against the weights (after SmoothQuant, Xiao et al. 2023), and each token is scaled alone. That also
+    keeps every result independent of the rest of its batch.
+    """
+
+    def project(graph: Graph, value: str, layer: Linear) -> str:
+        mean, mean_square = statistics[layer.name].mean, statistics[layer.name].mean_square
+        # An activation's output is mostly near zero, and centring would spoil that.
+        centre = np.zeros_like(mean) if layer.after_activation else mean
+        spread = _with_floor(np.sqrt(np.maximum(mean_square - centre**2, 0)))
+        smoothing = np.sqrt(spread / _with_floor(np.sqrt(np.square(layer.weight).mean(axis=1)), fraction=1e-3))
+        steps, step_size = _quantise_columns(layer.weight * smoothing[:, None])
+        # The bias absorbs the centring and the average rounding error of the weights.
+        bias = layer.bias + mean @ layer.weight - ((mean - centre) / smoothing) @ steps.astype(np.float32) * step_size
+
+        if not layer.after_activation:
+            value = graph.op("Sub", value, centre)
+        value = graph.op("Mul", value, 1 / smoothing)
+        zero_point = 32 if layer.after_activation else 128
+        above = graph.op("Mul", graph.op("ReduceMax", value, [-1]), 1 / (255 - zero_point))
+        below = graph.op("Mul", graph.op("ReduceMin", value, [-1]), -1 / zero_point)
+        token_scale = graph.op("Max", above, below, 1e-12)
+        levels = graph.op("QuantizeLinear", graph.op("Div", value, token_scale), 1.0, np.uint8(zero_point))
+        product = graph.op(
+            "MatMulIntegerToFloat", levels, steps, 1.0, step_size, np.uint8(zero_point), domain=ORT_DOMAIN
+        )
+        return graph.op("Add", graph.op("Mul", product, token_scale), bias)
+
+    return project
+
+
+def block_int8_projection(graph: Graph, value: str, layer: Linear) -> str:
+    """8-bit weights and inputs, with a scale per block of 128 channels. It needs no statistics."""
+    inputs, outputs = layer.weight.shape
+    blocks = np.pad(layer.weight.T, [(0, 0), (0, -inputs % _BLOCK)]).reshape(outputs, -1, _BLOCK)
+    step_size = np.maximum(np.abs(blocks).max(axis=2), 1e-12) / 127
+    levels = (np.rint(blocks / step_size[..., None]) + 128).astype(np.uint8)
+    shape = {"K": inputs, "N": outputs, "bits": 8, "block_size": _BLOCK}
+    product = graph.op("MatMulNBits", value, levels, step_size, accuracy_level=4, domain=ORT_DOMAIN, **shape)
+    return graph.op("Add", product, layer.bias)
+
+
+def _with_floor(values: Array, fraction: float = 0.3) -> Array:
+    """A channel that is quiet on the probes may not be quiet on real input."""
+    return np.asarray(np.maximum(values, max(fraction * float(np.median(values)), 1e-12)))
+
+
+def _quantise_columns(weight: Array) -> tuple[Array, Array]:
+    # Without VNNI, x86 adds the products of two neighbouring rows in 16 bits. Bounding each such pair of weights
+    # rules out overflow, and loses less than the usual 7-bit weights.
+    neighbours = np.add.reduceat(weight, np.arange(0, len(weight), 2))
+    step_size = np.maximum(np.abs(weight).max(axis=0), np.abs(neighbours).max(axis=0)).clip(1e-12) / 127
+    return np.rint(weight / step_size).astype(np.int8), step_size

@@ -1,0 +1,1 @@
+"""From a model folder, a photo and words to ranked pairs. Nothing here imports torch."""

@@ -1,0 +1,67 @@
+"""What is really in use on this machine. Nothing is downloaded or exported to find out."""
+
+import platform
+from importlib import metadata
+from pathlib import Path
+
+import onnxruntime
+
+from ovczsl.errors import OvczslError
+from ovczsl.files import cache_root
+from ovczsl.inference.engine import Engine
+from ovczsl.inference.runtime import choose_device, cuda_problem, thread_count
+from ovczsl.inference.store import folder_path, is_hub_name
+from ovczsl.inference.tuning import cpu_description, stored_tuning
+from ovczsl.inference.vector_cache import cap_in_bytes
+from ovczsl.inference.vector_index import faiss_device
+
+_RIVAL_PACKAGES = [("onnxruntime", "onnxruntime-gpu"), ("faiss-cpu", "faiss-gpu")]
+
+
+def diagnose(model: str, device_name: str) -> tuple[dict[str, str], list[str]]:
+    """Facts by name, and problems with their repairs."""
+    import faiss
+
+    device = choose_device(device_name)
+    facts = {
+        "ovczsl": metadata.version("ovczsl"),
+        "python": platform.python_version(),
+        "cpu": cpu_description(),
+        "threads": str(thread_count() or "one per physical core"),
+        "device": str(device),
+        "cuda": cuda_problem(device.gpu or 0) or "works",
+        "onnxruntime": onnxruntime.__version__,
+        "faiss": f"{faiss.__version__} on {faiss_device(device)}",
+    }
+    problems = [
+        f"{first} and {second} overwrite each other. Uninstall both, then install one."
+        for first, second in _RIVAL_PACKAGES
+        if any(metadata.distributions(name=first)) and any(metadata.distributions(name=second))
+    ]
+    try:
+        facts |= _model_facts(model, device_name)
+    except OvczslError as error:
+        problems.append(str(error))
+    facts["cache"] = f"{cache_root()} ({_megabytes(cache_root())})"
+    for path in sorted(cache_root().glob("*.sqlite")):
+        facts[f"{path.name.partition('-')[0]}_cache"] = f"{_megabytes(path)}, capped at {cap_in_bytes() >> 20:,} MB"
+    return facts, problems
+
+
+def _model_facts(model: str, device_name: str) -> dict[str, str]:
+    if is_hub_name(model) and not folder_path(model).exists():
+        return {"model": f"{model}: not here yet; its first use downloads it", "precision": "chosen on first use"}
+    engine = Engine(model, device_name)
+    for name in engine.manifest.files:
+        engine.folder.verified(name)
+    facts = {"model": f"{engine.folder.path} (files intact)", "precision": engine.precision}
+    if tuning := stored_tuning(engine.folder, engine.device):
+        facts["tuning"] = "\n".join(
+            f"{precision}: {trial.milliseconds:.0f} ms, cosine {trial.cosine:.4f}"
+            for precision, trial in tuning.trials.items()
+        )
+    return facts
+
+
+def _megabytes(path: Path) -> str:
+    return f"{sum(file.stat().st_size for file in [path, *path.rglob('*')] if file.is_file()) >> 20:,} MB"

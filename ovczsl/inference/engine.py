@@ -1,0 +1,75 @@
+"""One loaded model: its encoders and its indexes. The library, the evaluation and the server all run on it."""
+
+from functools import cached_property
+from numbers import Integral
+
+import numpy as np
+
+from ovczsl.errors import OvczslError
+from ovczsl.inference.images import MAX_PIXELS, ImageSource, Pixels, load_pixels
+from ovczsl.inference.index import IndexPool, PairIndex
+from ovczsl.inference.runtime import Vectors, choose_device, embed, open_session
+from ovczsl.inference.search import FactorisedSearch, ListedSearch, Positions
+from ovczsl.inference.store import ModelName, open_model
+from ovczsl.inference.tuning import CUDA_BATCH, choose_precision
+from ovczsl.inference.vector_index import VectorIndex
+from ovczsl.inference.vocabulary import Vocabulary, everyday_vocabulary
+from ovczsl.inference.words import TextEncoder, compose, encode_phrases
+
+MAX_TOP_K = 1000
+_ENCODINGS = ("auto", "words", "phrases")
+
+
+def check_top_k(top_k: object) -> None:
+    if isinstance(top_k, bool) or not isinstance(top_k, Integral) or not 1 <= int(top_k) <= MAX_TOP_K:
+        raise OvczslError(f"top_k is {top_k!r}. Give a whole number from 1 to {MAX_TOP_K:,}.")
+
+
+class Engine:
+    def __init__(self, model: ModelName, device: str = "auto", precision: str = "auto", encoding: str = "auto") -> None:
+        if encoding not in _ENCODINGS:
+            raise OvczslError(f"Unknown encoding {encoding!r}. Use {', '.join(_ENCODINGS)}.")
+        self.encoding = "words" if encoding == "auto" else encoding
+        self.device = choose_device(device)
+        self.folder = open_model(model)
+        self.manifest = self.folder.manifest
+        self.precision = choose_precision(self.folder, self.device, precision)
+        # On a CPU, one image already fills the cores.
+        self.batch_size = CUDA_BATCH if self.device.is_cuda else 1
+        self._image_graph = self.manifest.variants[self.precision].image
+        self._session = open_session(self.folder.verified(self._image_graph), self.device)
+        self._text = TextEncoder(self.folder, self.precision, self.device)
+        self._indexes = IndexPool()
+
+    @cached_property
+    def own_vocabulary(self) -> Vocabulary:
+        """The words that the model was trained on, or the everyday list."""
+        if seen := self.manifest.seen_pairs:
+            return Vocabulary([attribute for attribute, _ in seen], [thing for _, thing in seen])
+        return everyday_vocabulary()
+
+    def pixels(self, image: ImageSource, max_pixels: int = MAX_PIXELS) -> Pixels:
+        return load_pixels(image, self.manifest.preprocessing, max_pixels)
+
+    def embed(self, pictures: list[Pixels]) -> Vectors:
+        return embed(self._session, {"pixels": np.stack(pictures)})
+
+    def index(self, vocabulary: Vocabulary | None) -> PairIndex:
+        return self._indexes.get(self.own_vocabulary if vocabulary is None else vocabulary, self.build_index)
+
+    def build_index(self, vocabulary: Vocabulary) -> PairIndex:
+        search: ListedSearch | FactorisedSearch
+        if self.encoding == "words" and vocabulary._listed is None:
+            vectors, composition = compose(self._text, self.manifest.prompts, vocabulary)
+            search = FactorisedSearch(composition, vocabulary._excluded)
+        else:
+            vectors, rows = self.pair_vectors(vocabulary)
+            search = ListedSearch(vocabulary, vocabulary._pair_positions(), rows)
+        return PairIndex(vocabulary, VectorIndex(vectors, self.device), search, self.manifest.calibration)
+
+    def pair_vectors(self, vocabulary: Vocabulary) -> tuple[Vectors, Positions]:
+        """Vectors, and for each pair of the vocabulary the rows of them whose sum is that pair's vector."""
+        if self.encoding == "phrases":
+            return encode_phrases(self._text, self.manifest.prompts, vocabulary), np.arange(len(vocabulary))[:, None]
+        vectors, composition = compose(self._text, self.manifest.prompts, vocabulary)
+        return vectors, composition.rows(vocabulary._pair_positions())

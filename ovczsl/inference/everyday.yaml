@@ -1,0 +1,30 @@
+# The words used when the caller gives none. The list is model-written.
+attributes: [
+  red, orange, yellow, green, blue, purple, pink, brown, black, white, grey, golden, silver, colourful,
+  striped, spotted, checked, floral, transparent, shiny,
+  wooden, metal, plastic, glass, leather, denim, knitted, stone, brick, ceramic, paper, furry,
+  new, old, ancient, modern, broken, rusty, dirty, wet, burnt, frozen, folded, crumpled, stacked,
+  open, closed, empty, full, small, large, tall, round,
+  fresh, rotten, sliced, chopped, peeled, cooked, dried, melted,
+  young, smiling, sleeping, sitting, standing, running, flying, parked,
+  sunny, cloudy, snowy, foggy, dark, crowded, blooming,
+]
+objects: [
+  man, woman, child, baby, hand,
+  dog, cat, horse, cow, sheep, pig, rabbit, bear, deer, elephant, giraffe, lion, tiger, monkey, zebra, squirrel,
+  bird, duck, chicken, fish, frog, snake, turtle, butterfly, bee, spider,
+  apple, banana, orange, lemon, pear, peach, grapes, strawberry, melon, pineapple, mango, kiwi,
+  tomato, potato, carrot, onion, cucumber, bell pepper, broccoli, mushroom, corn, pumpkin,
+  bread, cake, cookie, chocolate, ice cream, cheese, egg, meat, pizza, burger, sandwich, pasta, rice, salad, soup,
+  coffee, wine, beer,
+  shirt, t-shirt, sweater, jacket, coat, dress, skirt, trousers, jeans, shorts, socks, hat, scarf, tie, belt,
+  shoes, sneakers, boots, sandals, handbag, backpack, suitcase, wallet, watch, glasses, ring, necklace, umbrella,
+  chair, table, sofa, bed, shelf, cabinet, lamp, mirror, rug, pillow, towel, door, window, stairs, wall,
+  kitchen, bathroom, living room, office, fridge, oven, sink, toilet,
+  cup, bottle, bowl, plate, pan, knife, spoon, vase, candle, basket, box, clock, key, book, pen, scissors, hammer,
+  phone, laptop, keyboard, television, camera, headphones, guitar, piano, ball, balloon, teddy bear, painting, statue,
+  car, truck, bus, train, bicycle, motorcycle, boat, airplane, rocket, tractor,
+  house, building, church, castle, tower, bridge, fence, bench, sign, flag, tent, road, street, city,
+  tree, flower, leaf, plant, grass, garden, field, forest, mountain, rock, desert, beach, sea, lake, river, waterfall,
+  sky, moon, fire,
+]

@@ -1,0 +1,65 @@
+"""CSV files as people and spreadsheets save them."""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ovczsl.errors import OvczslError
+
+_SEPARATORS = ",;\t|"
+_LINES_SEARCHED_FOR_HEADER = 50
+
+
+class Row(NamedTuple):
+    line: int
+    cells: dict[str, str]
+
+
+def read_text(path: Path, error_type: type[OvczslError]) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise error_type(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except UnicodeDecodeError as error:
+        raise error_type(f"{path} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet: 'CSV UTF-8').") from error
+
+
+def read_rows(path: Path, headers: Sequence[Sequence[str]], error_type: type[OvczslError]) -> Iterator[Row]:
+    """The non-empty rows below the first line that holds all the column names of one of `headers`.
+
+    That line also decides the separator. Cells are trimmed and keyed by their column's name in lower case.
+    """
+    lines = io.StringIO(read_text(path, error_type)).readlines()
+    found = _find_header(lines, headers)
+    if found is None:
+        raise error_type(f"{path} has no header row. Put the line {','.join(headers[0])} above the data.")
+    header_line, separator, names = found
+    if repeated := [name for name in names if name and names.count(name) > 1]:
+        raise error_type(f"{path} has two columns named {repeated[0]!r}. Keep one.")
+    reader = csv.reader(lines[header_line:], delimiter=separator, skipinitialspace=True)
+    line = header_line + 1
+    try:
+        for raw in reader:
+            cells = [cell.strip() for cell in raw]
+            if any(cells[len(names) :]):
+                raise error_type(f"{path}, line {line} has more cells than the header. Quote text with {separator!r}.")
+            if any(cells) and [cell.lower() for cell in cells] != names:
+                row = dict(zip(names, cells + [""] * len(names), strict=False))
+                if any("\n" in row.get(name, "") for header in headers for name in header):
+                    raise error_type(f"{path}, line {line} has a cell that spans lines. Look for an unclosed quote.")
+                yield Row(line, row)
+            line = header_line + reader.line_num + 1
+    except csv.Error as error:
+        raise error_type(f"{path}, line {line}: {error}. Look for an unclosed quote.") from error
+
+
+def _find_header(lines: list[str], headers: Sequence[Sequence[str]]) -> tuple[int, str, list[str]] | None:
+    for number, line in enumerate(lines[:_LINES_SEARCHED_FOR_HEADER], start=1):
+        for separator in _SEPARATORS:
+            cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
+            names = [cell.strip().lower() for cell in cells]
+            if any(set(header) <= set(names) for header in headers):
+                return number, separator, names
+    return None
