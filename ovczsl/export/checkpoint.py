@@ -14,9 +14,9 @@ from ovczsl.export.graph import Array
 from ovczsl.inference.folder import Calibration, Preprocessing, TextWindow
 from ovczsl.inference.runtime import Vectors
 
-# SigLIP learns its bias among about 32,000 wrong captions for each right one. Adding the logarithm of that number
-# turns its probability into one that starts from even odds.
-_SIGLIP_WRONG_CAPTIONS = 32_000
+# SigLIP learns its bias among thousands of wrong captions for each right one, so even a fitting pair gets a low
+# probability. This shift puts 0.5 between the photos that fit their words and those that do not.
+_SIGLIP_MATCH_SHIFT = 6.5
 # CLIP has no bias. This cosine is a rule of thumb for the point where a caption starts to fit.
 _CLIP_EVEN_COSINE = 0.22
 
@@ -70,10 +70,8 @@ class Checkpoint:
     def calibration(self) -> Calibration:
         scale = math.exp(self.weights["logit_scale"].item())
         if self.is_siglip:
-            bias = self.weights["logit_bias"].item() + math.log(_SIGLIP_WRONG_CAPTIONS)
-        else:
-            bias = -scale * _CLIP_EVEN_COSINE
-        return Calibration(logit_scale=scale, match_bias=bias)
+            return Calibration(logit_scale=scale, match_bias=self.weights["logit_bias"].item() + _SIGLIP_MATCH_SHIFT)
+        return Calibration(logit_scale=scale, match_bias=-scale * _CLIP_EVEN_COSINE)
 
     @property
     def token_table(self) -> Array:

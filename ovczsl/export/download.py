@@ -1,15 +1,17 @@
 """Finding a checkpoint: a local folder, or a name on the Hugging Face Hub."""
 
 import json
+from functools import partial
 from pathlib import Path
 
-from huggingface_hub import constants, hf_hub_download, snapshot_download
+from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url, snapshot_download
 
 from ovczsl.errors import ModelError
 from ovczsl.inference.store import PINNED_REVISIONS, is_hub_name
 
 _FAMILIES = ("siglip", "clip")
 _PATTERNS = ["*.json", "*.txt", "*.model", "model*.safetensors"]
+_PATIENCE_SECONDS = 10
 
 
 def find_checkpoint(source: str) -> Path:
@@ -20,21 +22,33 @@ def find_checkpoint(source: str) -> Path:
     if not is_hub_name(source):
         raise ModelError(f"{source} is neither a checkpoint folder nor a Hugging Face name such as owner/model.")
     revision = PINNED_REVISIONS.get(source)
+    # The client retries a dead network for minutes, so ask once, and then make do with what it has cached.
+    unreachable = _why_unreachable(source, revision)
+    fetch = partial(snapshot_download, source, revision=revision, local_files_only=unreachable is not None)
     try:
-        # The small file first: a wrong name, a wrong kind of model or a dead network then costs no long wait.
-        _check_family(Path(hf_hub_download(source, "config.json", revision=revision)), source)
-        folder = Path(snapshot_download(source, revision=revision, allow_patterns=_PATTERNS))
+        # The small file first: a wrong kind of model then costs no long download.
+        _check_family(Path(fetch(allow_patterns=["config.json"]), "config.json"), source)
+        folder = Path(fetch(allow_patterns=_PATTERNS))
         if not any(folder.glob("model*.safetensors")):
-            snapshot_download(source, revision=revision, allow_patterns=["pytorch_model*.bin"])
+            fetch(allow_patterns=["pytorch_model*.bin"])
     except ModelError:
         raise
     except Exception as error:  # The hub client passes on errors of its HTTP library as they are.
+        cause = str(unreachable or error).partition("\n")[0]
         raise ModelError(
-            f"Cannot download {source} from {constants.ENDPOINT} ({str(error).splitlines()[0]}). Check the name and "
+            f"Cannot download {source} from {constants.ENDPOINT} ({cause}). Check the name and "
             f"the network, or run `ovczsl export {source} --out DIR` on a connected machine, copy DIR here and use "
             "it as the model."
         ) from error
     return folder
+
+
+def _why_unreachable(name: str, revision: str | None) -> Exception | None:
+    try:
+        get_hf_file_metadata(hf_hub_url(name, "config.json", revision=revision), timeout=_PATIENCE_SECONDS)
+    except Exception as error:
+        return error
+    return None
 
 
 def _check_family(config_path: Path, source: str) -> None:

@@ -4,7 +4,7 @@ attributes: [
   striped, spotted, checked, floral, transparent, shiny,
   wooden, metal, plastic, glass, leather, denim, knitted, stone, brick, ceramic, paper, furry,
   new, old, ancient, modern, broken, rusty, dirty, wet, burnt, frozen, folded, crumpled, stacked,
-  open, closed, empty, full, small, large, tall, round,
+  open, closed, empty, small, large, tall, round,
   fresh, rotten, sliced, chopped, peeled, cooked, dried, melted,
   young, smiling, sleeping, sitting, standing, running, flying, parked,
   sunny, cloudy, snowy, foggy, dark, crowded, blooming,

@@ -20,7 +20,7 @@ def read_vocabulary_file(path: Path) -> object:
         return _read_table(path)
     if suffix not in {".json", ".yaml", ".yml"}:
         raise VocabularyError(
-            f"{str(path)[:200]!r} is not a .json, .yaml or .csv file. Give such a file, or lists of attributes and objects."
+            f"{str(path)[:200]!r} is not a .json, .yaml or .csv file. Give such a file, or lists of words."
         )
     text = read_text(path, VocabularyError)
     try:

@@ -1,0 +1,99 @@
+"""What speed costs: cosines and accuracy of `auto` against fp32, phrases and the original model; and `match`.
+
+Prompts, merging and the `match` shift were chosen on rows 0, 3, 6, ... of each set, so those are left out here.
+"""
+
+import io
+from itertools import product
+
+import numpy as np
+from common import Photo, labelled_photos, print_machine
+from PIL import Image
+
+from ovczsl import Vocabulary
+from ovczsl.defaults import DEFAULT_MODEL
+from ovczsl.export.checkpoint import Checkpoint
+from ovczsl.export.download import find_checkpoint
+from ovczsl.inference.engine import Engine
+from ovczsl.inference.results import POOR_MATCH
+from ovczsl.inference.runtime import cosines
+from ovczsl.inference.words import TextEncoder
+
+SETS = ("chop", "fruit", "fashion")
+MOST_PHOTOS = 700
+
+
+def embed(engine: Engine, images: list) -> np.ndarray:
+    return np.concatenate([engine.embed([engine.pixels(image)]) for image in images])
+
+
+def accuracy(answers: list[tuple[str, str]], photos: list[Photo]) -> float:
+    return 100 * np.mean([answer == photo[1:] for answer, photo in zip(answers, photos, strict=True)])
+
+
+def best_pairs(engine: Engine, words: Vocabulary, vectors: np.ndarray) -> list[tuple[str, str]]:
+    best = [engine.index(words).rank(vector, 1)[0] for vector in vectors]
+    return [(pair.attribute, pair.object) for pair in best]
+
+
+def best_sentences(engine: Engine, words: Vocabulary, vectors: np.ndarray) -> list[tuple[str, str]]:
+    pairs = list(words)
+    text = TextEncoder(engine.folder, engine.precision, engine.device)
+    sentences = text.encode([f"a photo of {attribute} {thing}.".lower() for attribute, thing in pairs])
+    return [pairs[column] for column in (vectors @ sentences.T).argmax(axis=1)]
+
+
+def compare_with_transformers(fp32: Engine, photos: list[Photo]) -> None:
+    original = Checkpoint(find_checkpoint(DEFAULT_MODEL))
+    paths = [photo.path for photo in photos]
+    large = [io.BytesIO() for _ in paths[::10]]
+    for path, file in zip(paths[::10], large, strict=True):
+        Image.open(path).resize((8000, 6000), Image.Resampling.BICUBIC).save(file, "JPEG", quality=90)
+    for name, files in [("photos", paths), ("photos enlarged to 48 megapixels", large)]:
+        theirs = np.concatenate([original.embed_pictures([Image.open(file).convert("RGB")]) for file in files])
+        found = cosines(embed(fp32, files), theirs)
+        print(f"fp32 against transformers, {len(files)} {name}: mean {found.mean():.5f}, lowest {found.min():.5f}")
+
+
+def measure_match(auto: Engine, words: dict[str, Vocabulary], vectors: dict[str, np.ndarray]) -> None:
+    names = ("fruit", "fashion")
+    match = {
+        (photos, vocabulary): np.array([auto.index(words[vocabulary]).rank(v, 1).match for v in vectors[photos]])
+        for photos, vocabulary in product(names, names)
+    }
+    for (photos, vocabulary), values in match.items():
+        poor = np.mean(values < POOR_MATCH)
+        print(f"match of {photos} photos, {vocabulary} words: median {np.median(values):.3f}, {poor:.1%} poor")
+    fitting = np.concatenate([match[name, name] for name in names])
+    foreign = np.concatenate([match[names], match[names[::-1]]])
+    print(f"match AUROC: {np.mean(fitting[:, None] > foreign):.4f}")
+
+
+def main() -> None:
+    print_machine()
+    auto, fp32 = Engine(DEFAULT_MODEL), Engine(DEFAULT_MODEL, precision="fp32")
+    phrases = Engine(DEFAULT_MODEL, precision="fp32", encoding="phrases")
+    print(f"auto is {auto.precision}. Top-1 pair accuracy: auto, fp32, fp32 phrases, fp32 'a photo of' phrases")
+    words, vectors, table, sample = {}, {}, [], []
+    for name in SETS:
+        every = labelled_photos(name)
+        photos = [photo for row, photo in enumerate(every) if row % 3][:MOST_PHOTOS]
+        words[name] = Vocabulary([photo.attribute for photo in every], [photo.object for photo in every])
+        vectors[name], exact = (embed(engine, [photo.path for photo in photos]) for engine in (auto, fp32))
+        answers = [
+            best_pairs(auto, words[name], vectors[name]),
+            best_pairs(fp32, words[name], exact),
+            best_pairs(phrases, words[name], exact),
+            best_sentences(fp32, words[name], exact),
+        ]
+        table.append([accuracy(column, photos) for column in answers])
+        close = cosines(vectors[name], exact)
+        print(f"  {name} ({len(photos)}): {np.round(table[-1], 1)}; cosine {close.mean():.4f}, min {close.min():.4f}")
+        sample += photos[:20]
+    print(f"  mean: {np.mean(table, axis=0).round(2)}")
+    measure_match(auto, words, vectors)
+    compare_with_transformers(fp32, sample)
+
+
+if __name__ == "__main__":
+    main()

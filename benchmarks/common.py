@@ -1,0 +1,81 @@
+"""What the benchmark scripts share."""
+
+import csv
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from ovczsl.inference.tuning import cpu_description
+
+Item = TypeVar("Item")
+
+FIFTY_PAIRS = {
+    "attributes": ["fresh", "rotten", "sliced", "whole", "peeled"],
+    "objects": ["apple", "banana", "orange", "pear", "lemon", "mango", "tomato", "potato", "onion", "carrot"],
+}
+
+
+class Photo(NamedTuple):
+    path: Path
+    attribute: str
+    object: str
+
+
+class Finished(NamedTuple):
+    seconds: float
+    peak_megabytes: float
+    output: str
+
+
+def data_folder(name: str) -> Path:
+    if "OVCZSL_TEST_DATA" not in os.environ:
+        sys.exit("Set OVCZSL_TEST_DATA to the folder that holds the data sets (see docs/results.md).")
+    return Path(os.environ["OVCZSL_TEST_DATA"], name)
+
+
+def labelled_photos(name: str) -> list[Photo]:
+    folder = data_folder(name)
+    with (folder / "labels.csv").open(encoding="utf-8") as file:
+        return [Photo(folder / row["image"], row["attribute"], row["object"]) for row in csv.DictReader(file)]
+
+
+def print_machine() -> None:
+    print(f"{cpu_description()}, {os.cpu_count()} cores")
+
+
+def median_seconds(rivals: dict[str, Callable[[Item], object]], items: Iterable[Item]) -> dict[str, float]:
+    """The rivals take turns on each item, so that changing load hits all alike. The first item only warms up."""
+    seconds: dict[str, list[float]] = {name: [] for name in rivals}
+    for item in items:
+        for name, work in rivals.items():
+            time.sleep(0.05)  # Lets the previous rival's threads stop spinning.
+            start = time.perf_counter()
+            work(item)
+            seconds[name].append(time.perf_counter() - start)
+    return {name: statistics.median(times[1:]) for name, times in seconds.items()}
+
+
+# Linux counts a parent's memory towards its child's peak, so a small process in between starts the command.
+_MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+print(time.perf_counter() - start, peak)
+"""
+
+
+def run_python(*arguments: str | Path) -> Finished:
+    """Time a whole Python process and take its peak resident memory."""
+    command = [sys.executable, "-c", _MEASURE, sys.executable, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(done.stderr)
+    output, _, figures = done.stdout.strip().rpartition("\n")
+    seconds, megabytes = map(float, figures.split())
+    return Finished(seconds, megabytes, output)

@@ -1,0 +1,68 @@
+"""The real default model, end to end."""
+
+import csv
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from PIL import Image
+
+import ovczsl
+from ovczsl.defaults import DEFAULT_MODEL
+from ovczsl.inference.engine import Engine
+from ovczsl.inference.runtime import cosines
+from ovczsl.inference.store import PINNED_REVISIONS
+from tests.helpers import APPLE, real_data, run_cli
+
+pytestmark = [pytest.mark.default_model, pytest.mark.usefixtures("users_cache")]
+
+FRUIT = {"attributes": ["fresh", "rotten"], "objects": ["apple", "banana", "orange"]}
+FASHION = {"attributes": ["black", "blue", "white"], "objects": ["shirt", "shoes", "watch"]}
+
+
+def test_the_readme_example():
+    done = run_cli("predict", APPLE)
+    assert done.stdout.splitlines()[3].split()[:2] == ["red", "apple"]
+
+
+@pytest.mark.parametrize(
+    ("attributes", "objects"),
+    [
+        (["grün", "Rot"], ["Auto", "Apfel"]),
+        (["绿色", "红色"], ["汽车", "苹果"]),
+        (["Faux.Fur", "RED"], ["coffee cup", "Apple"]),
+    ],
+)
+def test_words_in_any_language(attributes, objects):
+    best = ovczsl.predict(APPLE, {"attributes": attributes, "objects": objects})[0]
+    assert (best.attribute, best.object) == (attributes[1], objects[1])
+
+
+def test_match_tells_fitting_words_from_others():
+    assert ovczsl.predict(APPLE, FASHION).match < 0.5 < ovczsl.predict(APPLE, FRUIT).match
+
+
+def test_embeddings_equal_the_original_model():
+    pinned = {"pretrained_model_name_or_path": DEFAULT_MODEL, "revision": PINNED_REVISIONS[DEFAULT_MODEL]}
+    inputs = transformers.AutoProcessor.from_pretrained(**pinned)(
+        text=["grün coffee cup"], images=Image.open(APPLE), padding="max_length", max_length=64, return_tensors="pt"
+    )
+    with torch.no_grad():
+        original = transformers.AutoModel.from_pretrained(**pinned)(**inputs)
+    for precision, lowest in [("fp32", 0.9999), ("auto", 0.98)]:
+        engine = Engine(DEFAULT_MODEL, precision=precision, encoding="phrases")
+        text, _ = engine.pair_vectors(ovczsl.Vocabulary(["Grün"], ["coffee cup"]))
+        assert cosines(engine.embed([engine.pixels(APPLE)]), original.image_embeds.numpy()) > lowest
+        assert cosines(text, original.text_embeds.numpy()) > lowest
+
+
+def test_real_photos_are_named():
+    folder = real_data("fruit")
+    rows = list(csv.DictReader((folder / "labels.csv").read_text().splitlines()))[:40]
+    results = list(ovczsl.Recognizer.load().predict_many((folder / row["image"] for row in rows), FRUIT))
+    right = [
+        (r[0].attribute, r[0].object) == (row["attribute"], row["object"]) for r, row in zip(results, rows, strict=True)
+    ]
+    assert np.mean(right) >= 0.9
+    assert np.mean([result.match > 0.5 for result in results]) >= 0.95

@@ -1,0 +1,109 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from numpy.testing import assert_allclose
+from PIL import Image
+
+from ovczsl import ModelError, OvczslError, Recognizer
+from ovczsl.export import export_pretrained
+from ovczsl.export.graph import Graph
+from ovczsl.export.merging import TokenMerger
+from ovczsl.export.projections import _quantise_columns
+from ovczsl.inference.engine import Engine
+from ovczsl.inference.runtime import CPU, cosines, open_session
+from tests.helpers import APPLE, WORDS, scores
+
+PICTURE = Image.open(APPLE).resize((150, 100))
+
+
+def original_embeddings(checkpoint, prompts):
+    tokens = transformers.AutoTokenizer.from_pretrained(checkpoint)(prompts, padding="max_length", max_length=64)
+    pixels = transformers.AutoImageProcessor.from_pretrained(checkpoint)(PICTURE, return_tensors="pt")
+    original = transformers.AutoModel.from_pretrained(checkpoint)
+    with torch.no_grad():
+        output = original(input_ids=torch.tensor(tokens["input_ids"]), **pixels)
+        return output.image_embeds[0], output.text_embeds, original.logit_scale.exp()
+
+
+@pytest.mark.parametrize(("family", "wording"), [("siglip", "{}"), ("clip", "a photo of a {}.")])
+def test_phrase_scores_equal_the_original_models(checkpoints, folders, family, wording):
+    pairs = [(attribute, thing) for attribute in WORDS["attributes"] for thing in WORDS["objects"]]
+    image, texts, scale = original_embeddings(checkpoints[family], [wording.format(" ".join(pair)) for pair in pairs])
+    found = scores(Recognizer.load(folders[family], "cpu", "fp32", encoding="phrases").predict(PICTURE, WORDS, 99))
+    assert_allclose([found[pair] for pair in pairs], (scale * texts @ image).softmax(0), rtol=0.02)
+
+
+def test_composed_scores_follow_the_documented_formula(checkpoints, folder, model):
+    def embed(*prompts):
+        return original_embeddings(checkpoints["siglip"], list(prompts))[1]
+
+    image, _, scale = original_embeddings(checkpoints["siglip"], ["any"])
+    carriers = json.loads((folder / "manifest.json").read_text())["prompts"]["carriers"]
+    centres = {carrier: embed(*examples).mean(0) for carrier, examples in carriers.items()}
+    logits = {}
+    for thing, vector in zip(WORDS["objects"], embed(*WORDS["objects"]), strict=True):
+        carrier = max(centres, key=lambda name: torch.cosine_similarity(centres[name], vector, 0))
+        bare, *described = embed(carrier, *(f"{attribute} {carrier}" for attribute in WORDS["attributes"]))
+        for attribute, phrase in zip(WORDS["attributes"], described, strict=True):
+            logits[attribute, thing] = scale * (vector + phrase - bare) @ image
+    found = scores(model.predict(PICTURE, WORDS, 99))
+    assert_allclose([found[pair] for pair in logits], torch.stack([*logits.values()]).softmax(0), rtol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("family", "precision"),
+    [("siglip", "int8"), ("siglip", "int8-block"), ("siglip", "int8-merged"), ("clip", "int8"), ("clip", "int8-block")],
+)
+def test_variants_stay_close_and_ignore_the_rest_of_their_batch(folders, family, precision):
+    reference, variant = (Engine(folders[family], "cpu", name) for name in ("fp32", precision))
+    pixels = [reference.pixels(picture) for picture in (PICTURE, PICTURE.rotate(70), Image.new("RGB", (9, 9)))]
+    together = variant.embed(pixels)
+    assert cosines(together, reference.embed(pixels)).min() > 0.99
+    assert_allclose(together, np.concatenate([variant.embed([one]) for one in pixels]), atol=1e-5)
+
+
+def test_int8_weights_cannot_overflow_a_16_bit_sum():
+    steps, _ = _quantise_columns(np.random.default_rng(0).normal(size=(64, 500)))
+    assert 255 * np.abs(steps[::2].astype(int) + steps[1::2]).max() < 2**15
+
+
+def test_merging_averages_the_most_alike_tokens_by_their_size(tmp_path):
+    graph = Graph()
+    tokens = graph.input("tokens", np.float32, [4, 2])
+    merger = TokenMerger(graph, 4)
+    tokens = merger.merge(tokens, tokens, 1 / 4)
+    graph.output("tokens_left", merger.merge(tokens, tokens, 1 / 3))
+    graph.output("bias", merger.score_bias())
+    graph.save(tmp_path / "merge.onnx")
+    # The first two merge, and then join the last one.
+    given = np.array([[[1, 0], [3, 0], [0, 1], [5, 0.3]]], np.float32)
+    session = open_session(tmp_path / "merge.onnx", CPU)
+    left, bias = session.run(None, {"tokens": given})
+    assert_allclose(left[0], [[0, 1], [3, 0.1]], atol=1e-6)
+    assert_allclose(np.exp(bias[0, 0]), [1, 3], atol=1e-6)
+
+
+def test_a_graph_that_disagrees_with_torch_leaves_no_folder(checkpoints, tmp_path):
+    odd = shutil.copytree(checkpoints["clip"], tmp_path / "odd")
+    settings = json.loads((odd / "preprocessor_config.json").read_text())
+    (odd / "preprocessor_config.json").write_text(json.dumps(settings | {"do_rescale": False}))
+    with pytest.raises(ModelError, match="disagrees with torch"):
+        export_pretrained(str(odd), tmp_path / "out")
+    assert [path.name for path in tmp_path.iterdir()] == ["odd"]
+
+
+def test_an_existing_folder_is_never_overwritten(checkpoints, tmp_path):
+    (tmp_path / "thesis.txt").write_text("mine")
+    with pytest.raises(OvczslError, match="already exists"):
+        export_pretrained(str(checkpoints["clip"]), tmp_path)
+    assert (tmp_path / "thesis.txt").read_text() == "mine"
+
+
+def test_other_kinds_of_model_are_refused(tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "bert"}')
+    with pytest.raises(ModelError, match="'bert' model"):
+        export_pretrained(str(tmp_path), tmp_path / "out")

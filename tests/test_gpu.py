@@ -1,0 +1,34 @@
+"""These run only where CUDA works."""
+
+import faiss
+import numpy as np
+import pytest
+from PIL import Image
+
+from ovczsl import Recognizer
+from ovczsl.inference.runtime import Device, cuda_problem
+from ovczsl.inference.vector_index import VectorIndex
+from tests.helpers import APPLE, WORDS, scores
+
+pytestmark = pytest.mark.skipif(cuda_problem(0) is not None, reason="needs a CUDA GPU")
+
+
+@pytest.mark.parametrize("family", ["siglip", "clip"])
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-3), ("fp16", 2e-2), ("auto", 2e-2)])
+def test_cuda_batches_give_the_cpus_answers(folders, family, precision, tolerance, empty_cache):
+    pictures = [Image.open(APPLE).rotate(turn) for turn in range(40)]
+    on_gpu, on_cpu = (
+        Recognizer.load(folders[family], "cuda", precision),
+        Recognizer.load(folders[family], "cpu", "fp32"),
+    )
+    assert on_gpu.device == "cuda:0"
+    for picture, result in zip(pictures, on_gpu.predict_many(pictures, WORDS, 12), strict=True):
+        assert scores(result) == pytest.approx(scores(on_cpu.predict(picture, WORDS, 12)), abs=tolerance)
+
+
+@pytest.mark.skipif(faiss.get_num_gpus() == 0, reason="needs faiss-gpu")
+def test_faiss_on_the_gpu():
+    vectors = np.random.default_rng(0).normal(size=(5000, 16)).astype(np.float32)
+    index = VectorIndex(vectors, Device(0))
+    np.testing.assert_allclose(index.similarities(vectors[7]), vectors @ vectors[7], atol=1e-4)
+    np.testing.assert_allclose(index.row(4321), vectors[4321])

@@ -1,0 +1,40 @@
+"""Real CLIP and SigLIP architectures with few, random weights."""
+
+import torch
+import transformers
+from tokenizers import Tokenizer, models, pre_tokenizers, processors
+
+
+def save_checkpoint(family, folder, seed=0):
+    letters = ["<pad>", "<unk>", "<bos>", "<eos>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
+    tokenizer = Tokenizer(models.BPE({letter: number for number, letter in enumerate(letters)}, [], unk_token="<unk>"))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.post_processor = processors.TemplateProcessing("$A <eos>", special_tokens=[("<eos>", 3)])
+    special = {f"{name}_token": f"<{name}>" for name in ("pad", "unk", "bos", "eos")}
+    transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, **special).save_pretrained(folder)
+
+    tower = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 3, "num_attention_heads": 2}
+    ids = {"pad_token_id": 0, "bos_token_id": 2, "eos_token_id": 3}
+    text = {**tower, **ids, "vocab_size": len(letters), "max_position_embeddings": 64}
+    torch.manual_seed(seed)
+    if family == "siglip":
+        # 34 is no multiple of the patch, as in some published checkpoints.
+        config = transformers.SiglipConfig(text_config=text, vision_config={**tower, "image_size": 34, "patch_size": 4})
+        model = transformers.SiglipModel(config)
+        processor = transformers.SiglipImageProcessor(size={"height": 34, "width": 34})
+    else:
+        vision = {**tower, "image_size": 32, "patch_size": 8}
+        model = transformers.CLIPModel(
+            transformers.CLIPConfig(text_config=text, vision_config=vision, projection_dim=24)
+        )
+        processor = transformers.CLIPImageProcessor(size={"shortest_edge": 32}, crop_size={"height": 32, "width": 32})
+    with torch.no_grad():
+        # Fresh biases are zero and fresh norms are one, which would hide mistakes in them.
+        for weight in model.parameters():
+            weight.add_(0.1 * torch.randn_like(weight))
+        model.logit_scale.fill_(3)
+        if family == "siglip":
+            model.logit_bias.fill_(-6)
+    model.save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return folder
