@@ -1,5 +1,6 @@
 """The `ovczsl` command. Each subcommand imports what it needs only when it runs."""
 
+import io
 import sys
 
 import typer
@@ -19,6 +20,8 @@ for command in (predict.predict, export.export, doctor.doctor):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal can show every word.
     try:
         app(prog_name="ovczsl")
     except OvczslError as error:

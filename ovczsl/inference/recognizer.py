@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from itertools import islice
+from pathlib import Path
 from typing import Literal, overload
 
 import numpy as np
@@ -17,6 +18,7 @@ from ovczsl.inference.folder import MANIFEST_NAME
 from ovczsl.inference.images import ImageSource, Pixels
 from ovczsl.inference.index import PairIndex
 from ovczsl.inference.results import Result
+from ovczsl.inference.runtime import Vectors
 from ovczsl.inference.store import ModelName, folder_path, is_hub_name
 from ovczsl.inference.vocabulary import Vocabulary, VocabularySource
 
@@ -98,7 +100,7 @@ class Recognizer:
             while batch := list(islice(images, self._engine.batch_size)):
                 decoded = list((decoders.map if len(batch) > 1 else map)(self._pixels_or_error, batch))
                 good = [item for item in decoded if not isinstance(item, ImageError)]
-                vectors = iter(self._engine.embed(good) if good else [])
+                vectors: Iterator[Vectors] = iter(self._engine.embed(good) if good else [])
                 for item in decoded:
                     yield item if isinstance(item, ImageError) else index.rank(next(vectors), top_k)
 
@@ -125,8 +127,9 @@ def predict(
     """
     check_top_k(top_k)
     words = _load_words(vocabulary)
+    name = model if isinstance(model, str) else Path(model)
     with _LOADING:
-        recognizer = _shared_recognizer(model, _identity(model), device, precision, encoding)
+        recognizer = _shared_recognizer(name, _identity(name), device, precision, encoding)
     return recognizer.predict(image, words, top_k)
 
 
@@ -134,7 +137,7 @@ _LOADING = threading.Lock()
 
 
 @lru_cache(maxsize=2)
-def _shared_recognizer(model: ModelName, _: object, device: str, precision: str, encoding: str) -> Recognizer:
+def _shared_recognizer(model: str | Path, _: object, device: str, precision: str, encoding: str) -> Recognizer:
     return Recognizer.load(model, device, precision, encoding=encoding)
 
 

@@ -35,7 +35,7 @@ class _TextLoader(yaml.BaseLoader):
     """Keeps every scalar as text, so that `no`, `on` and `1984` stay words. It builds no objects."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        items = self.construct_pairs(node, deep)  # type: ignore[no-untyped-call]
+        items = self.construct_pairs(node, deep)
         return _mapping((key, None if value == "" else value) for key, value in items)
 
 
