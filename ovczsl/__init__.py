@@ -7,18 +7,22 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ovczsl.errors import ImageError, ModelError, OvczslError, VocabularyError
+from ovczsl.errors import DatasetError, ImageError, ModelError, OvczslError, VocabularyError
 
 # These libraries read their telemetry switches when they are imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
+    from ovczsl.evaluation.api import Evaluation, evaluate, evaluate_scores
+    from ovczsl.evaluation.report import write_report
     from ovczsl.inference.recognizer import Recognizer, predict
     from ovczsl.inference.results import Prediction, Result, WordScore
     from ovczsl.inference.vocabulary import Vocabulary
 
 __all__ = [
+    "DatasetError",
+    "Evaluation",
     "ImageError",
     "ModelError",
     "OvczslError",
@@ -28,17 +32,24 @@ __all__ = [
     "Vocabulary",
     "VocabularyError",
     "WordScore",
+    "evaluate",
+    "evaluate_scores",
     "predict",
+    "write_report",
 ]
 
 # Loaded on first use, so that `ovczsl --help` stays quick.
 _MODULES = {
+    "Evaluation": "evaluation.api",
     "Prediction": "inference.results",
     "Recognizer": "inference.recognizer",
     "Result": "inference.results",
     "Vocabulary": "inference.vocabulary",
     "WordScore": "inference.results",
+    "evaluate": "evaluation.api",
+    "evaluate_scores": "evaluation.api",
     "predict": "inference.recognizer",
+    "write_report": "evaluation.report",
 }
 
 

@@ -15,3 +15,7 @@ class VocabularyError(OvczslError):
 
 class ModelError(OvczslError):
     """A model cannot be found, exported or run as asked."""
+
+
+class DatasetError(OvczslError):
+    """A data set, a split or a score matrix cannot be used."""

@@ -1,10 +1,13 @@
+import csv
 import io
 import os
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
 APPLE = Path(__file__).parents[1] / "examples" / "apple.png"
 SAMPLES = Path(__file__).with_name("samples")
@@ -25,6 +28,24 @@ def encoded(picture, image_format, **options):
 
 def scores(result):
     return {(pair.attribute, pair.object): pair.score for pair in result}
+
+
+def save_photo(path, seed):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    noise = np.random.default_rng(seed).integers(256, size=(3, 3, 3), dtype=np.uint8)
+    Image.fromarray(noise).resize((24, 24)).save(path, "PNG")
+
+
+def save_labelled_photos(folder, attributes, objects, per_pair):
+    """Every combination, listed in labels.csv."""
+    pairs = [(attribute, thing) for attribute in attributes for thing in objects] * per_pair
+    for number in range(len(pairs)):
+        save_photo(folder / f"{number}.png", number)
+    with (folder / "labels.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(
+            [["image", "attribute", "object"], *([f"{n}.png", *pair] for n, pair in enumerate(pairs))]
+        )
+    return folder
 
 
 def real_data(name):

@@ -3,8 +3,7 @@ import itertools
 import pytest
 
 from ovczsl import Vocabulary, VocabularyError
-from ovczsl.inference.vocabulary import everyday_vocabulary, split_typed_words
-from ovczsl.inference.words import spoken
+from ovczsl.inference.vocabulary import everyday_vocabulary, split_typed_words, spoken
 
 PAIRS = [("sliced", "apple"), ("grün", "coffee cup")]
 

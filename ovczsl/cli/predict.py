@@ -4,8 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich import box
-from rich.table import Column, Table
+from rich.table import Column
 
 import ovczsl
 from ovczsl.cli import common
@@ -69,7 +68,7 @@ def _read_words(
 
 def _print_table(image: str, result: Result) -> None:
     columns = Column("attribute", overflow="fold"), Column("object", overflow="fold"), Column("score", justify="right")
-    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    table = common.table(*columns)
     for prediction in result:
         table.add_row(prediction.attribute, prediction.object, f"{prediction.score:.1%}")
     console = common.console()

@@ -6,7 +6,7 @@ from numbers import Integral
 import numpy as np
 
 from ovczsl.errors import OvczslError
-from ovczsl.inference.images import MAX_PIXELS, ImageSource, Pixels, load_pixels
+from ovczsl.inference.images import DECODER_VERSION, MAX_PIXELS, ImageSource, Pixels, load_pixels
 from ovczsl.inference.index import IndexPool, PairIndex
 from ovczsl.inference.runtime import Vectors, choose_device, embed, open_session
 from ovczsl.inference.search import FactorisedSearch, ListedSearch, Positions
@@ -14,7 +14,7 @@ from ovczsl.inference.store import ModelName, open_model
 from ovczsl.inference.tuning import CUDA_BATCH, choose_precision
 from ovczsl.inference.vector_index import VectorIndex
 from ovczsl.inference.vocabulary import Vocabulary, everyday_vocabulary
-from ovczsl.inference.words import TextEncoder, compose, encode_phrases
+from ovczsl.inference.words import TextEncoder, compose, encode_phrases, encode_words
 
 MAX_TOP_K = 1000
 _ENCODINGS = ("auto", "words", "phrases")
@@ -47,6 +47,14 @@ class Engine:
         if seen := self.manifest.seen_pairs:
             return Vocabulary([attribute for attribute, _ in seen], [thing for _, thing in seen])
         return everyday_vocabulary()
+
+    @property
+    def image_fingerprint(self) -> str:
+        """Equal for engines that give a file the same embedding."""
+        return self.folder.fingerprint([self._image_graph], self.manifest.preprocessing.model_dump(), DECODER_VERSION)
+
+    def word_vectors(self, words: list[str]) -> Vectors:
+        return encode_words(self._text, self.manifest.prompts, words)
 
     def pixels(self, image: ImageSource, max_pixels: int = MAX_PIXELS) -> Pixels:
         return load_pixels(image, self.manifest.preprocessing, max_pixels)

@@ -16,6 +16,8 @@ ImageSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | IO[bytes] 
 Pixels = NDArray[np.uint8]
 
 MAX_PIXELS = 210_000_000
+# Part of the key of cached embeddings. Raise it when a file's pixels come out differently.
+DECODER_VERSION = 1
 # Named one by one, because some other Pillow plugins start outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF")
 # A large JPEG is decoded at 1/2, 1/4 or 1/8 scale, but never below this multiple of the size needed.

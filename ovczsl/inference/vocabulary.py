@@ -123,9 +123,19 @@ def everyday_vocabulary() -> Vocabulary:
     return Vocabulary.load(Path(__file__).with_name("everyday.yaml"))
 
 
+def tidy(word: str) -> str:
+    """With single spaces, and with accents in one form: macOS writes file names with the other."""
+    return unicodedata.normalize("NFC", " ".join(word.split()))
+
+
 def word_key(word: str) -> str:
     """Equal for the spellings of one word."""
-    return unicodedata.normalize("NFC", " ".join(word.split())).casefold()
+    return tidy(word).casefold()
+
+
+def spoken(word: str) -> str:
+    """The word as a caption would have it: `Faux.Fur` and `faux_fur` become `faux fur`."""
+    return re.sub(r"(?<=[^\W\d_])[._](?=[^\W\d_])", " ", word.lower())
 
 
 def split_typed_words(text: str) -> list[str]:
@@ -163,7 +173,7 @@ class _WordList:
     def _clean(self, word: object) -> str:
         if not isinstance(word, str):
             raise VocabularyError(f"The {self._field} hold {reprlib.repr(word)}, which is not text. Give strings.")
-        spelling = " ".join(word.split())
+        spelling = tidy(word)
         if not spelling:
             raise VocabularyError(f"The {self._field} hold an empty word. Remove it.")
         if len(spelling) > MAX_WORD_LENGTH:

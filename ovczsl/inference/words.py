@@ -1,11 +1,9 @@
 """Words to vectors: the cached text encoder, and the two ways to make pair vectors with it."""
 
-import re
 import threading
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import onnxruntime
@@ -16,7 +14,7 @@ from ovczsl.inference.folder import TOKEN_TABLE_NAME, TOKENIZER_NAME, ModelFolde
 from ovczsl.inference.runtime import Device, Vectors, embed, open_session, unit
 from ovczsl.inference.tokens import PromptReader
 from ovczsl.inference.vector_cache import VectorCache
-from ovczsl.inference.vocabulary import PairPositions, Vocabulary
+from ovczsl.inference.vocabulary import PairPositions, Vocabulary, spoken
 from ovczsl.progress import track
 
 MAX_PHRASES = 100_000
@@ -83,16 +81,17 @@ class Composition:
         return np.stack([objects, shifts], axis=1)
 
 
+def encode_words(encoder: TextEncoder, prompts: Prompts, words: Sequence[str]) -> Vectors:
+    return encoder.encode([prompts.object.format(object=spoken(word)) for word in words])
+
+
 def compose(encoder: TextEncoder, prompts: Prompts, vocabulary: Vocabulary) -> tuple[Vectors, Composition]:
     """A pair is its object plus the shift that its attribute gives a stand-in object, the carrier.
 
     Each object takes the carrier that it is most like, so "sliced" is read as said of food for an apple. The choice
     depends on that object alone, and only the carriers in use are encoded.
     """
-
-    def encode_objects(words: Sequence[str]) -> Vectors:
-        return encoder.encode([prompts.object.format(object=spoken(word)) for word in words])
-
+    encode_objects = partial(encode_words, encoder, prompts)
     objects = encode_objects(vocabulary.objects)
     centres = unit(np.stack([encode_objects(examples).mean(axis=0) for examples in prompts.carriers.values()]))
     in_use, carrier_of_object = np.unique((objects @ centres.T).argmax(axis=1), return_inverse=True)
@@ -110,8 +109,3 @@ def encode_phrases(encoder: TextEncoder, prompts: Prompts, vocabulary: Vocabular
             f"{len(vocabulary):,} pairs are past the limit of {MAX_PHRASES:,} for phrases. Use the encoding 'words'."
         )
     return encoder.encode([prompts.phrase.format(attribute=spoken(a), object=spoken(o)) for a, o in vocabulary])
-
-
-def spoken(word: str) -> str:
-    """The word as a caption would have it: `Faux.Fur` and `faux_fur` become `faux fur`."""
-    return re.sub(r"(?<=[^\W\d_])[._](?=[^\W\d_])", " ", unicodedata.normalize("NFC", word).lower())

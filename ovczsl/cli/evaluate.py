@@ -1,0 +1,85 @@
+"""`ovczsl evaluate`"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.table import Column
+
+import ovczsl
+from ovczsl.cli import common
+from ovczsl.defaults import DEFAULT_MODEL
+from ovczsl.evaluation import summary
+from ovczsl.progress import note
+
+
+def evaluate(
+    dataset: Annotated[Path | None, typer.Argument(help="A benchmark, a split, or your own labelled photos.")] = None,
+    models: Annotated[
+        list[str] | None, typer.Option("--model", "-m", help="A model folder or name. Repeat it to compare models.")
+    ] = None,
+    scores: Annotated[list[Path] | None, typer.Option(help="An .npz score matrix. It can be repeated too.")] = None,
+    phase: Annotated[str, typer.Option(help="val or test.")] = "test",
+    open_world: Annotated[bool, typer.Option("--open-world", help="Let every attribute x object compete.")] = False,
+    top_k: Annotated[int, typer.Option("--top-k", "-k", help="A hit has the true pair among this many.")] = 1,
+    report: Annotated[Path | None, typer.Option(help="A folder for report.html and report.json.")] = None,
+    as_json: common.AsJson = False,
+    softmax: Annotated[
+        float | None, typer.Option(help="Turn scores into probabilities at this temperature, as OV-CZSL does at 0.05.")
+    ] = None,
+    validation_bias: Annotated[bool, typer.Option(help="Also score the val photos, to choose a bias on them.")] = True,
+    val_scores: Annotated[
+        list[Path] | None, typer.Option(help="The val matrix that goes with each --scores, to choose a bias on.")
+    ] = None,
+    word_vectors: Annotated[Path | None, typer.Option(help="A GloVe-style text file to cluster the words by.")] = None,
+    skip_bad_images: common.SkipBadImages = False,
+    device: common.Device = "auto",
+    precision: common.Precision = "auto",
+    encoding: common.Encoding = "auto",
+) -> None:
+    """Benchmark models on a data set, or anyone's score matrices, by the field's protocol."""
+    if dataset is None and (models or not scores):
+        raise ovczsl.OvczslError("Give a DATASET to evaluate a model on, or a matrix with --scores.")
+    if val_scores and len(val_scores) != len(scores or []):
+        raise ovczsl.OvczslError("Give one --val-scores for each --scores, in the same order.")
+    if report is not None:
+        _make_folder(report)
+    shared: dict[str, Any] = {"phase": phase, "open_world": open_world, "top_k": top_k, "softmax": softmax}
+    shared["word_vectors"] = word_vectors
+    evaluations = [
+        ovczsl.evaluate_scores(file, val_scores=val_scores[number] if val_scores else None, **shared)
+        for number, file in enumerate(scores or [])
+    ]
+    if dataset is not None:
+        shared |= {"validation_bias": validation_bias, "skip_bad_images": skip_bad_images}
+        shared |= {"device": device, "precision": precision, "encoding": encoding}
+        evaluations += [ovczsl.evaluate(dataset, model, **shared) for model in models or [DEFAULT_MODEL]]
+
+    fields = [evaluation.to_dict() for evaluation in evaluations]
+    if as_json:
+        for one in fields:
+            common.print_json(one)
+    else:
+        _print_table(fields)
+    if report is not None:
+        note(f"Wrote {ovczsl.write_report(evaluations, report)}")
+
+
+def _make_folder(folder: Path) -> None:
+    """Done first, so that a bad path does not come to light after a long run."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise ovczsl.OvczslError(f"Cannot make the folder {folder}: {error.strerror}. Choose another.") from error
+
+
+def _print_table(evaluations: list[summary.Fields]) -> None:
+    console = common.console()
+    for fields in evaluations:
+        console.print(f"{fields['model']}: {summary.setting(fields)}", soft_wrap=True)
+    table = common.table("% (95% interval)", *(Column(fields["model"], overflow="fold") for fields in evaluations))
+    for title, rows in summary.sections(evaluations).items():
+        table.add_row(title, style="bold")
+        for label, cells in rows:
+            table.add_row(f"  {label}", *cells)
+    console.print(table)

@@ -1,0 +1,73 @@
+"""`ovczsl split`"""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.table import Column
+
+from ovczsl.cli import common
+from ovczsl.data.dataset import GROUPS, PHASES, Dataset, name_and_count
+from ovczsl.errors import DatasetError
+from ovczsl.progress import note
+
+_MEANINGS = ("seen pair", "new pair of seen words", "new attribute", "new object", "both words new")
+
+
+def split(
+    dataset: Annotated[Path, typer.Argument(help="A benchmark, or your own labelled photos.")],
+    out: Annotated[Path, typer.Option(help="The folder to write. It is then a DATASET itself.")],
+    open_vocabulary: Annotated[
+        bool, typer.Option("--open-vocabulary", help="Keep whole words out of training, not just pairs.")
+    ] = False,
+    seed: Annotated[int, typer.Option(min=0, help="The same seed and photos give the same split.")] = 0,
+    skip_bad_images: common.SkipBadImages = False,
+) -> None:
+    """Split a data set into train, val and test, with pairs or words that training never sees."""
+    from ovczsl.data.split_folder import write_split
+    from ovczsl.data.splitting import open_vocabulary_split, standard_split
+    from ovczsl.files import new_folder
+
+    kind, make = ("open-vocabulary", open_vocabulary_split) if open_vocabulary else ("standard", standard_split)
+    with new_folder(out) as staging:
+        made = make(_pooled_photos(dataset, skip_bad_images), seed)
+        write_split(made, staging, kind, seed)
+    for warning in made.warnings:
+        note(f"Warning: {warning}")
+    _print_table(made)
+    typer.echo(f"Wrote {out}")
+
+
+def _pooled_photos(source: Path, skip_bad_images: bool) -> Dataset:
+    from ovczsl.data.checks import review, unreadable
+    from ovczsl.data.layouts import load_dataset
+
+    dataset = load_dataset(source)
+    uses = Counter(photo.path.resolve() for photo in dataset.photos)
+    for problem in name_and_count("Photos listed more than once", [path for path, count in uses.items() if count > 1]):
+        raise DatasetError(f"{problem}. They could land in both train and test. Keep one row for each.")
+    bad = unreadable([photo.path for photo in dataset.photos])
+    pooled = replace(dataset, photos=[photo._replace(phase=None) for photo in dataset.photos])
+    review(pooled, bad, skip_bad_images)
+    return Dataset(dataset.root, [photo for photo in pooled.photos if photo.path not in bad])
+
+
+def _print_table(made: Dataset) -> None:
+    photos = Counter((photo.phase, made.group_of(photo.pair)) for photo in made.photos)
+    pairs = Counter((phase, made.group_of(pair)) for phase in PHASES for pair in made.listed[phase])
+    table = common.table("pairs / photos", *(Column(phase, justify="right") for phase in PHASES))
+    for group, meaning in zip(GROUPS, _MEANINGS, strict=True):
+        if any(pairs[phase, group] for phase in PHASES):
+            table.add_row(
+                f"{group:<6} {meaning}", *(f"{pairs[phase, group]:,} / {photos[phase, group]:,}" for phase in PHASES)
+            )
+    table.add_row("all", *(f"{len(made.listed[phase]):,} / {len(made.photos_of(phase)):,}" for phase in PHASES))
+    console = common.console()
+    console.print(table)
+    for kind, words, seen in [
+        ("attributes", made.attributes, made.seen_attributes),
+        ("objects", made.objects, made.seen_objects),
+    ]:
+        console.print(f"Seen {kind}: {len(seen):,}", *name_and_count("unseen", set(words) - seen), sep="; ")

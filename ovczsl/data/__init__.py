@@ -1,0 +1,1 @@
+"""Labelled photos: the layouts they come in, their checks and their splits."""

@@ -1,0 +1,52 @@
+"""The folder that `ovczsl split` writes. It names the photos and copies none."""
+
+import csv
+import json
+import os
+import re
+from pathlib import Path
+
+from ovczsl.data.dataset import Dataset
+from ovczsl.data.own_photos import LABEL_COLUMNS, LABELS_NAME, read_labels
+from ovczsl.errors import DatasetError
+from ovczsl.tables import read_text
+
+FORMAT_VERSION = 1
+SETTINGS_NAME = "split.json"
+# A spreadsheet would run a cell that starts like this, so it gets an apostrophe in front.
+_NEEDS_ESCAPE = r"(?=['=+\-@])"
+
+
+def write_split(split: Dataset, folder: Path, kind: str, seed: int) -> None:
+    root = split.root.resolve()
+    places = [str(root)]
+    if root.drive == folder.drive:
+        places.insert(0, Path(os.path.relpath(root, folder)).as_posix())
+    settings = {"format_version": FORMAT_VERSION, "kind": kind, "seed": seed, "photo_folders": places}
+    (folder / SETTINGS_NAME).write_text(json.dumps(settings, indent=2) + "\n", encoding="utf-8")
+    with (folder / LABELS_NAME).open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow([*LABEL_COLUMNS, "split"])
+        for path, pair, phase in split.photos:
+            image = path.relative_to(split.root) if path.is_relative_to(split.root) else path
+            writer.writerow([*(re.sub(f"^{_NEEDS_ESCAPE}", "'", cell) for cell in (image.as_posix(), *pair)), phase])
+
+
+def read_split(folder: Path) -> Dataset:
+    path = folder / SETTINGS_NAME
+    try:
+        settings = json.loads(read_text(path, DatasetError))
+        if settings["format_version"] > FORMAT_VERSION:
+            raise DatasetError(f"{path} has format version {settings['format_version']}. Upgrade ovczsl to read it.")
+        places = [(folder / place).resolve() for place in settings["photo_folders"]]
+    except (ValueError, KeyError, TypeError) as error:
+        raise DatasetError(f"{path} is damaged ({error!r}). Run `ovczsl split` again with the same seed.") from error
+    # The relative place finds photos that moved along with the split, the absolute one those that stayed.
+    readings = [
+        read_labels(folder / LABELS_NAME, place, lambda cell: re.sub(f"^'{_NEEDS_ESCAPE}", "", cell))
+        for place in dict.fromkeys(places)
+        if place.is_dir()
+    ]
+    if not readings:
+        raise DatasetError(f"The photos of {folder} have moved. Put their folder under photo_folders in {path}.")
+    return max(readings, key=lambda dataset: sum(photo.path.is_file() for photo in dataset.photos))

@@ -1,0 +1,1 @@
+"""The field's benchmark protocol, from scores to metrics and reports. It needs only NumPy."""

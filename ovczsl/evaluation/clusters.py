@@ -1,0 +1,80 @@
+"""Accuracy per cluster of related words, as in the OV-CZSL paper's Figure 4."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from ovczsl.evaluation.metrics import Metrics, share
+from ovczsl.evaluation.protocol import Scores
+from ovczsl.evaluation.standings import Standings
+
+_NEIGHBOURS, _LEAST_WORDS = 5, 3
+
+
+class WordSpace(NamedTuple):
+    """Vectors by word. Two words whose cosine reaches `threshold` may be linked."""
+
+    attributes: Mapping[str, Scores]
+    objects: Mapping[str, Scores]
+    threshold: float
+    source: str
+
+
+def cluster_words(vectors: Mapping[str, Scores], threshold: float) -> list[list[str]]:
+    """Link each word to its nearest few, then keep taking the free word with the most free links, along with them.
+
+    Connected components would chain unrelated words together.
+    """
+    words = sorted(vectors)
+    if len(words) < _LEAST_WORDS:
+        return []
+    matrix = np.stack([vectors[word] for word in words])
+    matrix = matrix / np.linalg.norm(matrix, axis=1, keepdims=True).clip(1e-12)
+    neighbours = np.empty((len(words), min(_NEIGHBOURS, len(words) - 1)), dtype=np.int64)
+    linked = np.empty(neighbours.shape, dtype=bool)
+    for number, vector in enumerate(matrix):
+        likeness = matrix @ vector
+        likeness[number] = -np.inf
+        neighbours[number] = np.argsort(-likeness, kind="stable")[: neighbours.shape[1]]
+        linked[number] = likeness[neighbours[number]] >= threshold
+
+    free = np.ones(len(words), dtype=bool)
+    clusters: list[list[str]] = []
+    while True:
+        free_links = linked & free[neighbours] & free[:, None]
+        centre = int(free_links.sum(axis=1).argmax())
+        members = [centre, *neighbours[centre, free_links[centre]]]
+        if len(members) < _LEAST_WORDS:
+            return clusters
+        free[members] = False
+        clusters.append([words[member] for member in members])
+
+
+def cluster_accuracy(standings: Standings, bias: float, space: WordSpace) -> Metrics:
+    """Among the images whose true word is in a cluster, the share whose top-1 pair has exactly that word."""
+    protocol = standings.protocol
+    true_words = protocol.pairs[standings.labels]
+    right = protocol.pairs[standings.predictions(bias)] == true_words
+    table: Metrics = {"source": space.source}
+    for side, (kind, words, seen, vectors) in enumerate(
+        [
+            ("attributes", protocol.attributes, protocol.seen_attributes, space.attributes),
+            ("objects", protocol.objects, protocol.seen_objects, space.objects),
+        ]
+    ):
+        position, table[kind] = {word: number for number, word in enumerate(words)}, []
+        for cluster in cluster_words(vectors, space.threshold):
+            members = [position[word] for word in cluster]
+            if not seen[members].any():
+                continue
+            inside, is_seen = np.isin(true_words[:, side], members), seen[true_words[:, side]]
+            parts = {"all": inside, "seen": inside & is_seen, "unseen": inside & ~is_seen}
+            figures = {
+                name: {"accuracy": share(right[images, side]), "images": int(images.sum())}
+                for name, images in parts.items()
+            }
+            table[kind].append(
+                {"words": cluster, "unseen_words": [w for w in cluster if not seen[position[w]]], **figures}
+            )
+    return table

@@ -1,0 +1,68 @@
+"""The rows of figures that the terminal and the HTML report both show."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ovczsl.data.dataset import GROUPS
+
+Fields = dict[str, Any]
+# A figure's label, and one cell per evaluation.
+Row = tuple[str, list[str]]
+
+UNDEFINED = "undefined"
+_HEADLINES = {"auc": "AUC", "best_hm": "Best HM", "best_seen": "Best seen", "best_unseen": "Best unseen"}
+_PLAIN = {"pair": "Pair", "attr": "Attribute", "obj": "Object", "oracle": "Object oracle"}
+_VALIDATED = {"hm": "HM", "seen": "Seen", "unseen": "Unseen", "pair": "Pair"}
+
+
+def percent(value: float | None, interval: list[float] | None = None, digits: int = 2) -> str:
+    if value is None:
+        return UNDEFINED
+    return f"{100 * value:.{digits}f}" + (f" ({100 * interval[0]:.1f} to {100 * interval[1]:.1f})" if interval else "")
+
+
+def setting(fields: Fields) -> str:
+    parts = [
+        fields["dataset"],
+        fields["phase"] or "unsplit",
+        "open world" if fields["open_world"] else "closed world",
+        f"top-{fields['top_k']}",
+        f"{fields['images']:,} images",
+        f"{fields['candidate_pairs']:,} pairs",
+        fields["softmax"] and f"softmax at temperature {fields['softmax']:g}",
+        fields["precision"],
+        fields["encoding"] == "phrases" and "phrases",
+    ]
+    return ", ".join(filter(None, parts))
+
+
+def sections(evaluations: list[Fields]) -> dict[str, list[Row]]:
+    """Rows by section title. Where an evaluation lacks a figure that another has, it is undefined."""
+    table: dict[str, dict[str, list[str]]] = {}
+    for column, fields in enumerate(evaluations):
+        for title, label, cell in _cells(fields):
+            table.setdefault(title, {}).setdefault(label, [UNDEFINED] * len(evaluations))[column] = cell
+    return {title: list(rows.items()) for title, rows in table.items()}
+
+
+def _cells(fields: Fields) -> Iterator[tuple[str, str, str]]:
+    intervals, is_split = fields["intervals"], fields["exact"] is not None
+    if is_split:
+        for key, label in _HEADLINES.items():
+            yield "Binned curve, as in papers", label, percent(fields[key], intervals.get(key))
+        for key, label in _HEADLINES.items():
+            yield "Exact curve", label, percent(fields["exact"][key])
+    if validated := fields["at_validation_bias"]:
+        for key, label in _VALIDATED.items():
+            yield "At validation's best bias", label, percent(validated[key])
+    for key, label in _PLAIN.items():
+        yield "Accuracy without a bias", label, percent(fields["at_bias_0"][key], intervals.get(key))
+    if is_split:
+        yield "Conventional setting", "Unseen pairs only", percent(fields["conventional_accuracy"])
+        where = "without a bias" if fields["hm_bias"] is None else "at the best HM"
+        for group in GROUPS:
+            if count := fields["group_images"][group]:
+                yield f"Groups, {where}", group, f"{percent(fields['groups_topk'][group])} of {count:,}"
+        for word, accuracy in fields["primitives_top1"].items():
+            if accuracy is not None:
+                yield f"Words, {where}", word, percent(accuracy)
