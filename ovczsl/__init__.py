@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from ovczsl.inference.results import Prediction, Result, WordScore
     from ovczsl.inference.vocabulary import Vocabulary
 
+__version__ = "0.1.0"
+
 __all__ = [
     "DatasetError",
     "Evaluation",

@@ -5,12 +5,12 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ovczsl import __version__
 from ovczsl.data.checks import review
 from ovczsl.data.dataset import Dataset, name_and_count
 from ovczsl.data.layouts import load_dataset
@@ -194,7 +194,7 @@ def _assemble(
     figures, predictions = metrics.compute_metrics(standings), standings.predictions(bias)
     fields = {
         "format_version": FORMAT_VERSION,
-        "ovczsl": version("ovczsl"),
+        "ovczsl": __version__,
         **source,
         "images": len(standings.labels),
         "candidate_pairs": int(protocol.candidates.sum()),

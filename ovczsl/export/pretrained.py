@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ovczsl import __version__
 from ovczsl.errors import ModelError
 from ovczsl.export import projections
 from ovczsl.export.checkpoint import Checkpoint
@@ -99,7 +100,7 @@ def write_model(checkpoint_folder: Path, destination: Path, source: str) -> None
     (destination / folder.TOKENIZER_NAME).write_text(checkpoint.tokenizer_json(), encoding="utf-8")
     np.save(destination / folder.TOKEN_TABLE_NAME, checkpoint.token_table.astype(np.float16))
     variants = _write_variants(_image_writer(checkpoint, destination), _text_writer(checkpoint, destination))
-    provenance = {"source": source, "ovczsl": version("ovczsl"), "transformers": version("transformers")}
+    provenance = {"source": source, "ovczsl": __version__, "transformers": version("transformers")}
     if checkpoint_folder.parent.name == "snapshots":
         provenance["revision"] = checkpoint_folder.name
     manifest = folder.Manifest(

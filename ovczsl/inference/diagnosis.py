@@ -6,6 +6,7 @@ from pathlib import Path
 
 import onnxruntime
 
+from ovczsl import __version__
 from ovczsl.errors import OvczslError
 from ovczsl.files import cache_root
 from ovczsl.inference.engine import Engine
@@ -24,7 +25,7 @@ def diagnose(model: str, device_name: str) -> tuple[dict[str, str], list[str]]:
 
     device = choose_device(device_name)
     facts = {
-        "ovczsl": metadata.version("ovczsl"),
+        "ovczsl": __version__,
         "python": platform.python_version(),
         "cpu": cpu_description(),
         "threads": str(thread_count() or "one per physical core"),

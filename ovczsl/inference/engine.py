@@ -14,7 +14,7 @@ from ovczsl.inference.store import ModelName, open_model
 from ovczsl.inference.tuning import CUDA_BATCH, choose_precision
 from ovczsl.inference.vector_index import VectorIndex
 from ovczsl.inference.vocabulary import Vocabulary, everyday_vocabulary
-from ovczsl.inference.words import TextEncoder, compose, encode_phrases, encode_words
+from ovczsl.inference.words import TextEncoder, compose, count_new_words, encode_words, phrases_of
 
 MAX_TOP_K = 1000
 _ENCODINGS = ("auto", "words", "phrases")
@@ -39,7 +39,7 @@ class Engine:
         self._image_graph = self.manifest.variants[self.precision].image
         self._session = open_session(self.folder.verified(self._image_graph), self.device)
         self._text = TextEncoder(self.folder, self.precision, self.device)
-        self._indexes = IndexPool()
+        self.indexes = IndexPool()
 
     @cached_property
     def own_vocabulary(self) -> Vocabulary:
@@ -56,6 +56,20 @@ class Engine:
     def word_vectors(self, words: list[str]) -> Vectors:
         return encode_words(self._text, self.manifest.prompts, words)
 
+    def open_text_encoder(self) -> None:
+        """Otherwise the first new word opens it, and finds any damage."""
+        self._text.open()
+
+    def stop_encoding(self) -> None:
+        """Make threads that are encoding words give up, so that the process can end."""
+        self._text.stopped.set()
+
+    def count_new_words(self, vocabulary: Vocabulary) -> int:
+        """How many words, or phrases in that encoding, the text encoder has yet to meet."""
+        if self.encoding == "phrases":
+            return len(self._text.uncached(phrases_of(self.manifest.prompts, vocabulary)))
+        return count_new_words(self._text, self.manifest.prompts, vocabulary)
+
     def pixels(self, image: ImageSource, max_pixels: int = MAX_PIXELS) -> Pixels:
         return load_pixels(image, self.manifest.preprocessing, max_pixels)
 
@@ -63,7 +77,7 @@ class Engine:
         return embed(self._session, {"pixels": np.stack(pictures)})
 
     def index(self, vocabulary: Vocabulary | None) -> PairIndex:
-        return self._indexes.get(self.own_vocabulary if vocabulary is None else vocabulary, self.build_index)
+        return self.indexes.get(self.own_vocabulary if vocabulary is None else vocabulary, self.build_index)
 
     def build_index(self, vocabulary: Vocabulary) -> PairIndex:
         search: ListedSearch | FactorisedSearch
@@ -78,6 +92,6 @@ class Engine:
     def pair_vectors(self, vocabulary: Vocabulary) -> tuple[Vectors, Positions]:
         """Vectors, and for each pair of the vocabulary the rows of them whose sum is that pair's vector."""
         if self.encoding == "phrases":
-            return encode_phrases(self._text, self.manifest.prompts, vocabulary), np.arange(len(vocabulary))[:, None]
+            return self._text.encode(phrases_of(self.manifest.prompts, vocabulary)), np.arange(len(vocabulary))[:, None]
         vectors, composition = compose(self._text, self.manifest.prompts, vocabulary)
         return vectors, composition.rows(vocabulary._pair_positions())

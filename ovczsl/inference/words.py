@@ -3,13 +3,13 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from ovczsl.errors import VocabularyError
+from ovczsl.errors import ModelError, VocabularyError
 from ovczsl.inference.folder import TOKEN_TABLE_NAME, TOKENIZER_NAME, ModelFolder, Prompts
 from ovczsl.inference.runtime import Device, Vectors, embed, open_session, unit
 from ovczsl.inference.tokens import PromptReader
@@ -28,7 +28,9 @@ class TextEncoder:
         self._folder = folder
         self._graph_name = folder.manifest.variants[precision].text
         self._device = device
-        self._opening = threading.Lock()
+        # Threads take turns batch by batch, so that many callers' new words cannot crowd out the image encoder.
+        self._turn = threading.Lock()
+        self.stopped = threading.Event()
         files = [self._graph_name, TOKENIZER_NAME, TOKEN_TABLE_NAME]
         # Keys are whole prompts, so another wording can never meet these vectors.
         self._cache = VectorCache("words", folder.fingerprint(files, folder.manifest.text_window.model_dump()))
@@ -40,16 +42,25 @@ class TextEncoder:
             vectors |= self._encode_new(new)
         return np.stack([vectors[prompt] for prompt in prompts])
 
+    def uncached(self, prompts: Sequence[str]) -> set[str]:
+        return set(prompts) - self._cache.get(prompts).keys()
+
+    def open(self) -> tuple[PromptReader, onnxruntime.InferenceSession]:
+        with self._turn:
+            return self._reader, self._session
+
     def _encode_new(self, prompts: list[str]) -> dict[str, Vectors]:
-        with self._opening:
-            reader, session = self._reader, self._session
+        reader, session = self.open()
         # All are tokenised first, so that a bad word is refused before the long work.
         tokens = [reader.tokenize(prompt) for prompt in prompts]
         size = _CUDA_BATCH if self._device.is_cuda else _CPU_BATCH
         starts = range(0, len(prompts), size)
         vectors: dict[str, Vectors] = {}
         for start in track(starts, "Encoding new words", len(starts), "batch"):
-            encoded = embed(session, reader.graph_inputs(tokens[start : start + size]))
+            with self._turn:
+                if self.stopped.is_set():
+                    raise ModelError("The model is shutting down. Ask again after its restart.")
+                encoded = embed(session, reader.graph_inputs(tokens[start : start + size]))
             batch = dict(zip(prompts[start : start + size], encoded, strict=True))
             self._cache.put(batch)
             vectors |= batch
@@ -82,7 +93,7 @@ class Composition:
 
 
 def encode_words(encoder: TextEncoder, prompts: Prompts, words: Sequence[str]) -> Vectors:
-    return encoder.encode([prompts.object.format(object=spoken(word)) for word in words])
+    return encoder.encode([_object_prompt(prompts, word) for word in words])
 
 
 def compose(encoder: TextEncoder, prompts: Prompts, vocabulary: Vocabulary) -> tuple[Vectors, Composition]:
@@ -91,21 +102,43 @@ def compose(encoder: TextEncoder, prompts: Prompts, vocabulary: Vocabulary) -> t
     Each object takes the carrier that it is most like, so "sliced" is read as said of food for an apple. The choice
     depends on that object alone, and only the carriers in use are encoded.
     """
-    encode_objects = partial(encode_words, encoder, prompts)
-    objects = encode_objects(vocabulary.objects)
-    centres = unit(np.stack([encode_objects(examples).mean(axis=0) for examples in prompts.carriers.values()]))
-    in_use, carrier_of_object = np.unique((objects @ centres.T).argmax(axis=1), return_inverse=True)
-    carriers = [list(prompts.carriers)[number] for number in in_use]
-    attributes = [spoken(word) for word in vocabulary.attributes]
-    shifts = encoder.encode([prompts.phrase.format(attribute=a, object=c) for c in carriers for a in attributes])
-    shifts -= encode_objects(carriers).repeat(len(attributes), axis=0)
+    attributes = vocabulary.attributes
+    objects = encode_words(encoder, prompts, vocabulary.objects)
+    carriers, carrier_of_object = _choose_carriers(encoder, prompts, objects)
+    shifts = encoder.encode([_phrase(prompts, attribute, carrier) for carrier in carriers for attribute in attributes])
+    shifts -= encode_words(encoder, prompts, carriers).repeat(len(attributes), axis=0)
     return np.concatenate([objects, shifts]), Composition(carrier_of_object, len(attributes))
 
 
-def encode_phrases(encoder: TextEncoder, prompts: Prompts, vocabulary: Vocabulary) -> Vectors:
-    """One row per pair, each from the pair's own phrase."""
+def count_new_words(encoder: TextEncoder, prompts: Prompts, vocabulary: Vocabulary) -> int:
+    """An attribute is new if it lacks a carrier that the known objects need, or if it has no carrier at all."""
+    objects = [_object_prompt(prompts, word) for word in vocabulary.objects]
+    new_objects = encoder.uncached(objects)
+    known = [prompt for prompt in objects if prompt not in new_objects]
+    carriers = _choose_carriers(encoder, prompts, encoder.encode(known))[0] if known else list(prompts.carriers)
+    phrases = [[_phrase(prompts, attribute, carrier) for carrier in carriers] for attribute in vocabulary.attributes]
+    new_phrases = encoder.uncached([phrase for row in phrases for phrase in row])
+    return len(new_objects) + sum((any if known else all)(phrase in new_phrases for phrase in row) for row in phrases)
+
+
+def phrases_of(prompts: Prompts, vocabulary: Vocabulary) -> list[str]:
     if len(vocabulary) > MAX_PHRASES:
         raise VocabularyError(
             f"{len(vocabulary):,} pairs are past the limit of {MAX_PHRASES:,} for phrases. Use the encoding 'words'."
         )
-    return encoder.encode([prompts.phrase.format(attribute=spoken(a), object=spoken(o)) for a, o in vocabulary])
+    return [_phrase(prompts, attribute, thing) for attribute, thing in vocabulary]
+
+
+def _choose_carriers(encoder: TextEncoder, prompts: Prompts, objects: Vectors) -> tuple[list[str], NDArray[np.int64]]:
+    """The carriers in use, and each object's place among them."""
+    centres = np.stack([encode_words(encoder, prompts, words).mean(axis=0) for words in prompts.carriers.values()])
+    in_use, carrier_of_object = np.unique((objects @ unit(centres).T).argmax(axis=1), return_inverse=True)
+    return [list(prompts.carriers)[number] for number in in_use], carrier_of_object
+
+
+def _object_prompt(prompts: Prompts, word: str) -> str:
+    return prompts.object.format(object=spoken(word))
+
+
+def _phrase(prompts: Prompts, attribute: str, thing: str) -> str:
+    return prompts.phrase.format(attribute=spoken(attribute), object=spoken(thing))

@@ -1,0 +1,46 @@
+"""The queue in front of the image encoder."""
+
+import queue
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+
+from ovczsl.inference.images import Pixels
+from ovczsl.inference.runtime import Vectors
+
+
+class Batcher:
+    """Encodes together whatever has arrived during the last run, so a lone request never waits for company.
+
+    Only decoded pixels of one size get here. So one caller's bad input or words cannot reach another's batch.
+    """
+
+    def __init__(self, embed: Callable[[list[Pixels]], Vectors], batch_size: int) -> None:
+        self._embed = embed
+        self._batch_size = batch_size
+        self._waiting: queue.SimpleQueue[tuple[Pixels, Future[Vectors]]] = queue.SimpleQueue()
+        self.last_run_worked = True
+        threading.Thread(target=self._work, name="image encoder", daemon=True).start()
+
+    def embed(self, pixels: Pixels) -> Vectors:
+        vector: Future[Vectors] = Future()
+        self._waiting.put((pixels, vector))
+        return vector.result()
+
+    def _work(self) -> None:
+        while True:
+            jobs = [self._waiting.get()]
+            with suppress(queue.Empty):
+                while len(jobs) < self._batch_size:
+                    jobs.append(self._waiting.get_nowait())
+            try:
+                vectors = self._embed([pixels for pixels, _ in jobs])
+            except Exception as error:  # Handed to the callers, who would otherwise wait for ever.
+                self.last_run_worked = False
+                for _, future in jobs:
+                    future.set_exception(error)
+            else:
+                self.last_run_worked = True
+                for (_, future), vector in zip(jobs, vectors, strict=True):
+                    future.set_result(vector)

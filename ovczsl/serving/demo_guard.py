@@ -1,0 +1,68 @@
+"""Keeps Gradio to what the demo needs. Left alone, it fetches any URL that a client sends in place of a file."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from starlette.requests import Request
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from ovczsl.serving.gate import replay
+from ovczsl.serving.refusals import Refusal
+
+_FILE_ROUTE = "/gradio_api/file="
+_UPLOAD_ROUTE = "/gradio_api/upload"
+_READABLE = re.compile(
+    r"/?|/(config|theme\.css|manifest\.json|favicon\.ico)|/(assets|static|svelte)/.+"
+    r"|/gradio_api/(info|app_id|queue/data|upload_progress|heartbeat/[\w-]+)"
+)
+_EVENT_ROUTES = ("/gradio_api/queue/join", "/gradio_api/cancel", "/gradio_api/reset")
+_MAX_EVENT_BYTES = 2**20
+
+
+class DemoGuard:
+    """It must lie inside the gate, which bounds the body and answers refusals."""
+
+    def __init__(self, app: ASGIApp, uploads: Path) -> None:
+        self._app = app
+        self._uploads = uploads
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            try:
+                receive = await self._check(Request(scope, receive))
+            except Refusal as refusal:
+                return await refusal.response()(scope, receive, send)
+        await self._app(scope, receive, send)
+
+    async def _check(self, request: Request) -> Receive:
+        path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
+        if request.method == "POST" and path in _EVENT_ROUTES:
+            body = await request.body()
+            self._check_event(body)
+            return replay(body, request.receive)
+        if path.startswith(_FILE_ROUTE):
+            check_is_upload(path.removeprefix(_FILE_ROUTE), self._uploads)
+        elif not (path == _UPLOAD_ROUTE if request.method == "POST" else _READABLE.fullmatch(path)):
+            raise Refusal(404, "not_found", "There is no such route.")
+        return request.receive
+
+    def _check_event(self, body: bytes) -> None:
+        def check_file(fields: dict[str, Any]) -> dict[str, Any]:
+            if "path" in fields:
+                check_is_upload(fields["path"], self._uploads)
+            return fields
+
+        if len(body) > _MAX_EVENT_BYTES:
+            raise Refusal(413, "too_large", "The words are past the demo's limit of 1 MB. Use fewer.")
+        try:
+            json.loads(body, object_hook=check_file)
+        except (ValueError, RecursionError):
+            raise Refusal(400, "bad_request", "The body is not valid JSON.") from None
+
+
+def check_is_upload(path: object, uploads: Path) -> Path:
+    if not isinstance(path, str) or not Path(path).is_relative_to(uploads) or ".." in Path(path).parts or "\0" in path:
+        raise Refusal(403, "not_an_upload", "Only uploaded photos are opened, never URLs or paths. Upload the photo.")
+    return Path(path)

@@ -1,0 +1,104 @@
+"""What every request passes first: the API key, a place in the queue, and the limits on its body."""
+
+import asyncio
+import base64
+import hmac
+from collections import Counter
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ovczsl.serving.refusals import Refusal
+from ovczsl.serving.settings import Settings
+
+HEALTH_PATHS = ("/readyz", "/livez", "/healthz")
+MAX_STORING = 4
+_BODY_SECONDS = 120
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self._app = app
+        self._settings = settings
+        # Only the event loop touches this, so it needs no lock.
+        self._inside: Counter[str] = Counter()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        request = Request(scope, receive)
+        try:
+            if scope["path"] not in HEALTH_PATHS:
+                self._check_key(request)
+            if request.method in {"POST", "PUT"}:
+                await self._admit(request, send)
+            else:
+                await self._app(scope, replay(b"", receive), send)
+        except Refusal as refusal:
+            await refusal.response()(scope, receive, send)
+        except ClientDisconnect:
+            pass
+
+    def _check_key(self, request: Request) -> None:
+        key = self._settings.api_key
+        if key is not None and not hmac.compare_digest(_offered_key(request), key.encode()):
+            # The challenge makes a browser ask for a password, which opens the demo.
+            message = "Send the API key as 'Authorization: Bearer KEY'. In a browser, give it as the password."
+            raise Refusal(401, "unauthorized", message, {"WWW-Authenticate": 'Basic realm="ovczsl"'})
+
+    async def _admit(self, request: Request, send: Send) -> None:
+        """Storing a vocabulary can take minutes, so it has places of its own."""
+        places = MAX_STORING if request.method == "PUT" else self._settings.max_queue
+        if self._inside[request.method] >= places:
+            raise Refusal(
+                429, "overloaded", f"{places} requests are in progress. Try again shortly.", {"Retry-After": "1"}
+            )
+        self._inside[request.method] += 1
+        try:
+            await self._app(request.scope, replay(await self._read_body(request), request.receive), send)
+        finally:
+            self._inside[request.method] -= 1
+
+    async def _read_body(self, request: Request) -> bytes:
+        """Bytes are counted as they come, because a chunked body declares no length."""
+        limit = self._settings.max_body_bytes
+        too_large = Refusal(
+            413, "too_large", f"The body is past the limit of {self._settings.max_body_mb:g} MB. Send less."
+        )
+        if int(request.headers.get("content-length", 0)) > limit:
+            raise too_large
+        body = bytearray()
+        try:
+            async with asyncio.timeout(_BODY_SECONDS):
+                async for chunk in request.stream():
+                    body += chunk
+                    if len(body) > limit:
+                        raise too_large
+        except TimeoutError:
+            message = f"The body did not arrive within {_BODY_SECONDS} seconds. Send it again."
+            raise Refusal(408, "too_slow", message, {"Connection": "close"}) from None
+        return bytes(body)
+
+
+def replay(body: bytes, receive: Receive) -> Receive:
+    """Gives `body` in place of the request's own, and then waits for the client to leave."""
+    unread: list[Message] = [{"type": "http.request", "body": body}]
+
+    async def receive_again() -> Message:
+        if unread:
+            return unread.pop()
+        while (message := await receive())["type"] != "http.disconnect":
+            pass
+        return message
+
+    return receive_again
+
+
+def _offered_key(request: Request) -> bytes:
+    scheme, _, value = request.headers.get("authorization", "").partition(" ")
+    if "x-api-key" in request.headers or scheme.lower() == "bearer":
+        return request.headers.get("x-api-key", value).strip().encode()
+    try:
+        return base64.b64decode(value).partition(b":")[2] if scheme.lower() == "basic" else b""
+    except ValueError:
+        return b""

@@ -1,0 +1,95 @@
+"""Starting a server. Whatever can go wrong is tried first, so that a failed start exits with its cause."""
+
+import ipaddress
+import os
+import signal
+import socket
+import sys
+from importlib.util import find_spec
+from tempfile import TemporaryDirectory
+
+from ovczsl.errors import OvczslError
+from ovczsl.inference.engine import Engine
+from ovczsl.inference.runtime import thread_count
+from ovczsl.progress import note
+from ovczsl.serving.settings import Settings
+
+_GRACE_SECONDS = 20
+
+
+def serve(settings: Settings, host: str, port: int, workers: int) -> None:
+    _require_extra()
+    from ovczsl.serving.store import VocabularyStore
+
+    if settings.demo and workers > 1:
+        raise OvczslError("The demo keeps its sessions in one process. Use one worker, or run `ovczsl demo` beside.")
+    VocabularyStore(settings.store)
+    if workers > 1 and not os.environ.get("OVCZSL_THREADS"):
+        os.environ["OVCZSL_THREADS"] = str(max((thread_count() or os.cpu_count() or 1) // workers, 1))
+    _run("ovczsl.serving.service:make_app", settings, host, port, workers)
+
+
+def serve_demo(settings: Settings, host: str, port: int) -> None:
+    _require_extra()
+    _run("ovczsl.serving.demo:make_app", settings, host, port, workers=1)
+
+
+def _require_extra() -> None:
+    if missing := [name for name in ("bentoml", "gradio", "fastapi") if find_spec(name) is None]:
+        raise OvczslError(f'{missing[0]} is not installed. In the ovczsl folder, run: pip install ".[serve]"')
+
+
+def _run(app: str, settings: Settings, host: str, port: int, workers: int) -> None:
+    """`bentoml.serve` would restart a worker that cannot start for ever, so uvicorn runs the service's app."""
+    import uvicorn
+    from uvicorn.config import STARTUP_FAILURE
+    from uvicorn.supervisors import Multiprocess
+
+    # uvicorn stops gracefully and then raises the signal again, which would read as a failure.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    _check_address(host, port, settings)
+    _check_model(settings)
+    settings.to_environment()
+    config = uvicorn.Config(
+        app,
+        host,
+        port,
+        factory=True,
+        workers=workers,
+        lifespan="on",
+        ws="none",
+        access_log=False,
+        timeout_graceful_shutdown=_GRACE_SECONDS,
+        timeout_worker_healthcheck=60,
+    )
+    with TemporaryDirectory(prefix="ovczsl-metrics-") as metrics:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics
+        if workers == 1:
+            server = uvicorn.Server(config)
+            server.run()
+            failed = not server.started
+        else:
+            supervisor = Multiprocess(config, sockets=[config.bind_socket()])
+            supervisor.run()
+            failed = any(process.exitcode == STARTUP_FAILURE for process in supervisor.processes)
+    if failed:
+        raise OvczslError("The server could not start. The cause is logged above.")
+
+
+def _check_address(host: str, port: int, settings: Settings) -> None:
+    try:
+        with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as trial:
+            is_local = ipaddress.ip_address(trial.getsockname()[0]).is_loopback
+    except OSError as error:
+        raise OvczslError(
+            f"Cannot listen on {host}, port {port}: {error.strerror}. Change --host or --port."
+        ) from error
+    if not is_local and settings.api_key is None:
+        note(f"Warning: anyone who can reach {host} can use this server. Set OVCZSL_API_KEY to require an API key.")
+
+
+def _check_model(settings: Settings) -> None:
+    """This also does a first use's export, tuning and encoding once, instead of in every worker."""
+    engine = Engine(settings.model, settings.device, settings.precision, settings.encoding)
+    engine.open_text_encoder()
+    engine.index(None)

@@ -1,0 +1,53 @@
+"""The server's settings. They travel in the environment, because each worker imports the service anew."""
+
+import os
+from pathlib import Path
+from typing import Self
+
+import platformdirs
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
+
+from ovczsl.defaults import DEFAULT_MODEL
+from ovczsl.errors import OvczslError
+
+
+class Settings(BaseModel):
+    """Each field is also the flag of that name, and the variable OVCZSL_<NAME>."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    model: str = DEFAULT_MODEL
+    device: str = "auto"
+    precision: str = "auto"
+    encoding: str = "auto"
+    store: Path = Field(default_factory=lambda: platformdirs.user_data_path("ovczsl") / "vocabularies")
+    api_key: str | None = Field(None, pattern=r"^[!-~]+$", repr=False)
+    demo: bool = False
+    max_megapixels: PositiveFloat = 64
+    max_body_mb: PositiveFloat = 64
+    max_new_words: int = Field(500, ge=0)
+    max_queue: PositiveInt = 32
+
+    @classmethod
+    def from_environment(cls, **flags: object) -> Self:
+        """A flag that is not None wins over its variable."""
+        values = {name: os.environ.get(_variable(name)) for name in cls.model_fields}
+        given = {name: value for name, value in [*values.items(), *flags.items()] if value is not None}
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            first = error.errors()[0]
+            name = str(first["loc"][0])
+            problem = "Give at least one character, all ASCII, without spaces" if name == "api_key" else first["msg"]
+            raise OvczslError(f"--{name.replace('_', '-')} or {_variable(name)} is not valid. {problem}.") from None
+
+    def to_environment(self) -> None:
+        os.environ.update({_variable(name): str(value) for name, value in self if value is not None})
+
+    @property
+    def max_body_bytes(self) -> int:
+        return int(self.max_body_mb * 2**20)
+
+
+def _variable(name: str) -> str:
+    return f"OVCZSL_{name.upper()}"
