@@ -4,7 +4,6 @@ import http.client
 import json
 import os
 import socket
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -107,9 +106,7 @@ def overload(server: Server, forms: list[bytes], capacity: float) -> None:
         replies = [future.result() for future in futures]
         for status in sorted({reply.status for reply in replies}):
             times = [1000 * reply.seconds for reply in replies if reply.status == status]
-            print(
-                f"  {name} {status}: {len(times)}, median {statistics.median(times):.0f} ms, longest {max(times):.0f} ms"
-            )
+            print(f"  {name} {status}: {len(times)}, median {np.median(times):.0f} ms, longest {max(times):.0f} ms")
 
 
 def ever_new_words(photo: bytes) -> None:

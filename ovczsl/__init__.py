@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ovczsl.errors import DatasetError, ImageError, ModelError, OvczslError, VocabularyError
+from ovczsl.version import __version__
 
 # These libraries read their telemetry switches when they are imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -19,8 +20,6 @@ if TYPE_CHECKING:
     from ovczsl.inference.recognizer import Recognizer, predict
     from ovczsl.inference.results import Prediction, Result, WordScore
     from ovczsl.inference.vocabulary import Vocabulary
-
-__version__ = "0.1.0"
 
 __all__ = [
     "DatasetError",
@@ -34,6 +33,7 @@ __all__ = [
     "Vocabulary",
     "VocabularyError",
     "WordScore",
+    "__version__",
     "evaluate",
     "evaluate_scores",
     "predict",

@@ -4,10 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from PIL import Image
+from tokenizers import Tokenizer, models
 
 import ovczsl
 from ovczsl import ImageError, ModelError, OvczslError, Recognizer, Vocabulary, VocabularyError
 from ovczsl.inference import engine, index
+from ovczsl.inference.tokens import PromptReader
 from tests.helpers import APPLE, WORDS, scores
 
 PICTURES = [Image.open(APPLE).rotate(40 * turn) for turn in range(5)]
@@ -54,6 +56,15 @@ def test_any_words_come_back_as_first_spelled(model):
 def test_a_phrase_past_the_text_window_is_refused_not_cut(model):
     with pytest.raises(VocabularyError, match="this model reads 64"):
         model.predict(APPLE, {"pairs": [("red", "very " * 20 + "long")]})
+
+
+def test_characters_that_a_model_cannot_read_are_refused(folder, model, tmp_path):
+    Tokenizer(models.BPE({"<unk>": 0, "a": 1}, [], unk_token="<unk>")).save(str(tmp_path / "latin.json"))
+    window = model._engine.manifest.text_window.model_copy(update={"unknown_id": 0})
+    reader = PromptReader(tmp_path / "latin.json", folder / "tokens.npy", window)
+    assert reader.tokenize("aa") == [1, 1]
+    with pytest.raises(VocabularyError, match="cannot read some characters of 'a苹'"):
+        reader.tokenize("a苹")
 
 
 def test_too_many_phrases_are_refused(folder):

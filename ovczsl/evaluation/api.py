@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from ovczsl import __version__
 from ovczsl.data.checks import review
 from ovczsl.data.dataset import Dataset, name_and_count
 from ovczsl.data.layouts import load_dataset
@@ -26,6 +25,7 @@ from ovczsl.evaluation.standings import Standings, find_standings
 from ovczsl.inference.engine import Engine, check_top_k
 from ovczsl.inference.store import ModelName
 from ovczsl.progress import note
+from ovczsl.version import __version__
 
 FORMAT_VERSION = 1
 _MISTAKES_KEPT = 24

@@ -10,7 +10,6 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ovczsl import __version__
 from ovczsl.errors import ModelError
 from ovczsl.export import projections
 from ovczsl.export.checkpoint import Checkpoint
@@ -24,6 +23,7 @@ from ovczsl.inference.probes import probe_pictures, probe_sentences
 from ovczsl.inference.runtime import CPU, Vectors, cosines, embed, open_session
 from ovczsl.inference.tokens import PromptReader
 from ovczsl.progress import note
+from ovczsl.version import __version__
 
 _CARRIERS = {
     "vegetable": ("fruit", "vegetable", "bread", "meat", "plant"),

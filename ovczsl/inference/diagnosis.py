@@ -6,7 +6,6 @@ from pathlib import Path
 
 import onnxruntime
 
-from ovczsl import __version__
 from ovczsl.errors import OvczslError
 from ovczsl.files import cache_root
 from ovczsl.inference.engine import Engine
@@ -15,6 +14,7 @@ from ovczsl.inference.store import folder_path, is_hub_name
 from ovczsl.inference.tuning import cpu_description, stored_tuning
 from ovczsl.inference.vector_cache import cap_in_bytes
 from ovczsl.inference.vector_index import faiss_device
+from ovczsl.version import __version__
 
 _RIVAL_PACKAGES = [("onnxruntime", "onnxruntime-gpu"), ("faiss-cpu", "faiss-gpu")]
 

@@ -4,6 +4,7 @@ import ctypes
 import os
 import re
 import sys
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -58,7 +59,8 @@ def cuda_problem(gpu: int) -> str | None:
     count = _count_gpus()
     if gpu >= count:
         return f"the NVIDIA driver reports {count} GPU(s)" if count else "no NVIDIA driver or GPU was found"
-    onnxruntime.preload_dlls()
+    with redirect_stdout(sys.stderr):  # It prints its complaints, and stdout is for results.
+        onnxruntime.preload_dlls()
     try:
         from onnxruntime.datasets import get_example
 

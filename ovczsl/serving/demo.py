@@ -14,12 +14,13 @@ from fastapi import FastAPI
 from starlette.middleware import Middleware
 from starlette.types import ASGIApp
 
-from ovczsl.errors import OvczslError, VocabularyError
+from ovczsl.errors import ImageError, VocabularyError
 from ovczsl.inference.results import POOR_MATCH, Result
 from ovczsl.inference.vocabulary import Vocabulary, split_typed_words
 from ovczsl.serving.demo_guard import DemoGuard, check_is_upload
 from ovczsl.serving.gate import Gate
 from ovczsl.serving.predictor import Predictor, named_file
+from ovczsl.serving.refusals import Refusal
 from ovczsl.serving.settings import Settings
 
 _OWN_WORDS = "The model's own words"
@@ -34,7 +35,7 @@ _PRESETS = {
 _ROWS_SHOWN = 5
 _KEEP_UPLOADS_SECONDS = 3600
 _CSS = """
-.ranking h3 { margin: .9em 0 .3em; }
+.ranking { margin: 1em 0; }
 .ranking .entry { display: grid; grid-template-columns: 1fr 1fr 3.6em; gap: .6em; align-items: center; }
 .ranking .name, .notice { overflow-wrap: anywhere; }
 .ranking .share { text-align: right; font-variant-numeric: tabular-nums; }
@@ -82,12 +83,13 @@ def _build_page(predictor: Callable[[], Predictor], uploads: Path) -> gr.Blocks:
             words = _read_words(attributes or "", objects or "")
             file = check_is_upload(upload.get("path"), uploads)
             return _describe(predictor().predict(named_file(file.name, file.read_bytes()), words, _ROWS_SHOWN))
-        except OvczslError as error:
+        except (ImageError, VocabularyError, Refusal) as error:
             return _notice(str(error))
         except OSError:
             return _notice("The photo is no longer on the server. Add it again.")
 
-    with gr.Blocks(title="ovczsl", analytics_enabled=False, delete_cache=(600, _KEEP_UPLOADS_SECONDS)) as page:
+    page = gr.Blocks(title="ovczsl", analytics_enabled=False, delete_cache=(600, _KEEP_UPLOADS_SECONDS))
+    with page:
         gr.Markdown("# ovczsl\nName what a photo shows as **attribute + object** pairs, from any words you give.")
         with gr.Row():
             with gr.Column():

@@ -14,7 +14,6 @@ from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 
-from ovczsl import __version__
 from ovczsl.errors import ImageError, VocabularyError
 from ovczsl.inference.engine import MAX_TOP_K
 from ovczsl.inference.store import is_hub_name
@@ -25,6 +24,7 @@ from ovczsl.serving.predictor import Predictor, named_file
 from ovczsl.serving.refusals import Refusal
 from ovczsl.serving.settings import Settings
 from ovczsl.serving.store import VocabularyStore, fields_of
+from ovczsl.version import __version__
 
 Body = TypeVar("Body", bound=BaseModel)
 Name = Annotated[str, fastapi.Path(json_schema_extra={"pattern": schemas.NAME_PATTERN})]

@@ -19,20 +19,39 @@ _PAIR = {
     ]
 }
 _Words = Annotated[list[Any], WithJsonSchema({"type": "array", "items": _WORD, "minItems": 1, "maxItems": MAX_WORDS})]
-_Pairs = Annotated[list[Any], WithJsonSchema({"type": "array", "items": _PAIR, "maxItems": MAX_LISTED_PAIRS})]
+_PAIR_LIST = {"type": "array", "items": _PAIR, "maxItems": MAX_LISTED_PAIRS}
+_Pairs = Annotated[list[Any], WithJsonSchema(_PAIR_LIST | {"minItems": 1})]
+_Excluded = Annotated[list[Any], WithJsonSchema(_PAIR_LIST)]
 _TopK = Annotated[int, Field(ge=1, le=MAX_TOP_K)]
 _Name = Annotated[str, Field(pattern=NAME_PATTERN, description="A stored vocabulary, in place of words.")]
+
+
+def _one_of(*choices: list[str]) -> dict[str, Any]:
+    """Tells the spec that a body has exactly one of these sets of word fields."""
+    fields = {name for choice in choices for name in choice}
+    rules = [
+        {
+            "required": choice,
+            "properties": {
+                name: {"not": {"type": "null"}} if name in choice else {"type": "null"} for name in sorted(fields)
+            },
+        }
+        for choice in choices
+    ]
+    return {"oneOf": rules}
 
 
 class Words(BaseModel):
     """Every combination of `attributes` and `objects`, or just the `pairs`; less those in `exclude`."""
 
-    model_config = ConfigDict(extra="forbid", strict=True)
+    model_config = ConfigDict(
+        extra="forbid", strict=True, json_schema_extra=_one_of(["attributes", "objects"], ["pairs"])
+    )
 
     attributes: _Words | None = None
     objects: _Words | None = None
     pairs: _Pairs | None = None
-    exclude: _Pairs | None = None
+    exclude: _Excluded | None = None
 
     def given(self) -> dict[str, Any]:
         return {name: value for name in Words.model_fields if (value := getattr(self, name)) is not None}
@@ -41,7 +60,11 @@ class Words(BaseModel):
 class Question(Words):
     """With neither words nor a stored vocabulary, the model's own words are used."""
 
-    image: str = Field(description="The image file, in base64.", json_schema_extra={"contentEncoding": "base64"})
+    model_config = ConfigDict(json_schema_extra=_one_of(["attributes", "objects"], ["pairs"], ["vocabulary"], []))
+
+    image: str = Field(
+        description="The image file, in base64.", json_schema_extra={"contentEncoding": "base64", "minLength": 1}
+    )
     vocabulary: _Name | None = None
     top_k: _TopK = 5
 
@@ -49,9 +72,9 @@ class Question(Words):
 class FormQuestion(BaseModel):
     """Repeat `attributes` and `objects`, one word to a field."""
 
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", json_schema_extra=_one_of(["attributes", "objects"], ["vocabulary"], []))
 
-    image: Annotated[bytes, WithJsonSchema({"type": "string", "format": "binary"})]
+    image: Annotated[bytes, WithJsonSchema({"type": "string", "format": "binary", "minLength": 1})]
     attributes: _Words | None = None
     objects: _Words | None = None
     vocabulary: _Name | None = None

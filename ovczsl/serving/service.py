@@ -24,7 +24,7 @@ if _settings.demo:
     mount_demo(_api, DEMO_PATH, _settings, lambda: _running().predictor)
 
 
-class _Service(bentoml.Service[Any]):
+class _Service(bentoml.Service[Any]):  # type: ignore[misc]
     def to_asgi(self, is_main: bool = True) -> Any:
         app: Any = super().to_asgi(is_main)
         # BentoML's timeout cannot be switched off. It would cut off the storing of a large vocabulary, and a long one
@@ -49,7 +49,7 @@ class Ovczsl:
     def __is_ready__(self) -> bool:
         return self.predictor.answers()
 
-    @bentoml.on_shutdown
+    @bentoml.on_shutdown  # type: ignore[untyped-decorator]
     def stop(self) -> None:
         self.predictor.engine.stop_encoding()
 
