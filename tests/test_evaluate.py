@@ -95,7 +95,7 @@ def test_photos_are_encoded_once_even_across_an_interruption(photos, folder, enc
     assert len(encoded_photos) == 56 + 55
 
 
-def test_all_problems_are_named_before_any_photo_is_encoded(split, folder, encoded_photos):
+def test_all_problems_are_named_before_the_model_is_opened(split, folder):
     data, table = load_dataset(split), (split / "labels.csv").read_text()
     missing, cut, copy = (photo.path for photo in data.photos_of("test")[:3])
     trained = data.photos_of("train")[0].path
@@ -104,10 +104,9 @@ def test_all_problems_are_named_before_any_photo_is_encoded(split, folder, encod
     shutil.copy(trained, copy)
     (split / "labels.csv").write_text(f"{table}./{trained.name},old,cup,test\n")
     with pytest.raises(DatasetError) as refusal:
-        evaluate(split, folder)
+        evaluate(split, "./no model is opened yet")
     for message in [f"Missing images (1): {missing}", f"Unreadable images (1): {cut}", f"val and test (1): {trained}"]:
         assert message in str(refusal.value)
-    assert not encoded_photos
 
     (split / "labels.csv").write_text(table)
     found = evaluate(split, folder, skip_bad_images=True)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageOps
 
 from ovczsl import ImageError
 from ovczsl.inference.folder import Preprocessing
@@ -52,6 +52,19 @@ def test_exif_rotation(image_format, orientation, stored):
     data = encoded(PICTURE.transpose(Image.Transpose[stored]), image_format, exif=exif)
     assert difference(data) < 4
     assert difference(Image.open(io.BytesIO(data))) < 4
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_equals_pillows(orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    data = encoded(PICTURE, "PNG", exif=exif)
+    assert difference(data, ImageOps.exif_transpose(Image.open(io.BytesIO(data)))) == 0
+
+
+@pytest.mark.parametrize("image_format", ["JPEG", "PNG", "WEBP"])
+def test_broken_metadata_does_not_cost_the_picture(image_format):
+    assert difference(encoded(PICTURE, image_format, exif=b"Exif\0\0 no such thing")) < 4
 
 
 def test_animation_gives_its_first_frame():

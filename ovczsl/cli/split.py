@@ -11,7 +11,6 @@ from rich.table import Column
 from ovczsl.cli import common
 from ovczsl.data.dataset import GROUPS, PHASES, Dataset, name_and_count
 from ovczsl.errors import DatasetError
-from ovczsl.progress import note
 
 _MEANINGS = ("seen pair", "new pair of seen words", "new attribute", "new object", "both words new")
 
@@ -26,6 +25,7 @@ def split(
     skip_bad_images: common.SkipBadImages = False,
 ) -> None:
     """Split a data set into train, val and test, with pairs or words that training never sees."""
+    from ovczsl.data.checks import review
     from ovczsl.data.split_folder import write_split
     from ovczsl.data.splitting import open_vocabulary_split, standard_split
     from ovczsl.files import new_folder
@@ -33,9 +33,8 @@ def split(
     kind, make = ("open-vocabulary", open_vocabulary_split) if open_vocabulary else ("standard", standard_split)
     with new_folder(out) as staging:
         made = make(_pooled_photos(dataset, skip_bad_images), seed)
+        review(made, bad=(), skip_bad_images=False)
         write_split(made, staging, kind, seed)
-    for warning in made.warnings:
-        note(f"Warning: {warning}")
     _print_table(made)
     typer.echo(f"Wrote {out}")
 

@@ -4,21 +4,21 @@ import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ovczsl.data.checks import review
-from ovczsl.data.dataset import Dataset, name_and_count
+from ovczsl.data.dataset import name_and_count
 from ovczsl.data.layouts import load_dataset
 from ovczsl.data.word_vectors import read_word_vectors
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.errors import DatasetError, OvczslError
 from ovczsl.evaluation import metrics
 from ovczsl.evaluation.clusters import WordSpace, cluster_accuracy
-from ovczsl.evaluation.model_scores import PhotoEmbeddings, score_chunks, vocabulary_of
+from ovczsl.evaluation.model_scores import embed_photos, readable_digests, score_chunks, vocabulary_of
 from ovczsl.evaluation.protocol import Protocol, Scores
 from ovczsl.evaluation.score_files import ScoreSource, open_scores
 from ovczsl.evaluation.standings import Standings, find_standings
@@ -78,23 +78,26 @@ def evaluate(
     warnings: list[str] = []
     space = _static_space(word_vectors, protocol, warnings)
 
+    needed = {photo.path for photo in data.photos if photo.phase in phases}
+    digests = readable_digests(needed)
+    warnings += review(data, needed - digests.keys(), skip_bad_images)
+    usable = {name: [photo.path for photo in data.photos_of(name) if photo.path in digests] for name in phases}
+    if not usable[scored]:
+        raise DatasetError(f"{dataset} has no readable {scored or 'labelled'} photos. Add some, or change the phase.")
+
     engine = Engine(model, device, precision, encoding)
-    embeddings = PhotoEmbeddings(engine, {photo.path for photo in data.photos if photo.phase in phases})
-    warnings += review(data, embeddings.bad, skip_bad_images)
-    usable = _without(data, embeddings.bad, scored)
     vectors, rows = engine.pair_vectors(vocabulary)
 
     def standings_of(name: str | None) -> Standings:
         protocol, labels = Protocol.of_dataset(data, name, open_world)
-        photos = data.photos_of(name)
-        labels = labels[[photo.path not in embeddings.bad for photo in photos]]
-        images = embeddings.of([photo.path for photo in usable.photos_of(name)])
+        labels = labels[[photo.path in digests for photo in data.photos_of(name)]]
+        images = embed_photos(engine, [(path, digests[path]) for path in usable[name]])
         return find_standings(_transformed(score_chunks(images, vectors, rows), softmax), labels, protocol, top_k)
 
-    standings, *validation = (standings_of(name) for name in phases if usable.photos_of(name))
+    standings, *validation = (standings_of(name) for name in phases if usable[name])
     source = {"model": str(model), "dataset": str(dataset), **settings, "phase": scored}
     source |= {"precision": engine.precision, "encoding": engine.encoding, "provenance": engine.manifest.provenance}
-    paths = [str(photo.path) for photo in usable.photos_of(scored)]
+    paths = list(map(str, usable[scored]))
     return _assemble(source, standings, validation, space or _encoder_space(engine, protocol), paths, warnings)
 
 
@@ -132,15 +135,6 @@ def _checked_settings(phase: str, open_world: bool, top_k: int, softmax: float |
     if softmax is not None and not 0 < softmax < math.inf:
         raise OvczslError(f"The softmax temperature is {softmax!r}. Give a number above 0, such as 0.05.")
     return {"phase": phase, "open_world": bool(open_world), "top_k": int(top_k), "softmax": softmax}
-
-
-def _without(data: Dataset, bad: set[Path], phase: str | None) -> Dataset:
-    usable = replace(data, photos=[photo for photo in data.photos if photo.path not in bad])
-    if not usable.photos_of(phase):
-        raise DatasetError(
-            f"{data.root} has no readable {phase or 'labelled'} photos. Add some, or choose another phase."
-        )
-    return usable
 
 
 def _transformed(chunks: Iterable[Scores], temperature: float | None) -> Iterator[Scores]:

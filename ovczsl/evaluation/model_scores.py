@@ -14,39 +14,42 @@ from ovczsl.evaluation.protocol import Positions, Scores
 from ovczsl.evaluation.standings import rows_per_chunk
 from ovczsl.files import sha256_of
 from ovczsl.inference.engine import Engine
+from ovczsl.inference.images import DECODER_VERSION
 from ovczsl.inference.runtime import Vectors
 from ovczsl.inference.vector_cache import VectorCache
 from ovczsl.inference.vocabulary import Vocabulary
 from ovczsl.progress import track
 
 
-class PhotoEmbeddings:
-    """Photos are known by their contents, so a moved one is not encoded again and an edited one is."""
+def readable_digests(paths: Collection[Path]) -> dict[Path, str]:
+    """The hash of each photo that decodes. By it a moved photo is known again, and an edited one is not."""
+    digests = {}
+    for path in track(paths, "Reading photos", len(paths), "photo"):
+        with suppress(OSError, ValueError):
+            digests[path] = sha256_of(path)
+    # An empty vector marks a photo that an earlier run has decoded.
+    marks = VectorCache("images", f"readable-{DECODER_VERSION}")
+    known = marks.get(list(digests.values()))
+    bad = unreadable([path for path, digest in digests.items() if digest not in known])
+    readable = {path: digest for path, digest in digests.items() if path not in bad}
+    marks.put({digest: np.empty(0, np.float32) for digest in readable.values() if digest not in known})
+    return readable
 
-    def __init__(self, engine: Engine, paths: Collection[Path]) -> None:
-        self._engine = engine
-        self._cache = VectorCache("images", engine.image_fingerprint)
-        self._digests: dict[Path, str] = {}
-        for path in track(paths, "Reading photos", len(paths), "photo"):
-            with suppress(OSError, ValueError):
-                self._digests[path] = sha256_of(path)
-        self._vectors = self._cache.get(list(self._digests.values()))
-        new = [path for path, digest in self._digests.items() if digest not in self._vectors]
-        self.bad = (set(paths) - self._digests.keys()) | unreadable(new)
 
-    def of(self, paths: list[Path]) -> Vectors:
-        """Each batch is stored as soon as it is encoded, so an interrupted run loses nothing."""
-        new = list({self._digests[path]: path for path in paths if self._digests[path] not in self._vectors}.values())
-        size = self._engine.batch_size
-        starts = range(0, len(new), size)
-        with ThreadPoolExecutor() as decoders:
-            for start in track(starts, "Encoding photos", len(starts), "photo" if size == 1 else "batch"):
-                batch = new[start : start + size]
-                vectors = self._engine.embed(list(decoders.map(self._engine.pixels, batch)))
-                encoded = {self._digests[path]: vector for path, vector in zip(batch, vectors, strict=True)}
-                self._cache.put(encoded)
-                self._vectors |= encoded
-        return np.stack([self._vectors[self._digests[path]] for path in paths])
+def embed_photos(engine: Engine, photos: list[tuple[Path, str]]) -> Vectors:
+    """Photos come with their hashes. Each batch is cached at once, so an interrupted run loses nothing."""
+    cache = VectorCache("images", engine.image_fingerprint)
+    vectors = cache.get([digest for _, digest in photos])
+    new = list({digest: path for path, digest in photos if digest not in vectors}.items())
+    size = engine.batch_size
+    starts = range(0, len(new), size)
+    with ThreadPoolExecutor() as decoders:
+        for start in track(starts, "Encoding photos", len(starts), "photo" if size == 1 else "batch"):
+            digests, paths = zip(*new[start : start + size], strict=True)
+            encoded = dict(zip(digests, engine.embed(list(decoders.map(engine.pixels, paths))), strict=True))
+            cache.put(encoded)
+            vectors |= encoded
+    return np.stack([vectors[digest] for _, digest in photos])
 
 
 def vocabulary_of(dataset: Dataset, open_world: bool) -> Vocabulary:

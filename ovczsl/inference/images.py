@@ -2,12 +2,13 @@
 
 import io
 import os
+from contextlib import suppress
 from typing import IO, TypeAlias
 
 import numpy as np
 import pi_heif
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from ovczsl.errors import ImageError
 from ovczsl.inference.folder import Preprocessing
@@ -24,6 +25,15 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF")
 _DRAFT_MARGIN = 3
 # Past this shape only the part that is kept is resized: the whole could take gigabytes.
 _EXTREME_ASPECT = 32
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 pi_heif.register_heif_opener()
 if Image.MAX_IMAGE_PIXELS is not None:
@@ -45,12 +55,11 @@ def decode(source: ImageSource, needed_side: int, max_pixels: int = MAX_PIXELS) 
             source = _from_array(source)
         if isinstance(source, Image.Image):
             _check_size(source, name, max_pixels)
-            return _to_rgb(ImageOps.exif_transpose(source))
+            return _upright_rgb(source)
         with Image.open(_readable(source), formats=_FORMATS) as picture:
             _check_size(picture, name, max_pixels)
             picture.draft(None, (needed_side * _DRAFT_MARGIN,) * 2)
-            ImageOps.exif_transpose(picture, in_place=True)
-            return _to_rgb(picture)
+            return _upright_rgb(picture)
     except ImageError:
         raise
     except Image.DecompressionBombError as error:
@@ -106,11 +115,20 @@ def _check_size(picture: Image.Image, name: str, max_pixels: int) -> None:
         )
 
 
+def _upright_rgb(picture: Image.Image) -> Image.Image:
+    """Pillow's `exif_transpose` writes the metadata back, which fails on the odd tags of some cameras."""
+    picture.load()  # First, because loading a TIFF turns it and drops the tag.
+    turn = None
+    with suppress(Exception):  # Broken metadata must not cost a sound picture.
+        turn = _TURNS.get(picture.getexif().get(ExifTags.Base.Orientation, 1))
+    return _to_rgb(picture) if turn is None else _to_rgb(picture).transpose(turn)
+
+
 def _to_rgb(picture: Image.Image) -> Image.Image:
     if picture.mode.startswith(("I", "F")):
         picture = _to_eight_bits(picture)
     if not picture.has_transparency_data:
-        return picture.convert("RGB")
+        return picture if picture.mode == "RGB" else picture.convert("RGB")
     layer = picture.convert("RGBA")
     page = Image.new("RGB", picture.size, "white")
     page.paste(layer, mask=layer)

@@ -135,7 +135,7 @@ def word_key(word: str) -> str:
 
 def spoken(word: str) -> str:
     """The word as a caption would have it: `Faux.Fur` and `faux_fur` become `faux fur`."""
-    return re.sub(r"(?<=[^\W\d_])[._](?=[^\W\d_])", " ", word.lower())
+    return re.sub(r"(?<=[^\W\d_])[._](?=[^\W\d_])", " ", tidy(word).lower())
 
 
 def split_typed_words(text: str) -> list[str]:
@@ -173,7 +173,7 @@ class _WordList:
     def _clean(self, word: object) -> str:
         if not isinstance(word, str):
             raise VocabularyError(f"The {self._field} hold {reprlib.repr(word)}, which is not text. Give strings.")
-        spelling = tidy(word)
+        spelling = " ".join(word.split())
         if not spelling:
             raise VocabularyError(f"The {self._field} hold an empty word. Remove it.")
         if len(spelling) > MAX_WORD_LENGTH:
