@@ -29,7 +29,7 @@ def test_the_readme_example():
 @pytest.mark.parametrize(
     ("attributes", "objects"),
     [
-        (["grün", "Rot"], ["Auto", "Apfel"]),
+        (["verde", "Roja"], ["coche", "manzana"]),
         (["绿色", "红色"], ["汽车", "苹果"]),
         (["Faux.Fur", "RED"], ["coffee cup", "Apple"]),
     ],
@@ -37,6 +37,11 @@ def test_the_readme_example():
 def test_words_in_any_language(attributes, objects):
     best = ovczsl.predict(APPLE, {"attributes": attributes, "objects": objects})[0]
     assert (best.attribute, best.object) == (attributes[1], objects[1])
+
+
+def test_phrases_read_a_foreign_word_that_is_also_an_english_one():
+    best = ovczsl.predict(APPLE, {"attributes": ["grün", "rot"], "objects": ["Auto", "Apfel"]}, encoding="phrases")[0]
+    assert (best.attribute, best.object) == ("rot", "Apfel")
 
 
 def test_match_tells_fitting_words_from_others():
