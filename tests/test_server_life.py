@@ -41,9 +41,14 @@ def test_workers_share_vocabularies_which_outlast_a_clean_stop(folder, model, tm
         assert server.predict(vocabulary="shared").json() == answers[0]
 
 
-def test_storing_stalls_no_one_and_is_finished_before_a_stop(folder, empty_cache):
-    words = {"attributes": [f"a{number}" for number in range(9000)], "objects": ["cup"]}
-    with running("serve", "--model", folder) as server, ThreadPoolExecutor() as pool:
+@pytest.mark.parametrize(("grace_seconds", "status"), [(100, 201), (0.01, 503)])
+def test_storing_stalls_no_one_and_a_stop_waits_for_it_within_reason(folder, empty_cache, grace_seconds, status):
+    start = f"import ovczsl.cli, ovczsl.serving.launch as l; l._GRACE_SECONDS = {grace_seconds}; ovczsl.cli.main()"
+    words = {"attributes": [f"a{number}" for number in range(20_000)], "objects": ["cup"]}
+    with (
+        running("serve", "--model", folder, program=[sys.executable, "-c", start]) as server,
+        ThreadPoolExecutor() as pool,
+    ):
         cache = next(empty_cache.glob("words*.sqlite"))
         size = cache.stat().st_size
         storing = pool.submit(server.client.put, "/v1/vocabularies/large", json=words)
@@ -51,7 +56,7 @@ def test_storing_stalls_no_one_and_is_finished_before_a_stop(folder, empty_cache
         assert server.predict(attributes="brand", objects="new").status_code == 200
         assert not storing.done()
         server.process.terminate()
-        assert storing.result().status_code == 201
+        assert storing.result().status_code == status
         assert server.process.wait(60) == 0
         assert "Traceback" not in server.log.read_text()
 

@@ -1,5 +1,6 @@
 """The HTTP API. It is a FastAPI app, because BentoML's own file inputs fetch any URL that a client sends."""
 
+import asyncio
 import base64
 import re
 from collections.abc import Callable
@@ -53,7 +54,10 @@ def build_api(settings: Settings, predictor: Callable[[], Predictor], store: Cal
     threads = CapacityLimiter(settings.max_queue + MAX_STORING)
 
     async def in_thread(work: Callable[..., Response], *arguments: object) -> Response:
-        return await to_thread.run_sync(work, *arguments, limiter=threads, abandon_on_cancel=True)
+        try:
+            return await to_thread.run_sync(work, *arguments, limiter=threads, abandon_on_cancel=True)
+        except asyncio.CancelledError:  # Only a server whose time to stop has run out cancels a request.
+            raise Refusal(503, "stopping", "The server stopped before this was done. Send it again.") from None
 
     def answer(image: Any, words: dict[str, Any], name: str | None, top_k: int) -> Response:
         if words and name is not None:
