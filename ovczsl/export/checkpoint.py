@@ -10,6 +10,7 @@ import transformers
 from PIL import Image
 
 from ovczsl.errors import ModelError
+from ovczsl.export.loading import load_pretrained, loading
 from ovczsl.export.graph import Array
 from ovczsl.inference.folder import Calibration, Preprocessing, TextWindow
 from ovczsl.inference.runtime import Vectors
@@ -23,21 +24,10 @@ _CLIP_EVEN_COSINE = 0.22
 
 class Checkpoint:
     def __init__(self, folder: Path) -> None:
-        verbosity = transformers.logging.get_verbosity()
-        # SigLIP's own settings draw warnings about token ids that it never uses.
-        transformers.logging.set_verbosity_error()
-        try:
-            self._model, report = transformers.AutoModel.from_pretrained(
-                folder, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
-            )
+        with loading(folder):
+            self._model = load_pretrained(folder)
             self._processor: Any = transformers.AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
             self._tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        except Exception as error:  # transformers raises many unrelated types on broken files.
-            raise ModelError(f"Cannot load the checkpoint in {folder}: {error}. Delete it and get it again.") from error
-        finally:
-            transformers.logging.set_verbosity(verbosity)
-        if report["missing_keys"]:
-            raise ModelError(f"The checkpoint in {folder} lacks {min(report['missing_keys'])}. Give a whole model.")
         self._folder = folder
         self.config = self._model.config
         self.is_siglip: bool = self.config.model_type == "siglip"

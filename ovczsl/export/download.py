@@ -1,5 +1,6 @@
 """Finding a checkpoint: a local folder, or a name on the Hugging Face Hub."""
 
+import hashlib
 import json
 from functools import partial
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url, snapshot_download
 
 from ovczsl.errors import ModelError
+from ovczsl.files import sha256_of
 from ovczsl.inference.store import PINNED_REVISIONS, is_hub_name
 
 _FAMILIES = ("siglip", "clip")
@@ -14,10 +16,10 @@ _PATTERNS = ["*.json", "*.txt", "*.model", "model*.safetensors"]
 _PATIENCE_SECONDS = 10
 
 
-def find_checkpoint(source: str) -> Path:
+def find_checkpoint(source: str, families: tuple[str, ...] = _FAMILIES) -> Path:
     """The folder that holds the checkpoint's files, downloaded if need be."""
     if Path(source).is_dir():
-        _check_family(Path(source, "config.json"), source)
+        _check_family(Path(source, "config.json"), source, families)
         return Path(source)
     if not is_hub_name(source):
         raise ModelError(f"{source} is neither a checkpoint folder nor a Hugging Face name such as owner/model.")
@@ -27,7 +29,7 @@ def find_checkpoint(source: str) -> Path:
     fetch = partial(snapshot_download, source, revision=revision, local_files_only=unreachable is not None)
     try:
         # The small file first: a wrong kind of model then costs no long download.
-        _check_family(Path(fetch(allow_patterns=["config.json"]), "config.json"), source)
+        _check_family(Path(fetch(allow_patterns=["config.json"]), "config.json"), source, families)
         folder = Path(fetch(allow_patterns=_PATTERNS))
         if not any(folder.glob("model*.safetensors")):
             fetch(allow_patterns=["pytorch_model*.bin"])
@@ -35,12 +37,20 @@ def find_checkpoint(source: str) -> Path:
         raise
     except Exception as error:  # The hub client passes on errors of its HTTP library as they are.
         cause = str(unreachable or error).partition("\n")[0]
+        command = f"ovczsl export {source} --out" if families == _FAMILIES else f"hf download {source} --local-dir"
         raise ModelError(
-            f"Cannot download {source} from {constants.ENDPOINT} ({cause}). Check the name and "
-            f"the network, or run `ovczsl export {source} --out DIR` on a connected machine, copy DIR here and use "
-            "it as the model."
+            f"Cannot download {source} from {constants.ENDPOINT} ({cause}). Check the name and the network, or run "
+            f"`{command} DIR` on a connected machine, copy DIR here and use it as the model."
         ) from error
     return folder
+
+
+def checkpoint_digest(folder: Path) -> str:
+    """A cache key that changes with the checkpoint. The Hub's cache names each folder by its commit."""
+    if folder.parent.name == "snapshots":
+        return folder.name
+    hashes = [sha256_of(path) for path in sorted(folder.iterdir()) if path.is_file()]
+    return hashlib.sha256(repr(hashes).encode()).hexdigest()[:32]
 
 
 def _why_unreachable(name: str, revision: str | None) -> Exception | None:
@@ -51,12 +61,11 @@ def _why_unreachable(name: str, revision: str | None) -> Exception | None:
     return None
 
 
-def _check_family(config_path: Path, source: str) -> None:
+def _check_family(config_path: Path, source: str, families: tuple[str, ...]) -> None:
     try:
         family = json.loads(config_path.read_bytes())["model_type"]
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise ModelError(f"{source} has no readable config.json. Give a folder saved by transformers.") from error
-    if family not in _FAMILIES:
-        raise ModelError(
-            f"{source} is a {family!r} model. Use a CLIP checkpoint, or a SigLIP or SigLIP 2 one of fixed resolution."
-        )
+    if family not in families:
+        wanted = "a CLIP checkpoint, or a SigLIP or SigLIP 2 one of fixed resolution"
+        raise ModelError(f"{source} is a {family!r} model. Use {wanted if families == _FAMILIES else ' or '.join(families)}.")

@@ -51,10 +51,7 @@ class Graph:
         return self.op("Cast", value, to=_tensor_type(dtype or self._float_type))
 
     def save(self, path: Path) -> None:
-        # Weights beside the graph escape protobuf's 2 GB limit, and ONNX Runtime maps them instead of copying.
-        onnx.save_model(self._model, path, save_as_external_data=True, location=weights_name(path.name))
-        if (weights := path.with_name(weights_name(path.name))).exists():
-            weights.chmod(path.stat().st_mode)  # onnx makes it readable by its owner alone.
+        save_model(self._model, path)
 
     def _constant(self, value: Array | np.generic | float | list[int]) -> str:
         array = np.asarray(value)
@@ -63,6 +60,13 @@ class Graph:
         name = f"constant_{len(self._graph.initializer)}"
         self._graph.initializer.append(numpy_helper.from_array(array, name))
         return name
+
+
+def save_model(model: onnx.ModelProto, path: Path) -> None:
+    # Weights beside the graph escape protobuf's 2 GB limit, and ONNX Runtime maps them instead of copying.
+    onnx.save_model(model, path, save_as_external_data=True, location=weights_name(path.name))
+    if (weights := path.with_name(weights_name(path.name))).exists():
+        weights.chmod(path.stat().st_mode)  # onnx makes it readable by its owner alone.
 
 
 def _tensor_type(dtype: DTypeLike) -> int:

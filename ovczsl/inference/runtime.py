@@ -37,16 +37,21 @@ class Device:
 CPU = Device()
 
 
-def choose_device(name: str) -> Device:
-    """Turn `auto`, `cpu` or `cuda[:N]` into a device that works."""
+def parse_device(name: str) -> tuple[str, int]:
+    """`auto`, `cpu` or `cuda`, and the number of the GPU."""
     parsed = re.fullmatch(r"auto|cpu|cuda(?::(\d+))?", str(name).strip().lower())
     if not parsed:
         raise OvczslError(f"Unknown device {name!r}. Use auto, cpu, cuda or cuda:N.")
-    if parsed[0] == "cpu":
+    return parsed[0].partition(":")[0], int(parsed[1] or 0)
+
+
+def choose_device(name: str) -> Device:
+    """Turn `auto`, `cpu` or `cuda[:N]` into a device that works."""
+    kind, gpu = parse_device(name)
+    if kind == "cpu":
         return CPU
-    gpu = int(parsed[1] or 0)
     problem = cuda_problem(gpu)
-    if problem and parsed[0] != "auto":
+    if problem and kind != "auto":
         raise ModelError(f"Cannot use the device {name!r}: {problem}. Use the device 'cpu' or 'auto' instead.")
     return CPU if problem else Device(gpu)
 

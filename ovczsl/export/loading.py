@@ -1,0 +1,42 @@
+"""Opening a transformers checkpoint."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ovczsl.errors import ModelError
+
+_NEVER_USED = ("num_batches_tracked", "pooler.dense.weight", "pooler.dense.bias")
+
+
+@contextmanager
+def loading(folder: Path) -> Iterator[None]:
+    import transformers
+
+    verbosity = transformers.logging.get_verbosity()
+    # It would list the heads that are left out, and SigLIP's settings draw warnings about unused token ids.
+    transformers.logging.set_verbosity_error()
+    try:
+        yield
+    except ModelError:
+        raise
+    except Exception as error:  # transformers raises many unrelated types on broken files.
+        raise ModelError(f"Cannot load the checkpoint in {folder}: {error}. Delete it and get it again.") from error
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+
+
+def load_pretrained(folder: Path) -> Any:
+    """The frozen model, in fp32 and without any head."""
+    import transformers
+
+    with loading(folder):
+        model, report = transformers.AutoModel.from_pretrained(
+            folder, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
+        )
+    if missing := [key for key in report["missing_keys"] if not key.endswith(_NEVER_USED)]:
+        raise ModelError(f"The checkpoint in {folder} lacks {min(missing)}. Give a whole model.")
+    return model.eval().requires_grad_(False)

@@ -1,0 +1,141 @@
+"""A photo's features for training: from a memory-mapped cache, or from the backbone with fresh augmentation."""
+
+import hashlib
+import shutil
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from filelock import FileLock
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from ovczsl.errors import OvczslError
+from ovczsl.files import cache_root, write_atomically
+from ovczsl.inference.images import DECODER_VERSION
+from ovczsl.progress import track
+from ovczsl.training.hardware import Hardware
+from ovczsl.training.resnet import ResNet, view_of
+
+# A path, and the hash of its file.
+HashedPhoto = tuple[Path, str]
+
+_CPU_BATCH, _GPU_BATCH = 16, 256
+_READ_AT_ONCE = 256
+
+
+class Features(Protocol):
+    def __len__(self) -> int: ...
+
+    def batches(self, wanted: Sequence[Tensor]) -> Iterator[Tensor]:
+        """The features of each batch of photo numbers. Random choices follow torch's generator."""
+        ...
+
+
+def in_order(features: Features) -> Iterator[Tensor]:
+    return features.batches(torch.arange(len(features)).split(_READ_AT_ONCE))
+
+
+@dataclass(frozen=True)
+class StoredFeatures:
+    """Each of the `views` has one row per photo. A visit takes one of them at random."""
+
+    views: list[NDArray[Any]]
+    device: torch.device
+
+    def __len__(self) -> int:
+        return len(self.views[0])
+
+    def batches(self, wanted: Sequence[Tensor]) -> Iterator[Tensor]:
+        for photos in wanted:
+            rows = self.views[0][photos.numpy()]
+            if len(self.views) > 1:
+                chosen = torch.randint(len(self.views), photos.shape).numpy()
+                for number, view in enumerate(self.views[1:], start=1):
+                    rows[chosen == number] = view[photos.numpy()[chosen == number]]
+            yield torch.from_numpy(rows).to(self.device).float()
+
+    def pooled(self) -> "StoredFeatures":
+        """Each map's mean, held in memory."""
+        means = [[cells.mean(dim=1).cpu() for cells in in_order(StoredFeatures([view], self.device))] for view in self.views]
+        return StoredFeatures([torch.cat(parts).numpy() for parts in means], self.device)
+
+
+@dataclass(frozen=True)
+class LiveFeatures:
+    backbone: ResNet
+    paths: list[Path]
+    hardware: Hardware
+    pool: bool
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def batches(self, wanted: Sequence[Tensor]) -> Iterator[Tensor]:
+        views = [[(self.paths[n], int(torch.randint(2**62, ()))) for n in photos.tolist()] for photos in wanted]
+        for cells in _encode(self.backbone, views, self.hardware):
+            yield cells.mean(dim=1) if self.pool else cells
+
+
+def cached_cells(backbone: ResNet, photos: list[HashedPhoto], views: int, hardware: Hardware) -> StoredFeatures:
+    """View 0 is the centre crop, and the others are fixed random ones."""
+    return StoredFeatures([_cached_view(backbone, photos, view, hardware) for view in range(views)], hardware.device)
+
+
+def _cached_view(backbone: ResNet, photos: list[HashedPhoto], view: int, hardware: Hardware) -> NDArray[Any]:
+    identity = (backbone.digest, hardware.bf16, DECODER_VERSION, view, [digest for _, digest in photos])
+    stem = cache_root() / "features" / hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
+    table_path, count_path = stem.with_suffix(".npy"), stem.with_suffix(".done")
+    try:
+        stem.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(stem.with_suffix(".lock")):
+            try:
+                table, done = np.load(table_path, mmap_mode="r+"), int(count_path.read_bytes())
+            except (OSError, ValueError, EOFError):
+                table, done = None, 0
+                count_path.unlink(missing_ok=True)
+            seeded = [(path, zlib.crc32(f"{view} {digest}".encode()) if view else None) for path, digest in photos]
+            batches = [seeded[start : start + _READ_AT_ONCE] for start in range(done, len(photos), _READ_AT_ONCE)]
+            for cells in track(_encode(backbone, batches, hardware), "Caching features", len(batches), "batch"):
+                if table is None:
+                    table = _new_table(table_path, (len(photos), *cells.shape[1:]))
+                table[done : done + len(cells)] = cells.half().cpu().numpy()
+                table.flush()
+                done += len(cells)
+                write_atomically(count_path, str(done))
+        return np.asarray(np.load(table_path, mmap_mode="r"))
+    except OSError as error:
+        raise OvczslError(f"Cannot cache features in {stem.parent}: {error}. Set OVCZSL_CACHE elsewhere.") from error
+
+
+def _new_table(path: Path, shape: tuple[int, ...]) -> Any:
+    # Writing through a map to a full disk would kill the process without a word.
+    if (needed := 2 * int(np.prod(shape))) > shutil.disk_usage(path.parent).free:
+        raise OSError(f"{needed / 1e9:.1f} GB of free space are needed")
+    return np.lib.format.open_memmap(path, "w+", np.float16, shape)
+
+
+@dataclass(frozen=True)
+class _Batches(Dataset[Tensor]):
+    views: Sequence[Sequence[tuple[Path, int | None]]]
+
+    def __len__(self) -> int:
+        return len(self.views)
+
+    def __getitem__(self, number: int) -> Tensor:
+        return torch.stack([view_of(path, seed) for path, seed in self.views[number]])
+
+
+def _encode(backbone: ResNet, views: Sequence[Sequence[tuple[Path, int | None]]], hardware: Hardware) -> Iterable[Tensor]:
+    size = _GPU_BATCH if hardware.device.type == "cuda" else _CPU_BATCH
+    # With a generator of its own, so that the run's random numbers do not depend on what is cached.
+    for pixels in DataLoader(_Batches(views), None, num_workers=hardware.decoders, generator=torch.Generator()):
+        network = backbone.network.to(hardware.device)
+        with torch.no_grad(), hardware.autocast():
+            cells = torch.cat([network(part) for part in pixels.to(hardware.device).split(size)])
+        yield cells.float()
