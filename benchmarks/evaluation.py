@@ -13,6 +13,7 @@ from ovczsl.evaluation.protocol import Protocol
 from ovczsl.evaluation.score_files import open_scores
 from ovczsl.evaluation.standings import find_standings
 from ovczsl.inference.runtime import unit
+from ovczsl.inference.search import ListedSearch
 from ovczsl.inference.words import Composition
 
 Case = dict[str, np.ndarray]
@@ -77,8 +78,10 @@ def open_world(image_count: int, encoding: str) -> None:
     images = unit(vectors[rows[labels]].sum(axis=1) + 7 * random.standard_normal((image_count, 768), dtype=np.float32))
     attributes, objects = [f"a{n}" for n in range(400)], [f"o{n}" for n in range(700)]
     protocol = Protocol(attributes, objects, pairs, seen, np.ones_like(seen), np.ones(400, bool), np.ones(700, bool))
+    search = ListedSearch(ovczsl.Vocabulary(attributes, objects), pairs, rows)
     start = time.perf_counter()
-    compute_metrics(find_standings(score_chunks(images, vectors, rows), labels, protocol, 1))
+    chunks = score_chunks(images, lambda chunk: search.scores(chunk @ vectors.T, None), len(pairs))
+    compute_metrics(find_standings(chunks, labels, protocol, 1))
     print(f"{time.perf_counter() - start:.1f} s")
 
 

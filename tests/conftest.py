@@ -4,7 +4,8 @@ from hypothesis import settings
 import ovczsl
 from ovczsl.export import export_pretrained
 from ovczsl.files import cache_root
-from tests.tiny import save_checkpoint
+from tests import toy
+from tests.tiny import save_bert, save_checkpoint, save_resnet
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -52,3 +53,33 @@ def folder(folders):
 @pytest.fixture(scope="session")
 def model(folder):
     return ovczsl.Recognizer.load(folder, "cpu", "fp32")
+
+
+@pytest.fixture(scope="session")
+def toy_photos(tmp_path_factory):
+    return toy.save_toy_photos(tmp_path_factory.mktemp("toy"))
+
+
+@pytest.fixture(scope="session")
+def bert(tmp_path_factory):
+    return save_bert(tmp_path_factory.mktemp("bert"))
+
+
+@pytest.fixture(scope="session")
+def tiny_settings(tmp_path_factory):
+    """Recipe settings for a tiny ResNet and a small file of word vectors."""
+    root = tmp_path_factory.mktemp("encoders")
+    vectors = toy.save_word_vectors(root / "vectors.txt", [*toy.COLOURS, *toy.THINGS, *toy.OTHER_WORDS])
+    (root / "words.yaml").write_text("attributes: [pink, lime, navy]\nobjects: [soot, rock, ice]\n")
+    return [
+        f"images.backbone={save_resnet(root / 'resnet')}",
+        f"text.encoder={vectors}",
+        "text.input=words",
+        f"nel.similarity={vectors}",
+        f"nel.words={root / 'words.yaml'}",
+        "optimiser.rate=0.003",
+        "batch_size=14",
+        "epochs=12",
+        "precision=fp32",
+        "model.width=24",
+    ]

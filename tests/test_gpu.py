@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from ovczsl import Recognizer
+from ovczsl import Recognizer, evaluate
 from ovczsl.inference.runtime import Device, cuda_problem
 from ovczsl.inference.vector_index import VectorIndex
-from tests.helpers import APPLE, WORDS, scores
+from tests import toy
+from tests.helpers import APPLE, WORDS, run_cli, scores
 
 pytestmark = pytest.mark.skipif(cuda_problem(0) is not None, reason="needs a CUDA GPU")
 
@@ -32,3 +33,12 @@ def test_faiss_on_the_gpu():
     index = VectorIndex(vectors, Device(0))
     np.testing.assert_allclose(index.similarities(vectors[7]), vectors @ vectors[7], atol=1e-4)
     np.testing.assert_allclose(index.row(4321), vectors[4321])
+
+
+@pytest.mark.parametrize("settings", ["method=le", "method=compcos images.live=true", "method=oadis nel.enabled=true"])
+def test_training_on_the_gpu_in_mixed_precision(toy_photos, tiny_settings, tmp_path, settings):
+    # A process of its own: accelerate keeps one device per process.
+    flags = toy.as_flags([*tiny_settings, "precision=bf16", *settings.split()])
+    done = run_cli("train", toy_photos, "--device", "cuda", "--out", tmp_path / "model", *flags)
+    assert done.returncode == 0, done.stderr
+    assert evaluate(toy_photos, tmp_path / "model", device="cuda").best_seen > 0.6

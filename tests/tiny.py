@@ -1,5 +1,7 @@
 """Real CLIP and SigLIP architectures with few, random weights."""
 
+import string
+
 import torch
 import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
@@ -37,4 +39,28 @@ def save_checkpoint(family, folder, seed=0):
             model.logit_bias.fill_(-6)
     model.save_pretrained(folder)
     processor.save_pretrained(folder)
+    return folder
+
+
+def save_resnet(folder):
+    torch.manual_seed(0)
+    config = transformers.ResNetConfig(
+        embedding_size=8, hidden_sizes=[8, 16, 24, 32], depths=[1, 1, 1, 1], layer_type="basic"
+    )
+    model = transformers.ResNetModel(config)
+    with torch.no_grad():
+        # Gives the batch norms statistics of their own.
+        for _ in range(20):
+            model(torch.randn(4, 3, 1, 1).expand(4, 3, 32, 32) + torch.randn(4, 3, 32, 32))
+    model.save_pretrained(folder)
+    return folder
+
+
+def save_bert(folder):
+    letters = string.ascii_lowercase
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "-", *letters, *(f"##{letter}" for letter in letters)]
+    transformers.BertTokenizer(vocab={piece: number for number, piece in enumerate(pieces)}).save_pretrained(folder)
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    transformers.BertModel(transformers.BertConfig(vocab_size=len(pieces), **sizes)).save_pretrained(folder)
     return folder

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from ovczsl.cli import doctor, evaluate, export, predict, serve, split
+from ovczsl.cli import doctor, evaluate, export, predict, serve, split, train
 from ovczsl.errors import OvczslError
 from ovczsl.progress import note
 
@@ -15,7 +15,16 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (predict.predict, evaluate.evaluate, split.split, export.export, serve.serve, serve.demo, doctor.doctor):
+for command in (
+    predict.predict,
+    train.train,
+    evaluate.evaluate,
+    split.split,
+    export.export,
+    serve.serve,
+    serve.demo,
+    doctor.doctor,
+):
     app.command()(command)
 
 

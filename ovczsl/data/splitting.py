@@ -21,6 +21,8 @@ _EVALUATED_SEEN_PAIRS = 55
 _EVALUATED_PHOTOS = 18
 _STANDARD_EVALUATED_PHOTOS = 30
 
+_LEAST_PAIRS_TO_SPARE = 12
+
 
 def standard_split(dataset: Dataset, seed: int) -> Dataset:
     """Every word is seen and a fifth of the pairs is not. Seen pairs give 15% of their photos to val, 15% to test."""
@@ -62,6 +64,26 @@ def open_vocabulary_split(dataset: Dataset, seed: int) -> Dataset:
         val.update(members[:val_count])
         test.update(members[val_count:])
     return _finish(dataset, assign_photos(dataset.photos, {"train": train, "val": val, "test": test}, random))
+
+
+def validation_split(photos: list[Photo], contents: list[str], seed: int) -> list[Photo]:
+    """Train and val alone, in the given order. Copies of a photo, which have equal `contents`, stay together.
+
+    A pair with four photos or more gives a fifth of them. From twelve pairs on, a tenth of the pairs go whole, so
+    that validation also has unseen pairs: the small ones, which cost training least.
+    """
+    random = np.random.default_rng(seed)
+    by_pair: dict[Pair, set[str]] = defaultdict(set)
+    for photo, content in zip(photos, contents, strict=True):
+        by_pair[photo.pair].add(content)
+    spare = _hold_out_pairs(by_pair.keys(), random) if len(by_pair) >= _LEAST_PAIRS_TO_SPARE else []
+    unseen = sorted(spare, key=lambda pair: len(by_pair[pair]))[: max(len(by_pair) // 10, 2)]
+    held_out: set[str] = set()
+    for pair, members in sorted(by_pair.items()):
+        count = len(members) if pair in unseen else round(len(members) / 5) if len(members) >= 4 else 0
+        held_out.update(_shuffled(members, random)[:count])
+    phases = ("val" if content in held_out else "train" for content in contents)
+    return [photo._replace(phase=phase) for photo, phase in zip(photos, phases, strict=True)]
 
 
 def assign_photos(photos: list[Photo], listed: Mapping[str, Collection[Pair]], random: Generator) -> list[Photo]:

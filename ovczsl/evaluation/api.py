@@ -18,7 +18,7 @@ from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.errors import DatasetError, OvczslError
 from ovczsl.evaluation import metrics
 from ovczsl.evaluation.clusters import WordSpace, cluster_accuracy
-from ovczsl.evaluation.model_scores import embed_photos, readable_digests, score_chunks, vocabulary_of
+from ovczsl.evaluation.model_scores import embed_photos, readable_digests, scorer_of, vocabulary_of
 from ovczsl.evaluation.protocol import Protocol, Scores
 from ovczsl.evaluation.score_files import ScoreSource, open_scores
 from ovczsl.evaluation.standings import Standings, find_standings
@@ -86,13 +86,13 @@ def evaluate(
         raise DatasetError(f"{dataset} has no readable {scored or 'labelled'} photos. Add some, or change the phase.")
 
     engine = Engine(model, device, precision, encoding)
-    vectors, rows = engine.pair_vectors(vocabulary)
+    score = scorer_of(engine, vocabulary)
 
     def standings_of(name: str | None) -> Standings:
         protocol, labels = Protocol.of_dataset(data, name, open_world)
         labels = labels[[photo.path in digests for photo in data.photos_of(name)]]
         images = embed_photos(engine, [(path, digests[path]) for path in usable[name]])
-        return find_standings(_transformed(score_chunks(images, vectors, rows), softmax), labels, protocol, top_k)
+        return find_standings(_transformed(score(images), softmax), labels, protocol, top_k)
 
     standings, *validation = (standings_of(name) for name in phases if usable[name])
     source = {"model": str(model), "dataset": str(dataset), **settings, "phase": scored}

@@ -1,8 +1,9 @@
 """A model folder's scores for a data set, from cached image embeddings."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +11,13 @@ import numpy as np
 from ovczsl.data.checks import unreadable
 from ovczsl.data.dataset import Dataset
 from ovczsl.errors import DatasetError
-from ovczsl.evaluation.protocol import Positions, Scores
+from ovczsl.evaluation.protocol import Scores
 from ovczsl.evaluation.standings import rows_per_chunk
 from ovczsl.files import sha256_of
 from ovczsl.inference.engine import Engine
 from ovczsl.inference.images import DECODER_VERSION
 from ovczsl.inference.runtime import Vectors
+from ovczsl.inference.search import ListedSearch
 from ovczsl.inference.vector_cache import VectorCache
 from ovczsl.inference.vocabulary import Vocabulary
 from ovczsl.progress import track
@@ -60,14 +62,19 @@ def vocabulary_of(dataset: Dataset, open_world: bool) -> Vocabulary:
     return vocabulary
 
 
-def score_chunks(images: Vectors, vectors: Vectors, rows: Positions) -> Iterator[Scores]:
-    """Inner products with every pair, a chunk of images at a time. A pair is the sum of its `rows` of `vectors`."""
-    first, *others = np.ascontiguousarray(rows.T)
-    step = rows_per_chunk(max(len(rows), len(vectors)))
+def scorer_of(engine: Engine, vocabulary: Vocabulary) -> Callable[[Vectors], Iterator[Scores]]:
+    """From image embeddings to the scores that `predict` ranks by, for every pair of the vocabulary."""
+    vectors, rows = engine.pair_vectors(vocabulary)
+    search, corrections = ListedSearch(vocabulary, vocabulary._pair_positions(), rows), engine.corrections(vocabulary)
+
+    def score(images: Vectors) -> Scores:
+        return search.scores(images @ vectors.T, corrections.additions(images) if corrections else None)
+
+    return partial(score_chunks, score=score, columns=max(len(rows), len(vectors)))
+
+
+def score_chunks(images: Vectors, score: Callable[[Vectors], Scores], columns: int) -> Iterator[Scores]:
+    step = rows_per_chunk(columns)
     starts = range(0, len(images), step)
     for start in track(starts, "Scoring", len(starts), "chunk"):
-        similarities = images[start : start + step] @ vectors.T
-        scores = similarities.take(first, axis=1)
-        for other in others:
-            scores += similarities.take(other, axis=1)
-        yield scores
+        yield score(images[start : start + step])

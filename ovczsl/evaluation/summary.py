@@ -23,6 +23,7 @@ def percent(value: float | None, interval: list[float] | None = None, digits: in
 
 def setting(fields: Fields) -> str:
     parts = [
+        (fields["provenance"] or {}).get("training"),
         fields["dataset"],
         fields["phase"] or "unsplit",
         "open world" if fields["open_world"] else "closed world",

@@ -5,7 +5,7 @@ import json
 from functools import partial
 from pathlib import Path
 
-from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url, snapshot_download
+from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url, snapshot_download, try_to_load_from_cache
 
 from ovczsl.errors import ModelError
 from ovczsl.files import sha256_of
@@ -24,6 +24,9 @@ def find_checkpoint(source: str, families: tuple[str, ...] = _FAMILIES) -> Path:
     if not is_hub_name(source):
         raise ModelError(f"{source} is neither a checkpoint folder nor a Hugging Face name such as owner/model.")
     revision = PINNED_REVISIONS.get(source)
+    if families != _FAMILIES and (cached := _whole_in_cache(source)):
+        _check_family(cached / "config.json", source, families)
+        return cached
     # The client retries a dead network for minutes, so ask once, and then make do with what it has cached.
     unreachable = _why_unreachable(source, revision)
     fetch = partial(snapshot_download, source, revision=revision, local_files_only=unreachable is not None)
@@ -51,6 +54,12 @@ def checkpoint_digest(folder: Path) -> str:
         return folder.name
     hashes = [sha256_of(path) for path in sorted(folder.iterdir()) if path.is_file()]
     return hashlib.sha256(repr(hashes).encode()).hexdigest()[:32]
+
+
+def _whole_in_cache(name: str) -> Path | None:
+    """Training keeps to the copy that it has, so that a resumed run meets the same encoder."""
+    weights = try_to_load_from_cache(name, "model.safetensors")
+    return Path(weights).parent if isinstance(weights, str) else None
 
 
 def _why_unreachable(name: str, revision: str | None) -> Exception | None:

@@ -16,9 +16,10 @@ _NEVER_USED = ("num_batches_tracked", "pooler.dense.weight", "pooler.dense.bias"
 def loading(folder: Path) -> Iterator[None]:
     import transformers
 
-    verbosity = transformers.logging.get_verbosity()
+    verbosity, had_bars = transformers.logging.get_verbosity(), transformers.logging.is_progress_bar_enabled()
     # It would list the heads that are left out, and SigLIP's settings draw warnings about unused token ids.
     transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
     try:
         yield
     except ModelError:
@@ -27,6 +28,8 @@ def loading(folder: Path) -> Iterator[None]:
         raise ModelError(f"Cannot load the checkpoint in {folder}: {error}. Delete it and get it again.") from error
     finally:
         transformers.logging.set_verbosity(verbosity)
+        if had_bars:
+            transformers.logging.enable_progress_bar()
 
 
 def load_pretrained(folder: Path) -> Any:

@@ -16,7 +16,6 @@ from ovczsl.export.checkpoint import Checkpoint
 from ovczsl.export.graph import Array, Graph
 from ovczsl.export.projections import InputStatistics, Projection
 from ovczsl.export.towers import image_tower, text_tower
-from ovczsl.files import sha256_of
 from ovczsl.inference import folder
 from ovczsl.inference.images import load_pixels
 from ovczsl.inference.probes import probe_pictures, probe_sentences
@@ -103,7 +102,8 @@ def write_model(checkpoint_folder: Path, destination: Path, source: str) -> None
     provenance = {"source": source, "ovczsl": __version__, "transformers": version("transformers")}
     if checkpoint_folder.parent.name == "snapshots":
         provenance["revision"] = checkpoint_folder.name
-    manifest = folder.Manifest(
+    folder.write_manifest(
+        destination,
         method="pretrained",
         preprocessing=checkpoint.preprocessing,
         text_window=checkpoint.text_window,
@@ -111,12 +111,7 @@ def write_model(checkpoint_folder: Path, destination: Path, source: str) -> None
         calibration=checkpoint.calibration,
         variants=variants,
         provenance=provenance,
-        files={
-            path.name: folder.StoredFile(size=path.stat().st_size, sha256=sha256_of(path))
-            for path in sorted(destination.iterdir())
-        },
     )
-    (destination / folder.MANIFEST_NAME).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
 
 def _write_variants(image: _TowerWriter, text: _TowerWriter) -> dict[str, folder.Variant]:

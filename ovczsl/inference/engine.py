@@ -6,6 +6,8 @@ from numbers import Integral
 import numpy as np
 
 from ovczsl.errors import OvczslError
+from ovczsl.inference.corrections import Corrections, seen_words
+from ovczsl.inference.pair_network import PairEncoder
 from ovczsl.inference.images import DECODER_VERSION, MAX_PIXELS, ImageSource, Pixels, load_pixels
 from ovczsl.inference.index import IndexPool, PairIndex
 from ovczsl.inference.runtime import Vectors, choose_device, embed, open_session
@@ -17,6 +19,8 @@ from ovczsl.inference.vocabulary import Vocabulary, everyday_vocabulary
 from ovczsl.inference.words import TextEncoder, compose, count_new_words, encode_words, phrases_of
 
 MAX_TOP_K = 1000
+# A pair network encodes each pair, so past this a model's own words are just its training pairs.
+_MAX_OWN_PAIRS = 10_000
 _ENCODINGS = ("auto", "words", "phrases")
 
 
@@ -29,24 +33,29 @@ class Engine:
     def __init__(self, model: ModelName, device: str = "auto", precision: str = "auto", encoding: str = "auto") -> None:
         if encoding not in _ENCODINGS:
             raise OvczslError(f"Unknown encoding {encoding!r}. Use {', '.join(_ENCODINGS)}.")
-        self.encoding = "words" if encoding == "auto" else encoding
         self.device = choose_device(device)
         self.folder = open_model(model)
         self.manifest = self.folder.manifest
+        network = self.manifest.pair_network
+        self.encoding = encoding if encoding != "auto" else network.reads if network else "words"
+        if network and self.encoding != network.reads:
+            raise OvczslError(f"{model} was trained on {network.reads}, not {encoding}. Use the encoding 'auto'.")
         self.precision = choose_precision(self.folder, self.device, precision)
         # On a CPU, one image already fills the cores.
         self.batch_size = CUDA_BATCH if self.device.is_cuda else 1
         self._image_graph = self.manifest.variants[self.precision].image
         self._session = open_session(self.folder.verified(self._image_graph), self.device)
         self._text = TextEncoder(self.folder, self.precision, self.device)
+        self.pair_encoder = PairEncoder(self.folder, network, self._text, self.device) if network else None
         self.indexes = IndexPool()
 
     @cached_property
     def own_vocabulary(self) -> Vocabulary:
         """The words that the model was trained on, or the everyday list."""
-        if seen := self.manifest.seen_pairs:
-            return Vocabulary([attribute for attribute, _ in seen], [thing for _, thing in seen])
-        return everyday_vocabulary()
+        if not (seen := self.manifest.seen_pairs):
+            return everyday_vocabulary()
+        every_pair = Vocabulary(*seen_words(seen))
+        return Vocabulary(pairs=seen) if self.pair_encoder and len(every_pair) > _MAX_OWN_PAIRS else every_pair
 
     @property
     def image_fingerprint(self) -> str:
@@ -66,6 +75,8 @@ class Engine:
 
     def count_new_words(self, vocabulary: Vocabulary) -> int:
         """How many words, or phrases in that encoding, the text encoder has yet to meet."""
+        if self.pair_encoder:
+            return len(self._text.uncached(self.pair_encoder.prompts(vocabulary)))
         if self.encoding == "phrases":
             return len(self._text.uncached(phrases_of(self.manifest.prompts, vocabulary)))
         return count_new_words(self._text, self.manifest.prompts, vocabulary)
@@ -81,16 +92,22 @@ class Engine:
 
     def build_index(self, vocabulary: Vocabulary) -> PairIndex:
         search: ListedSearch | FactorisedSearch
-        if self.encoding == "words" and vocabulary._listed is None:
+        if not self.pair_encoder and self.encoding == "words" and vocabulary._listed is None:
             vectors, composition = compose(self._text, self.manifest.prompts, vocabulary)
             search = FactorisedSearch(composition, vocabulary._excluded)
         else:
             vectors, rows = self.pair_vectors(vocabulary)
             search = ListedSearch(vocabulary, vocabulary._pair_positions(), rows)
-        return PairIndex(vocabulary, VectorIndex(vectors, self.device), search, self.manifest.calibration)
+        held = VectorIndex(vectors, self.device)
+        return PairIndex(vocabulary, held, search, self.manifest.calibration, self.corrections(vocabulary))
+
+    def corrections(self, vocabulary: Vocabulary) -> Corrections | None:
+        return Corrections(self.folder, vocabulary) if self.manifest.seen_pairs else None
 
     def pair_vectors(self, vocabulary: Vocabulary) -> tuple[Vectors, Positions]:
         """Vectors, and for each pair of the vocabulary the rows of them whose sum is that pair's vector."""
+        if self.pair_encoder:
+            return self.pair_encoder.encode(vocabulary), np.arange(len(vocabulary))[:, None]
         if self.encoding == "phrases":
             return self._text.encode(phrases_of(self.manifest.prompts, vocabulary)), np.arange(len(vocabulary))[:, None]
         vectors, composition = compose(self._text, self.manifest.prompts, vocabulary)

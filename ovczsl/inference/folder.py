@@ -2,19 +2,21 @@
 
 import hashlib
 import json
+import math
 from pathlib import Path
 from string import Formatter
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from ovczsl.errors import ModelError
-from ovczsl.files import sha256_of
+from ovczsl.files import sha256_of, write_atomically
 
 FORMAT_VERSION = 1
 MANIFEST_NAME = "manifest.json"
 TOKENIZER_NAME = "tokenizer.json"
 TOKEN_TABLE_NAME = "tokens.npy"
+PRIORS_NAME = "priors.npy"
 REFERENCE_PRECISION = "fp32"
 
 
@@ -34,7 +36,7 @@ class TextWindow(_Section):
     length: int = Field(gt=0)
     pad_id: int
     unknown_id: int | None
-    pool: Literal["window_end", "text_end"]
+    pool: Literal["window_end", "text_end", "mean"]
 
 
 class Prompts(_Section):
@@ -42,7 +44,7 @@ class Prompts(_Section):
 
     phrase: str
     object: str
-    carriers: dict[str, Annotated[tuple[str, ...], Field(min_length=1)]] = Field(min_length=1)
+    carriers: dict[str, Annotated[tuple[str, ...], Field(min_length=1)]] = {}
 
     @model_validator(mode="after")
     def _have_their_blanks(self) -> Self:
@@ -55,6 +57,20 @@ class Prompts(_Section):
 class Calibration(_Section):
     logit_scale: float
     match_bias: float
+    # Without it, `match` reads the best pair's cosine at `logit_scale`.
+    match_scale: float | None = None
+    seen_bias: float = 0.0
+
+    def match(self, fit: float) -> float:
+        logit = (self.logit_scale if self.match_scale is None else self.match_scale) * fit + self.match_bias
+        return (1 + math.tanh(logit / 2)) / 2  # The logistic function, in a form that cannot overflow.
+
+
+class PairNetwork(_Section):
+    """A graph that makes pair vectors from text vectors, in place of composing them."""
+
+    graph: str
+    reads: Literal["words", "phrases"]
 
 
 class Variant(_Section):
@@ -77,6 +93,7 @@ class Manifest(_Section):
     text_window: TextWindow
     prompts: Prompts
     calibration: Calibration
+    pair_network: PairNetwork | None = None
     seen_pairs: tuple[tuple[str, str], ...] = ()
     variants: dict[str, Variant]
     provenance: dict[str, str]
@@ -87,6 +104,10 @@ class Manifest(_Section):
         if REFERENCE_PRECISION not in self.variants:
             raise ValueError(f"the {REFERENCE_PRECISION} variant is missing")
         graphs = {name for variant in self.variants.values() for name in (variant.image, variant.text)}
+        if self.pair_network:
+            graphs.add(self.pair_network.graph)
+        elif not self.prompts.carriers:
+            raise ValueError("there are neither carriers nor a pair network")
         if unlisted := (graphs | {TOKENIZER_NAME, TOKEN_TABLE_NAME}) - self.files.keys():
             raise ValueError(f"{min(unlisted)} is not listed under files")
         if outside := [name for name in self.files if Path(name).name != name]:
@@ -96,6 +117,13 @@ class Manifest(_Section):
 
 def weights_name(graph_name: str) -> str:
     return f"{graph_name}.data"
+
+
+def write_manifest(destination: Path, **fields: Any) -> None:
+    """Written last: it lists every file of the folder, and makes it a model folder."""
+    paths = [path for path in sorted(destination.iterdir()) if path.is_file() and not path.name.startswith(".")]
+    files = {path.name: StoredFile(size=path.stat().st_size, sha256=sha256_of(path)) for path in paths}
+    write_atomically(destination / MANIFEST_NAME, Manifest(**fields, files=files).model_dump_json(indent=2) + "\n")
 
 
 class ModelFolder:

@@ -1,6 +1,5 @@
 """A vocabulary made ready for ranking, and the pool that keeps recent ones in memory."""
 
-import math
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
@@ -8,10 +7,11 @@ from concurrent.futures import Future
 
 import numpy as np
 
+from ovczsl.inference.corrections import Corrections
 from ovczsl.inference.folder import Calibration
 from ovczsl.inference.results import Prediction, Result, WordScore
 from ovczsl.inference.runtime import Vectors, unit
-from ovczsl.inference.search import FactorisedSearch, Floats, ListedSearch, largest
+from ovczsl.inference.search import FactorisedSearch, Floats, Found, ListedSearch, largest
 from ovczsl.inference.vector_index import VectorIndex
 from ovczsl.inference.vocabulary import Vocabulary
 
@@ -26,7 +26,9 @@ class PairIndex:
         vectors: VectorIndex,
         search: ListedSearch | FactorisedSearch,
         calibration: Calibration,
+        corrections: Corrections | None = None,
     ) -> None:
+        self._corrections = corrections
         self._vocabulary = vocabulary
         self._vectors = vectors
         self._search = search
@@ -35,25 +37,26 @@ class PairIndex:
         self.size_in_bytes = vectors.size_in_bytes + (32 * len(vocabulary) if isinstance(search, ListedSearch) else 0)
 
     def rank(self, image: Vectors, top_k: int) -> Result:
-        attributes, objects = self._vocabulary.attributes, self._vocabulary.objects
-        logits = self._calibration.logit_scale * self._vectors.similarities(image).astype(np.float64)
-        found = self._search.find(logits, min(top_k, len(self._vocabulary)))
-        total = found.attribute_weights.sum()
-        scores = np.minimum(found.pair_weights / total, 1).tolist()
-        word_count = max(top_k, _LEAST_WORDS_RANKED)
-        return Result(
-            tuple(
-                Prediction(attributes[a], objects[o], score) for (a, o), score in zip(found.pairs, scores, strict=True)
-            ),
-            _rank_words(attributes, found.attribute_weights / total, word_count),
-            _rank_words(objects, found.object_weights / total, word_count),
-            self._match(image, found.rows_of_best.tolist()),
-        )
+        scale = self._calibration.logit_scale
+        logits = scale * self._vectors.similarities(image).astype(np.float64)
+        additions = self._corrections.additions(image, scale) if self._corrections else None
+        found = self._search.find(logits, min(top_k, len(self._vocabulary)), additions)
+        best = np.sum([self._vectors.row(row) for row in found.rows_of_best.tolist()], axis=0)
+        fit = float((unit(best) if self._calibration.match_scale is None else best) @ image)
+        return result_of(found, self._vocabulary, top_k, self._calibration.match(fit))
 
-    def _match(self, image: Vectors, rows: list[int]) -> float:
-        pair = unit(np.sum([self._vectors.row(row) for row in rows], axis=0))
-        logit = self._calibration.logit_scale * float(pair @ image) + self._calibration.match_bias
-        return 1 / (1 + math.exp(-logit))
+
+def result_of(found: Found, vocabulary: Vocabulary, top_k: int, match: float) -> Result:
+    attributes, objects = vocabulary.attributes, vocabulary.objects
+    total = found.attribute_weights.sum()
+    scores = np.minimum(found.pair_weights / total, 1).tolist()
+    word_count = max(top_k, _LEAST_WORDS_RANKED)
+    return Result(
+        tuple(Prediction(attributes[a], objects[o], score) for (a, o), score in zip(found.pairs, scores, strict=True)),
+        _rank_words(attributes, found.attribute_weights / total, word_count),
+        _rank_words(objects, found.object_weights / total, word_count),
+        match,
+    )
 
 
 def _rank_words(words: tuple[str, ...], scores: Floats, count: int) -> tuple[WordScore, ...]:

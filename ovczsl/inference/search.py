@@ -1,10 +1,12 @@
 """The best pairs and exact probabilities, from one logit per indexed row. A pair's logit is a sum of rows."""
 
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ovczsl.inference.runtime import Vectors
 from ovczsl.inference.vocabulary import PairPositions, Vocabulary
 from ovczsl.inference.words import Composition
 
@@ -12,6 +14,8 @@ Floats = NDArray[np.float64]
 Positions = NDArray[np.int64]
 
 _CELLS_PER_CHUNK = 2**20
+# Its exponential can be summed in float64.
+_LARGEST_LOGIT = 600
 
 
 class Found(NamedTuple):
@@ -24,16 +28,43 @@ class Found(NamedTuple):
     rows_of_best: Positions
 
 
+class Additions(NamedTuple):
+    """What training adds to the logits: for each attribute, for each object, and for some `pairs` of them."""
+
+    attributes: Vectors
+    objects: Vectors
+    pairs: PairPositions
+    of_pairs: Vectors
+
+
 class ListedSearch:
     """Scores every pair of a list."""
 
     def __init__(self, vocabulary: Vocabulary, pairs: PairPositions, rows: Positions) -> None:
         self._word_counts = len(vocabulary.attributes), len(vocabulary.objects)
         self._pairs = pairs
-        self._rows = rows
+        self._rows = np.asfortranarray(rows)
 
-    def find(self, logits: Floats, top_k: int) -> Found:
-        weights = _weights(np.sum([logits[column] for column in self._rows.T], axis=0))
+    def scores(self, similarities: NDArray[Any], additions: Additions | None) -> NDArray[Any]:
+        """[..., rows] to [..., pairs]."""
+        first, *others = self._rows.T
+        scores = similarities.take(first, axis=-1)
+        for other in others:
+            scores += similarities.take(other, axis=-1)
+        if additions:
+            scores += additions.attributes.take(self._pairs[:, 0], axis=-1)
+            scores += additions.objects.take(self._pairs[:, 1], axis=-1)
+            numbers, order = self._sorted_numbers
+            places = order[np.searchsorted(numbers, np.ravel_multi_index(tuple(additions.pairs.T), self._word_counts))]
+            scores[..., places] += additions.of_pairs
+        return scores
+
+    @cached_property
+    def _sorted_numbers(self) -> tuple[Positions, Positions]:
+        return np.unique(np.ravel_multi_index(tuple(self._pairs.T), self._word_counts), return_index=True)
+
+    def find(self, logits: Floats, top_k: int, additions: Additions | None = None) -> Found:
+        weights = _weights(self.scores(logits, additions))
         best = largest(weights, top_k)
         attribute_weights, object_weights = (
             np.bincount(words, weights, count).astype(np.float64)
@@ -46,46 +77,52 @@ class FactorisedSearch:
     """Searches every combination of two word lists without building them.
 
     A composed pair's weight is its object's weight times its attribute's. So sums and maxima over a whole row of
-    pairs come from the two lists, and only objects that have an excluded pair need their row written out.
+    pairs come from the two lists, and only objects with an excluded or corrected pair need their row written out.
     """
 
     def __init__(self, composition: Composition, excluded: PairPositions) -> None:
         self._composition = composition
         self._carrier = composition.carrier_of_object
         self._excluded = excluded
-        self._partial_objects = np.unique(excluded[:, 1])
 
-    def find(self, logits: Floats, top_k: int) -> Found:
-        object_factors = _weights(logits[: len(self._carrier)])
-        attribute_factors = _weights(logits[len(self._carrier) :]).reshape(-1, self._composition.attribute_count)
+    def find(self, logits: Floats, top_k: int, additions: Additions | None = None) -> Found:
+        object_logits = logits[: len(self._carrier)]
+        attribute_logits = logits[len(self._carrier) :].reshape(-1, self._composition.attribute_count)
+        special, factors = self._excluded, np.zeros(len(self._excluded))
+        if additions:
+            object_logits, attribute_logits = object_logits + additions.objects, attribute_logits + additions.attributes
+            special = np.concatenate([special, additions.pairs])
+            factors = np.append(factors, np.exp(additions.of_pairs.astype(np.float64).clip(-_LARGEST_LOGIT, _LARGEST_LOGIT)))
+        object_factors, attribute_factors = _weights(object_logits), _weights(attribute_logits)
 
+        def rows_of(objects: Positions) -> Floats:
+            """[objects, attributes] weights for sorted `objects`."""
+            rows = attribute_factors[self._carrier[objects]]
+            rows *= object_factors[objects, None]
+            theirs = np.isin(special[:, 1], objects)
+            rows[np.searchsorted(objects, special[theirs, 1]), special[theirs, 0]] *= factors[theirs]
+            return rows
+
+        partial_objects = np.unique(special[:, 1])
         whole = object_factors.copy()
-        whole[self._partial_objects] = 0
+        whole[partial_objects] = 0
         attribute_weights = np.bincount(self._carrier, whole) @ attribute_factors
         object_weights = object_factors * attribute_factors.sum(axis=1)[self._carrier]
         best_of_object = object_factors * attribute_factors.max(axis=1)[self._carrier]
         step = max(_CELLS_PER_CHUNK // self._composition.attribute_count, 1)
-        for start in range(0, len(self._partial_objects), step):
-            objects = self._partial_objects[start : start + step]
-            rows = self._rows(objects, object_factors, attribute_factors)
+        for start in range(0, len(partial_objects), step):
+            objects = partial_objects[start : start + step]
+            rows = rows_of(objects)
             attribute_weights += rows.sum(axis=0)
             object_weights[objects], best_of_object[objects] = rows.sum(axis=1), rows.max(axis=1)
 
         # The k best pairs have at most k objects, each of which beats any other object with its own best pair.
         objects = np.sort(largest(best_of_object, top_k))
-        rows = self._rows(objects, object_factors, attribute_factors)
+        rows = rows_of(objects)
         row_numbers, attributes = np.unravel_index(largest(rows.ravel(), top_k), rows.shape)
         pairs = np.stack([attributes, objects[row_numbers]], axis=1)
         rows_of_best = self._composition.rows(pairs[:1])[0]
         return Found(pairs, rows[row_numbers, attributes], attribute_weights, object_weights, rows_of_best)
-
-    def _rows(self, objects: Positions, object_factors: Floats, attribute_factors: Floats) -> Floats:
-        """[objects, attributes] weights for sorted `objects`, zero where a pair is excluded."""
-        rows = attribute_factors[self._carrier[objects]]
-        rows *= object_factors[objects, None]
-        attributes, their_objects = self._excluded[np.isin(self._excluded[:, 1], objects)].T
-        rows[np.searchsorted(objects, their_objects), attributes] = 0
-        return rows
 
 
 def largest(values: Floats, count: int) -> Positions:

@@ -29,14 +29,15 @@ class PromptReader:
                 f"The prompt {prompt!r} takes {len(ids)} tokens, and this model reads {self._window.length}. "
                 "Shorten the word or phrase."
             )
-        if self._window.unknown_id in ids:
+        if self._window.unknown_id in ids or not ids:
             raise VocabularyError(
-                f"This model cannot read some characters of {prompt!r}. Reword it, or use a multilingual model."
+                f"This model cannot read some characters or words of {prompt!r}. Reword it, or use a multilingual model."
             )
         return ids
 
     def graph_inputs(self, prompts: Sequence[list[int]]) -> dict[str, NDArray[Any]]:
         window = self._window
-        padded = np.array([ids + [window.pad_id] * (window.length - len(ids)) for ids in prompts])
-        pool_at = [[(len(ids) if window.pool == "text_end" else window.length) - 1] for ids in prompts]
+        length = max(2, *map(len, prompts)) if window.pool == "mean" else window.length
+        padded = np.array([ids + [window.pad_id] * (length - len(ids)) for ids in prompts])
+        pool_at = [[(length if window.pool == "window_end" else len(ids)) - 1] for ids in prompts]
         return {"tokens": self._table[padded].astype(np.float32), "pool_at": np.array(pool_at, dtype=np.int64)}

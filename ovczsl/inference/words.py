@@ -93,7 +93,7 @@ class Composition:
 
 
 def encode_words(encoder: TextEncoder, prompts: Prompts, words: Sequence[str]) -> Vectors:
-    return encoder.encode([_object_prompt(prompts, word) for word in words])
+    return encoder.encode([word_prompt(prompts, word) for word in words])
 
 
 def compose(encoder: TextEncoder, prompts: Prompts, vocabulary: Vocabulary) -> tuple[Vectors, Composition]:
@@ -105,18 +105,18 @@ def compose(encoder: TextEncoder, prompts: Prompts, vocabulary: Vocabulary) -> t
     attributes = vocabulary.attributes
     objects = encode_words(encoder, prompts, vocabulary.objects)
     carriers, carrier_of_object = _choose_carriers(encoder, prompts, objects)
-    shifts = encoder.encode([_phrase(prompts, attribute, carrier) for carrier in carriers for attribute in attributes])
+    shifts = encoder.encode([phrase_prompt(prompts, attribute, carrier) for carrier in carriers for attribute in attributes])
     shifts -= encode_words(encoder, prompts, carriers).repeat(len(attributes), axis=0)
     return np.concatenate([objects, shifts]), Composition(carrier_of_object, len(attributes))
 
 
 def count_new_words(encoder: TextEncoder, prompts: Prompts, vocabulary: Vocabulary) -> int:
     """An attribute is new if it lacks a carrier that the known objects need, or if it has no carrier at all."""
-    objects = [_object_prompt(prompts, word) for word in vocabulary.objects]
+    objects = [word_prompt(prompts, word) for word in vocabulary.objects]
     new_objects = encoder.uncached(objects)
     known = [prompt for prompt in objects if prompt not in new_objects]
     carriers = _choose_carriers(encoder, prompts, encoder.encode(known))[0] if known else list(prompts.carriers)
-    phrases = [[_phrase(prompts, attribute, carrier) for carrier in carriers] for attribute in vocabulary.attributes]
+    phrases = [[phrase_prompt(prompts, attribute, carrier) for carrier in carriers] for attribute in vocabulary.attributes]
     new_phrases = encoder.uncached([phrase for row in phrases for phrase in row])
     return len(new_objects) + sum((any if known else all)(phrase in new_phrases for phrase in row) for row in phrases)
 
@@ -124,9 +124,10 @@ def count_new_words(encoder: TextEncoder, prompts: Prompts, vocabulary: Vocabula
 def phrases_of(prompts: Prompts, vocabulary: Vocabulary) -> list[str]:
     if len(vocabulary) > MAX_PHRASES:
         raise VocabularyError(
-            f"{len(vocabulary):,} pairs are past the limit of {MAX_PHRASES:,} for phrases. Use the encoding 'words'."
+            f"{len(vocabulary):,} pairs are past the limit of {MAX_PHRASES:,} for phrases. "
+            "Use fewer, or the encoding 'words' if the model has it."
         )
-    return [_phrase(prompts, attribute, thing) for attribute, thing in vocabulary]
+    return [phrase_prompt(prompts, attribute, thing) for attribute, thing in vocabulary]
 
 
 def _choose_carriers(encoder: TextEncoder, prompts: Prompts, objects: Vectors) -> tuple[list[str], NDArray[np.int64]]:
@@ -136,9 +137,9 @@ def _choose_carriers(encoder: TextEncoder, prompts: Prompts, objects: Vectors) -
     return [list(prompts.carriers)[number] for number in in_use], carrier_of_object
 
 
-def _object_prompt(prompts: Prompts, word: str) -> str:
+def word_prompt(prompts: Prompts, word: str) -> str:
     return prompts.object.format(object=spoken(word))
 
 
-def _phrase(prompts: Prompts, attribute: str, thing: str) -> str:
+def phrase_prompt(prompts: Prompts, attribute: str, thing: str) -> str:
     return prompts.phrase.format(attribute=spoken(attribute), object=spoken(thing))

@@ -34,6 +34,11 @@ class NeighbourLists:
     objects: dict[str, list[str]]
     pairs: dict[Pair, list[Pair]]
 
+    @property
+    def words(self) -> set[str]:
+        of_pairs = {word for row in self.pairs.values() for pair in row for word in pair}
+        return of_pairs.union(*self.attributes.values(), *self.objects.values())
+
     def without(self, unwanted_word: Callable[[int, str], bool], pairs: frozenset[Pair]) -> "NeighbourLists":
         """`unwanted_word` takes 0 for an attribute or 1 for an object, and the word."""
 

@@ -29,6 +29,7 @@ class ImageSettings(Section):
     live: bool = False
     views: PositiveInt = 1
     photos_per_pair: NonNegativeInt = 0
+    val_photos: NonNegativeInt = 0
 
 
 class TextSettings(Section):

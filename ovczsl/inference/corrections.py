@@ -1,0 +1,57 @@
+"""What a trained folder adds to the scores of the words and pairs that it was trained on."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ovczsl.inference.folder import PRIORS_NAME, ModelFolder
+from ovczsl.inference.runtime import Vectors
+from ovczsl.inference.search import Additions, Positions
+from ovczsl.inference.vocabulary import PairPositions, Vocabulary, spoken
+
+
+def seen_words(pairs: Sequence[tuple[str, str]]) -> tuple[list[str], list[str]]:
+    """The order of attributes and of objects in a folder's tables."""
+    return sorted({attribute for attribute, _ in pairs}), sorted({thing for _, thing in pairs})
+
+
+def places_among(words: Sequence[str], seen: Sequence[str]) -> Positions:
+    """Each word's position in `seen`, or -1. "faux fur" is the word that training spelt "Faux.Fur"."""
+    place = {spoken(word): number for number, word in enumerate(seen)}
+    return np.array([place.get(spoken(word), -1) for word in words], dtype=np.int64)
+
+
+class Corrections:
+    """The seen-unseen bias and the feasibility prior, for one vocabulary."""
+
+    def __init__(self, folder: ModelFolder, vocabulary: Vocabulary) -> None:
+        manifest = folder.manifest
+        attributes, objects = seen_words(manifest.seen_pairs)
+        seen_at = tuple(map(places_among, zip(*manifest.seen_pairs, strict=True), (attributes, objects)))
+        offsets = np.zeros((len(attributes), len(objects)), np.float32)
+        if PRIORS_NAME in manifest.files:
+            offsets += np.load(folder.verified(PRIORS_NAME), allow_pickle=False)
+        offsets[seen_at] -= manifest.calibration.seen_bias
+        is_special = offsets != 0
+        is_special[seen_at] = True
+
+        places = places_among(vocabulary.attributes, attributes), places_among(vocabulary.objects, objects)
+        self._pairs = _marked_pairs(vocabulary, places, is_special)
+        self._offsets = offsets[places[0][self._pairs[:, 0]], places[1][self._pairs[:, 1]]]
+        self._word_counts = len(vocabulary.attributes), len(vocabulary.objects)
+
+    def additions(self, images: Vectors, scale: float = 1.0) -> Additions:
+        """For one image or a batch. `scale` turns scores into logits."""
+        attributes, objects = (np.zeros(count, np.float32) for count in self._word_counts)
+        return Additions(attributes, objects, self._pairs, scale * self._offsets)
+
+
+def _marked_pairs(vocabulary: Vocabulary, places: tuple[Positions, Positions], marks: np.ndarray) -> PairPositions:
+    """The vocabulary's pairs that are marked in a grid of the seen words."""
+    attributes, objects = (np.flatnonzero(side >= 0) for side in places)
+    rows, columns = np.nonzero(marks[np.ix_(places[0][attributes], places[1][objects])])
+    pairs = np.stack([attributes[rows], objects[columns]], axis=1)
+    numbering = np.array([len(vocabulary.objects), 1])
+    if vocabulary._listed is not None:
+        return pairs[np.isin(pairs @ numbering, vocabulary._listed @ numbering)]
+    return pairs[~np.isin(pairs @ numbering, vocabulary._excluded @ numbering)]

@@ -1,0 +1,15 @@
+"""The registry. A new method is one module here, with a subclass of `Method`, and one entry below."""
+
+from ovczsl.errors import OvczslError
+from ovczsl.training.methods.base import Method
+from ovczsl.training.methods.compcos import CompCos
+from ovczsl.training.methods.le import LabelEmbed
+from ovczsl.training.methods.oadis import OADis
+
+METHODS: dict[str, type[Method]] = {"oadis": OADis, "le": LabelEmbed, "compcos": CompCos}
+
+
+def method_named(name: str) -> type[Method]:
+    if name not in METHODS:
+        raise OvczslError(f"Unknown method {name!r}. Use {', '.join(METHODS)}.")
+    return METHODS[name]

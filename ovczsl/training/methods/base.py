@@ -1,0 +1,83 @@
+"""What the trainer asks of a method."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from ovczsl.data.dataset import Pair
+from ovczsl.errors import OvczslError
+from ovczsl.training.nel import Neighbourhood
+from ovczsl.training.recipe import Recipe, Section
+from ovczsl.training.task import Task
+
+
+class Method(nn.Module, ABC):
+    """`image` and `pair` are exported as they are, so they must work on any batch and any text."""
+
+    Settings: ClassVar[type[Section]] = Section
+    # Laid under the user's recipe.
+    defaults: ClassVar[dict[str, Any]] = {}
+    # Whether features are the cells of the backbone's map, or their mean.
+    reads_cells: ClassVar[bool] = False
+
+    seen_texts: Tensor
+
+    def __init__(self, task: Task) -> None:
+        super().__init__()
+        self.task = task
+        self.register_buffer("seen_texts", task.texts.pairs(task.pairs), persistent=False)
+        self.pair_neighbours = self._pair_neighbours()
+
+    @classmethod
+    def check(cls, recipe: Recipe) -> None:
+        """Refuse settings that do not go with this method."""
+        if recipe.images.live and recipe.images.views > 1:
+            raise OvczslError("images.live draws fresh views, and images.views caches some. Set just one of them.")
+
+    @abstractmethod
+    def forward(self, features: Tensor, labels: Tensor) -> Tensor:
+        """The loss of a batch. Labels are positions in `task.pairs`."""
+
+    @abstractmethod
+    def image(self, features: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def pair(self, texts: Tensor) -> Tensor: ...
+
+    def scorer(self, pairs: Sequence[Pair]) -> Callable[[Tensor], Tensor]:
+        """From features to [photos, pairs] scores."""
+        vectors = self.pair(self.task.texts.pairs(pairs).to(self.seen_texts.device))
+        return lambda features: self.image(features) @ vectors.T
+
+    def start_epoch(self, finished_epochs: int) -> None:
+        """A hook, called with the epoch's random seed set."""
+
+    def photos_needed(self, photos: Tensor) -> Tensor:
+        """The photos whose features and labels `forward` gets for this batch."""
+        return photos
+
+    def word_vectors(self) -> tuple[Tensor, Tensor]:
+        """The seen attributes and objects, in a space where alike words are close. Feasibility rests on it."""
+        return self.task.texts.words(self.task.attributes), self.task.texts.words(self.task.objects)
+
+    def _pair_neighbours(self) -> Neighbourhood | None:
+        task = self.task
+        return task.neighbours and Neighbourhood(task.pairs, task.neighbours.pairs, task.texts.pairs, task.recipe.nel)
+
+
+def classification_loss(
+    logits: Tensor, labels: Tensor, neighbours: Neighbourhood | None, logits_of: Callable[[Tensor], Tensor], share: float
+) -> Tensor:
+    """Cross-entropy for each sample of [..., batch, classes] logits, with a `share` of it given to NEL."""
+    plain = cross_entropy(logits.float().flatten(0, -2), labels.expand(logits.shape[:-1]).flatten(), reduction="none")
+    loss = plain.view(logits.shape[:-1])
+    return loss if neighbours is None else torch.lerp(loss, neighbours(logits, labels, logits_of), share)
+
+
+def masked_mean(values: Tensor, counted: Tensor) -> Tensor:
+    """Zero if nothing counts."""
+    return (values * counted).sum() / counted.sum().clamp(min=1)

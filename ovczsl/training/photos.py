@@ -1,0 +1,83 @@
+"""The photos of a run: checked, split if need be, and in an order that depends on their contents alone."""
+
+import hashlib
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from ovczsl.data.checks import review
+from ovczsl.data.dataset import Dataset, Pair, Photo
+from ovczsl.data.layouts import load_dataset
+from ovczsl.data.splitting import validation_split
+from ovczsl.errors import DatasetError
+from ovczsl.evaluation.model_scores import readable_digests, vocabulary_of
+from ovczsl.progress import note
+from ovczsl.training.features import HashedPhoto
+from ovczsl.training.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class RunPhotos:
+    """`dataset` has the train and val photos in use. Of the test set it keeps only the list of pairs."""
+
+    dataset: Dataset
+    digests: dict[Path, str]
+    test_paths: list[Path]
+
+    def hashed(self, phase: str) -> list[HashedPhoto]:
+        return [(photo.path, self.digests[photo.path]) for photo in self.dataset.photos_of(phase)]
+
+    def pairs_of(self, phase: str) -> list[Pair]:
+        return [photo.pair for photo in self.dataset.photos_of(phase)]
+
+    @property
+    def fingerprint(self) -> str:
+        rows = [(self.digests[photo.path], photo.pair, photo.phase) for photo in self.dataset.photos]
+        return hashlib.sha256(repr((rows, self.dataset.pairs)).encode()).hexdigest()
+
+
+def load_photos(source: Path, recipe: Recipe, skip_bad_images: bool) -> RunPhotos:
+    dataset = load_dataset(source)
+    vocabulary_of(dataset, open_world=False)  # Refuses words that a model folder could not take.
+    needed = {photo.path for photo in dataset.photos if photo.phase != "test"}
+    digests = readable_digests(needed)
+    review(dataset, needed - digests.keys(), skip_bad_images)
+    usable = [photo for photo in dataset.photos if photo.phase != "test" and photo.path in digests]
+    usable.sort(key=lambda photo: (digests[photo.path], photo.pair))
+    listed = dict(dataset.listed)
+
+    if not any(photo.phase == "val" for photo in usable):
+        usable = [photo._replace(phase="train") for photo in usable]
+        if recipe.keep == "best":
+            usable = validation_split(usable, [digests[photo.path] for photo in usable], recipe.seed)
+            listed["val"] = frozenset(photo.pair for photo in usable if photo.phase == "val")
+            note(f"Keeping {sum(photo.phase == 'val' for photo in usable):,} of {len(usable):,} photos for validation")
+    train = _capped([photo for photo in usable if photo.phase == "train"], recipe.images.photos_per_pair)
+    val = [photo for photo in usable if photo.phase == "val"][: recipe.images.val_photos or None]
+    listed["train"] = frozenset(photo.pair for photo in train)
+    _check_enough(source, listed["train"], val, recipe)
+    # By name, so that nothing of their labels is left, not even their order.
+    test_paths = sorted(photo.path for photo in dataset.photos_of("test"))
+    return RunPhotos(Dataset(dataset.root, train + val, listed), digests, test_paths)
+
+
+def _capped(photos: list[Photo], per_pair: int) -> list[Photo]:
+    counts: Counter[Pair] = Counter()
+    kept = []
+    for photo in photos:
+        counts[photo.pair] += 1
+        if not per_pair or counts[photo.pair] <= per_pair:
+            kept.append(photo)
+    if len(kept) < len(photos):
+        note(f"Training on {len(kept):,} of {len(photos):,} photos, as images.photos_per_pair is {per_pair}")
+    return kept
+
+
+def _check_enough(source: Path, seen: frozenset[Pair], val: list[Photo], recipe: Recipe) -> None:
+    if len(seen) < 2:
+        raise DatasetError(f"{source} has training photos of {len(seen)} pair(s). Give photos of at least two pairs.")
+    if not val and recipe.keep == "best":
+        raise DatasetError(
+            f"{source} has too few photos to keep any for validation. Give at least four of some pair, "
+            "or train without validation: --set keep=last."
+        )

@@ -1,0 +1,82 @@
+"""A data set that tiny models can learn: the attribute is the top's colour, and the object the bottom's grey."""
+
+import csv
+
+import numpy as np
+import torch
+from PIL import Image
+
+from ovczsl import Vocabulary
+from ovczsl.evaluation.model_scores import embed_photos, scorer_of
+from ovczsl.inference.engine import Engine
+from ovczsl.training.resnet import ResNet, view_of
+from ovczsl.training.checkpoints import Checkpoint
+from ovczsl.training.hardware import Hardware
+from ovczsl.training.photos import load_photos
+from ovczsl.training.recipe_files import load_recipe
+from ovczsl.training.run import Run
+
+COLOURS = {"red": (230, 30, 30), "green": (30, 200, 30), "blue": (30, 30, 230)}
+THINGS = {"coal": 10, "stone": 128, "snow": 245}
+UNSEEN = {("red", "snow"): "val", ("blue", "coal"): "test"}
+OTHER_WORDS = ["pink", "lime", "navy", "soot", "rock", "ice"]
+
+
+def draw(attribute, thing, seed):
+    pixels = np.full((32, 32, 3), THINGS[thing], dtype=float)
+    pixels[:16] = COLOURS[attribute]
+    return Image.fromarray((pixels + np.random.default_rng(seed).normal(0, 12, pixels.shape)).clip(0, 255).astype("u1"))
+
+
+def save_toy_photos(folder):
+    rows = [["image", "attribute", "object", "split"]]
+    for pair in [(attribute, thing) for attribute in COLOURS for thing in THINGS]:
+        for phase in [UNSEEN[pair]] * 4 if pair in UNSEEN else ["train"] * 6 + ["val", "test"] * 2:
+            draw(*pair, seed=len(rows)).save(folder / f"{len(rows)}.png")
+            rows.append([f"{len(rows)}.png", *pair, phase])
+    write_rows(folder / "labels.csv", rows)
+    return folder
+
+
+def read_rows(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.reader(file))
+
+
+def write_rows(path, rows):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(rows)
+    return path
+
+
+def save_word_vectors(path, words):
+    vectors = np.random.default_rng(0).normal(size=(len(words), 16))
+    lines = [" ".join([word, *map(str, vector.round(4))]) for word, vector in zip(words, vectors, strict=True)]
+    path.write_text("\n".join(lines) + "\n")
+    return path
+
+
+def as_flags(settings):
+    return [part for setting in settings for part in ("--set", setting)]
+
+
+def new_run(photos, settings, device="cpu"):
+    recipe = load_recipe(None, settings)
+    return Run(load_photos(photos, recipe, skip_bad_images=False), recipe, Hardware.choose(device, recipe.precision))
+
+
+def fitted_run(photos, settings, scratch, device="cpu"):
+    run = new_run(photos, settings, device)
+    checkpoint = Checkpoint(run.recipe, "")
+    run.trainer.fit(checkpoint, scratch / "checkpoint")
+    return run, checkpoint
+
+
+@torch.no_grad()
+def folder_and_torch_scores(run, folder, count):
+    """From the files of some val photos, without the bias that the folder adds."""
+    engine, pairs, photos = Engine(folder, "cpu"), run.trainer.validation.pairs, run.photos.hashed("val")[:count]
+    engine.corrections = lambda _: None
+    exported = np.concatenate(list(scorer_of(engine, Vocabulary(pairs=pairs))(embed_photos(engine, photos))))
+    cells = ResNet(run.recipe.images.backbone).network(torch.stack([view_of(path, None) for path, _ in photos]))
+    return exported, run.method.eval().scorer(pairs)(cells if run.method.reads_cells else cells.mean(dim=1)).numpy()
