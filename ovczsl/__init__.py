@@ -17,6 +17,7 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 if TYPE_CHECKING:
     from ovczsl.evaluation.api import Evaluation, evaluate, evaluate_scores
     from ovczsl.evaluation.report import write_report
+    from ovczsl.inference.heat_maps import HeatMaps
     from ovczsl.inference.recognizer import Recognizer, predict
     from ovczsl.inference.results import Prediction, Result, WordScore
     from ovczsl.inference.vocabulary import Vocabulary
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 __all__ = [
     "DatasetError",
     "Evaluation",
+    "HeatMaps",
     "ImageError",
     "ModelError",
     "OvczslError",
@@ -43,6 +45,7 @@ __all__ = [
 # Loaded on first use, so that `ovczsl --help` stays quick.
 _MODULES = {
     "Evaluation": "evaluation.api",
+    "HeatMaps": "inference.heat_maps",
     "Prediction": "inference.results",
     "Recognizer": "inference.recognizer",
     "Result": "inference.results",

@@ -83,3 +83,12 @@ def tiny_settings(tmp_path_factory):
         "precision=fp32",
         "model.width=24",
     ]
+
+
+@pytest.fixture(scope="session")
+def epica(toy_photos, tiny_settings, tmp_path_factory):
+    """A transductive run, and its folder."""
+    settings = ["method=epica", "epochs=25", "transductive.enabled=true", "transductive.epochs=2"]
+    run, _ = toy.fitted_run(toy_photos, [*tiny_settings, *settings], tmp_path_factory.mktemp("run"))
+    run.export(out := tmp_path_factory.mktemp("epica"))
+    return run, out

@@ -98,7 +98,7 @@ def test_a_method_learns_exports_and_predicts(toy_photos, tiny_settings, bert, t
     settings = [*tiny_settings, *(setting.replace("BERT", str(bert)) for setting in settings.split())]
     run, checkpoint = toy.fitted_run(toy_photos, [*settings, "epochs=25"], tmp_path)
     (out := tmp_path / "model").mkdir()
-    run.export(out, run.recipe.title)
+    run.export(out)
 
     np.testing.assert_allclose(*toy.folder_and_torch_scores(run, out, count=18), atol=1e-4)
 

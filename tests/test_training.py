@@ -1,6 +1,7 @@
 """The trainer as users meet it: recipes, resuming, several processes and bad input."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -143,12 +144,12 @@ def test_a_word_without_a_partner_photo_is_named_and_trains(train, toy_photos, t
 def test_the_feature_cache_goes_on_where_it_stopped(toy_photos, tiny_settings, empty_cache, monkeypatch):
     monkeypatch.setattr(features, "_READ_AT_ONCE", 8)
     started = toy.new_run(toy_photos, [*tiny_settings, "method=oadis", "model.hidden=8"])
-    expected, view_of, decoded = np.array(started.trainer.features.views[0]), features.view_of, []
-    (count,) = [path for path in empty_cache.glob("features/*.done") if path.read_text() == str(len(expected))]
-    count.write_text("16")
-    np.load(count.with_suffix(".npy"), mmap_mode="r+")[16:] = 0
+    expected, view_of, decoded = torch.cat(list(features.in_order(started.trainer.features))), features.view_of, []
+    (table,) = empty_cache.glob("features/*.bin")
+    os.truncate(table, 2 * expected[:16].numel() + 5)
     monkeypatch.setattr(features, "view_of", lambda *view: decoded.append(view) or view_of(*view))
-    np.testing.assert_array_equal(started.encoders.features(started.photos.hashed("train")).views[0], expected)
+    again = started.encoders.features(started.photos.hashed("train"))
+    torch.testing.assert_close(torch.cat(list(features.in_order(again))), expected, rtol=1e-3, atol=1e-3)
     assert len(decoded) == len(expected) - 16
 
 

@@ -1,5 +1,6 @@
 """`ovczsl predict`"""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -27,27 +28,38 @@ def predict(
     model: common.Model = DEFAULT_MODEL,
     top_k: Annotated[int, typer.Option("--top-k", "-k", help="How many pairs to show.")] = 5,
     as_json: common.AsJson = False,
+    heat_maps: Annotated[
+        Path | None, typer.Option(help="A new folder for pictures of where an EpiCA model looked for its best pair.")
+    ] = None,
     device: common.Device = "auto",
     precision: common.Precision = "auto",
     encoding: common.Encoding = "auto",
 ) -> None:
     """Rank attribute-object pairs for each image. Without words, the model's own are used."""
+    from ovczsl.files import new_folder
     from ovczsl.inference.engine import check_top_k
 
     check_top_k(top_k)
     words = _read_words(attributes, objects, vocabulary)
     recognizer = ovczsl.Recognizer.load(model, device, precision, encoding=encoding)
+    outcomes = zip(images, recognizer.predict_many(images, words, top_k, return_errors=True), strict=True)
     failed = False
-    for image, outcome in zip(images, recognizer.predict_many(images, words, top_k, return_errors=True), strict=True):
-        if isinstance(outcome, ovczsl.ImageError):
-            failed = True
-            note(f"Error: {outcome}")
+    with new_folder(heat_maps) if heat_maps else nullcontext() as pictures:
+        for number, (image, outcome) in enumerate(outcomes, start=1):
+            if isinstance(outcome, ovczsl.ImageError):
+                failed = True
+                note(f"Error: {outcome}")
+                if as_json:
+                    common.print_json({"image": image, "error": {"code": "bad_image", "message": str(outcome)}})
+                continue
+            if pictures:
+                maps = recognizer.heat_maps(image, outcome[0].attribute, outcome[0].object)
+                maps.attribute.save(pictures / f"{number}-{Path(image).stem}-attribute.png")
+                maps.object.save(pictures / f"{number}-{Path(image).stem}-object.png")
             if as_json:
-                common.print_json({"image": image, "error": {"code": "bad_image", "message": str(outcome)}})
-        elif as_json:
-            common.print_json({"image": image, **outcome.to_dict()})
-        else:
-            _print_table(image, outcome)
+                common.print_json({"image": image, **outcome.to_dict()})
+            else:
+                _print_table(image, outcome)
     if failed:
         raise typer.Exit(1)
 

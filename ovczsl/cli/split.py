@@ -21,18 +21,24 @@ def split(
     open_vocabulary: Annotated[
         bool, typer.Option("--open-vocabulary", help="Keep whole words out of training, not just pairs.")
     ] = False,
+    conventional: Annotated[
+        bool, typer.Option("--conventional", help="Keep a split's seen pairs, and test on unseen pairs alone.")
+    ] = False,
     seed: Annotated[int, typer.Option(min=0, help="The same seed and photos give the same split.")] = 0,
     skip_bad_images: common.SkipBadImages = False,
 ) -> None:
     """Split a data set into train, val and test, with pairs or words that training never sees."""
     from ovczsl.data.checks import review
     from ovczsl.data.split_folder import write_split
-    from ovczsl.data.splitting import open_vocabulary_split, standard_split
+    from ovczsl.data.splitting import conventional_split, open_vocabulary_split, standard_split
     from ovczsl.files import new_folder
 
+    if conventional and open_vocabulary:
+        raise DatasetError("--conventional keeps the pairs of a split that exists. Leave out --open-vocabulary.")
     kind, make = ("open-vocabulary", open_vocabulary_split) if open_vocabulary else ("standard", standard_split)
     with new_folder(out) as staging:
-        made = make(_pooled_photos(dataset, skip_bad_images), seed)
+        pooled = _pooled_photos(dataset, skip_bad_images)
+        kind, made = ("conventional", conventional_split(pooled)) if conventional else (kind, make(pooled, seed))
         review(made, bad=(), skip_bad_images=False)
         write_split(made, staging, kind, seed)
     _print_table(made)
@@ -50,7 +56,7 @@ def _pooled_photos(source: Path, skip_bad_images: bool) -> Dataset:
     bad = unreadable([photo.path for photo in dataset.photos])
     pooled = replace(dataset, photos=[photo._replace(phase=None) for photo in dataset.photos])
     review(pooled, bad, skip_bad_images)
-    return Dataset(dataset.root, [photo for photo in pooled.photos if photo.path not in bad])
+    return Dataset(dataset.root, [photo for photo in pooled.photos if photo.path not in bad], dataset.listed)
 
 
 def _print_table(made: Dataset) -> None:

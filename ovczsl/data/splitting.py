@@ -66,6 +66,15 @@ def open_vocabulary_split(dataset: Dataset, seed: int) -> Dataset:
     return _finish(dataset, assign_photos(dataset.photos, {"train": train, "val": val, "test": test}, random))
 
 
+def conventional_split(dataset: Dataset) -> Dataset:
+    """From a split data set: every photo of a seen pair trains, and every other one is a test photo."""
+    if not dataset.listed:
+        raise DatasetError(f"{dataset.root} has no seen and unseen pairs yet. Split it without --conventional first.")
+    phases = ("train" if photo.pair in dataset.listed["train"] else "test" for photo in dataset.photos)
+    photos = [photo._replace(phase=phase) for photo, phase in zip(dataset.photos, phases, strict=True)]
+    return Dataset.from_photos(dataset.root, sorted(photos))
+
+
 def validation_split(photos: list[Photo], contents: list[str], seed: int) -> list[Photo]:
     """Train and val alone, in the given order. Copies of a photo, which have equal `contents`, stay together.
 

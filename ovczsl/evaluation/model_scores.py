@@ -68,7 +68,8 @@ def scorer_of(engine: Engine, vocabulary: Vocabulary) -> Callable[[Vectors], Ite
     search, corrections = ListedSearch(vocabulary, vocabulary._pair_positions(), rows), engine.corrections(vocabulary)
 
     def score(images: Vectors) -> Scores:
-        return search.scores(images @ vectors.T, corrections.additions(images) if corrections else None)
+        similarities = engine.cross_scorer.scores(images, vectors) if engine.cross_scorer else images @ vectors.T
+        return search.scores(similarities, corrections.additions(images) if corrections else None)
 
     return partial(score_chunks, score=score, columns=max(len(rows), len(vectors)))
 

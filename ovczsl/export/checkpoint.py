@@ -10,8 +10,8 @@ import transformers
 from PIL import Image
 
 from ovczsl.errors import ModelError
-from ovczsl.export.loading import load_pretrained, loading
 from ovczsl.export.graph import Array
+from ovczsl.export.loading import load_pretrained, loading
 from ovczsl.inference.folder import Calibration, Preprocessing, TextWindow
 from ovczsl.inference.runtime import Vectors
 

@@ -77,4 +77,6 @@ def _check_family(config_path: Path, source: str, families: tuple[str, ...]) -> 
         raise ModelError(f"{source} has no readable config.json. Give a folder saved by transformers.") from error
     if family not in families:
         wanted = "a CLIP checkpoint, or a SigLIP or SigLIP 2 one of fixed resolution"
-        raise ModelError(f"{source} is a {family!r} model. Use {wanted if families == _FAMILIES else ' or '.join(families)}.")
+        raise ModelError(
+            f"{source} is a {family!r} model. Use {wanted if families == _FAMILIES else ' or '.join(families)}."
+        )

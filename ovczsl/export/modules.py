@@ -33,12 +33,17 @@ def write_module(
             _Positional(module).eval(),
             (tuple(inputs.values()),),
             input_names=list(inputs),
-            output_names=list(outputs),
             dynamic_shapes=(tuple(shapes),),
             opset_version=18,
             verbose=False,
         )
     assert program is not None
+    # The exporter names values after their operators, and "embedding" is one.
+    for step in program.model.graph:
+        for value in step.outputs:
+            value.name = f"{value.name}_" if value.name in outputs else value.name
+    for value, name in zip(program.model.graph.outputs, outputs, strict=True):
+        value.name = name
     model = program.model_proto
     for node in model.graph.node:
         del node.metadata_props[:]  # They hold this machine's paths.

@@ -5,13 +5,16 @@ from numbers import Integral
 
 import numpy as np
 
-from ovczsl.errors import OvczslError
+from ovczsl.errors import ModelError, OvczslError
 from ovczsl.inference.corrections import Corrections, seen_words
+from ovczsl.inference.cross_scorer import CrossIndex, CrossScorer
+from ovczsl.inference.heat_maps import LONG_SIDE, HeatMaps, draw_heat_maps
+from ovczsl.inference.images import DECODER_VERSION, MAX_PIXELS, ImageSource, Pixels, decode, load_pixels
+from ovczsl.inference.index import DotProductIndex, IndexPool, PairIndex
 from ovczsl.inference.pair_network import PairEncoder
-from ovczsl.inference.images import DECODER_VERSION, MAX_PIXELS, ImageSource, Pixels, load_pixels
-from ovczsl.inference.index import IndexPool, PairIndex
 from ovczsl.inference.runtime import Vectors, choose_device, embed, open_session
 from ovczsl.inference.search import FactorisedSearch, ListedSearch, Positions
+from ovczsl.inference.shortlist import MAX_EXACT_PAIRS, AllPairs, Shortlist
 from ovczsl.inference.store import ModelName, open_model
 from ovczsl.inference.tuning import CUDA_BATCH, choose_precision
 from ovczsl.inference.vector_index import VectorIndex
@@ -47,6 +50,8 @@ class Engine:
         self._session = open_session(self.folder.verified(self._image_graph), self.device)
         self._text = TextEncoder(self.folder, self.precision, self.device)
         self.pair_encoder = PairEncoder(self.folder, network, self._text, self.device) if network else None
+        cross = self.manifest.cross_scorer
+        self.cross_scorer = CrossScorer(self.folder, cross, self.device) if cross else None
         self.indexes = IndexPool()
 
     @cached_property
@@ -91,6 +96,11 @@ class Engine:
         return self.indexes.get(self.own_vocabulary if vocabulary is None else vocabulary, self.build_index)
 
     def build_index(self, vocabulary: Vocabulary) -> PairIndex:
+        calibration, corrections = self.manifest.calibration, self.corrections(vocabulary)
+        if self.cross_scorer and (encoder := self.pair_encoder):
+            is_small = len(vocabulary) <= MAX_EXACT_PAIRS
+            candidates = AllPairs(encoder, vocabulary) if is_small else Shortlist(encoder, vocabulary, self.device)
+            return CrossIndex(vocabulary, candidates, self.cross_scorer, calibration, corrections)
         search: ListedSearch | FactorisedSearch
         if not self.pair_encoder and self.encoding == "words" and vocabulary._listed is None:
             vectors, composition = compose(self._text, self.manifest.prompts, vocabulary)
@@ -98,8 +108,18 @@ class Engine:
         else:
             vectors, rows = self.pair_vectors(vocabulary)
             search = ListedSearch(vocabulary, vocabulary._pair_positions(), rows)
-        held = VectorIndex(vectors, self.device)
-        return PairIndex(vocabulary, held, search, self.manifest.calibration, self.corrections(vocabulary))
+        return DotProductIndex(vocabulary, VectorIndex(vectors, self.device), search, calibration, corrections)
+
+    def attending_scorer(self) -> CrossScorer:
+        if not self.cross_scorer or not self.cross_scorer.has_attention:
+            raise ModelError("This model has no attention to show. Heat maps need EpiCA, with its cross-attention.")
+        return self.cross_scorer
+
+    def heat_maps(self, image: ImageSource, attribute: str, thing: str, max_pixels: int = MAX_PIXELS) -> HeatMaps:
+        scorer, pair = self.attending_scorer(), Vocabulary([attribute], [thing])
+        photo = decode(image, self.manifest.preprocessing.short_side or LONG_SIDE, max_pixels)
+        weights = scorer.attention(self.embed([self.pixels(photo)])[0], self.pair_vectors(pair)[0][0])
+        return draw_heat_maps(photo, weights, self.manifest.preprocessing)
 
     def corrections(self, vocabulary: Vocabulary) -> Corrections | None:
         return Corrections(self.folder, vocabulary) if self.manifest.seen_pairs else None

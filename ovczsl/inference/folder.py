@@ -73,6 +73,13 @@ class PairNetwork(_Section):
     reads: Literal["words", "phrases"]
 
 
+class CrossGraph(_Section):
+    """A graph that scores image vectors against pair vectors, in place of their dot product."""
+
+    graph: str
+    has_attention: bool
+
+
 class Variant(_Section):
     """The graphs of one precision, by file name."""
 
@@ -88,12 +95,13 @@ class StoredFile(_Section):
 class Manifest(_Section):
     format_version: int = FORMAT_VERSION
     method: str
-    scoring: Literal["dot_product"] = "dot_product"
+    scoring: Literal["dot_product", "cross"] = "dot_product"
     preprocessing: Preprocessing
     text_window: TextWindow
     prompts: Prompts
     calibration: Calibration
     pair_network: PairNetwork | None = None
+    cross_scorer: CrossGraph | None = None
     seen_pairs: tuple[tuple[str, str], ...] = ()
     variants: dict[str, Variant]
     provenance: dict[str, str]
@@ -104,6 +112,10 @@ class Manifest(_Section):
         if REFERENCE_PRECISION not in self.variants:
             raise ValueError(f"the {REFERENCE_PRECISION} variant is missing")
         graphs = {name for variant in self.variants.values() for name in (variant.image, variant.text)}
+        if (self.scoring == "cross") != bool(self.cross_scorer and self.pair_network):
+            raise ValueError("cross scoring goes with a cross scorer and a pair network")
+        if self.cross_scorer:
+            graphs.add(self.cross_scorer.graph)
         if self.pair_network:
             graphs.add(self.pair_network.graph)
         elif not self.prompts.carriers:

@@ -4,6 +4,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable
 from concurrent.futures import Future
+from typing import Protocol
 
 import numpy as np
 
@@ -19,7 +20,13 @@ _LEAST_WORDS_RANKED = 100
 _POOL_ENTRIES, _POOL_BYTES = 64, 512 * 2**20
 
 
-class PairIndex:
+class PairIndex(Protocol):
+    size_in_bytes: int
+
+    def rank(self, image: Vectors, top_k: int) -> Result: ...
+
+
+class DotProductIndex:
     def __init__(
         self,
         vocabulary: Vocabulary,

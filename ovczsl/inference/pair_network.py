@@ -29,7 +29,7 @@ class PairEncoder:
         """One vector per pair, in the vocabulary's order."""
         if len(vocabulary) > MAX_HELD_PAIRS:
             raise VocabularyError(
-                f"{len(vocabulary):,} pairs are past this model's limit of {MAX_HELD_PAIRS:,}. Use fewer, or list pairs."
+                f"{len(vocabulary):,} pairs are past this model's limit of {MAX_HELD_PAIRS:,}. Use fewer."
             )
         if self._reads == "words":
             return self.of_words(*self.word_vectors(vocabulary), vocabulary._pair_positions())

@@ -15,6 +15,7 @@ from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.errors import ImageError
 from ovczsl.inference.engine import Engine, check_top_k
 from ovczsl.inference.folder import MANIFEST_NAME
+from ovczsl.inference.heat_maps import HeatMaps
 from ovczsl.inference.images import ImageSource, Pixels
 from ovczsl.inference.index import PairIndex
 from ovczsl.inference.results import Result
@@ -94,6 +95,10 @@ class Recognizer:
             raise ImageError("predict_many takes several images, but got one. Put it in a list, or call predict.")
         outcomes = self._outcomes(iter(images), self._engine.index(_load_words(vocabulary)), top_k)
         return outcomes if return_errors else map(_raise_if_error, outcomes)
+
+    def heat_maps(self, image: ImageSource, attribute: str, object: str) -> HeatMaps:
+        """Where an EpiCA model looks for each word of a pair."""
+        return self._engine.heat_maps(image, attribute, object)
 
     def _outcomes(self, images: Iterator[ImageSource], index: PairIndex, top_k: int) -> Iterator[Result | ImageError]:
         with ThreadPoolExecutor() as decoders:

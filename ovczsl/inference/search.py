@@ -55,8 +55,10 @@ class ListedSearch:
             scores += additions.attributes.take(self._pairs[:, 0], axis=-1)
             scores += additions.objects.take(self._pairs[:, 1], axis=-1)
             numbers, order = self._sorted_numbers
-            places = order[np.searchsorted(numbers, np.ravel_multi_index(tuple(additions.pairs.T), self._word_counts))]
-            scores[..., places] += additions.of_pairs
+            wanted = np.ravel_multi_index(tuple(additions.pairs.T), self._word_counts)
+            places = np.searchsorted(numbers, wanted).clip(max=len(numbers) - 1)
+            is_listed = numbers[places] == wanted
+            scores[..., order[places[is_listed]]] += additions.of_pairs[..., is_listed]
         return scores
 
     @cached_property
@@ -92,7 +94,9 @@ class FactorisedSearch:
         if additions:
             object_logits, attribute_logits = object_logits + additions.objects, attribute_logits + additions.attributes
             special = np.concatenate([special, additions.pairs])
-            factors = np.append(factors, np.exp(additions.of_pairs.astype(np.float64).clip(-_LARGEST_LOGIT, _LARGEST_LOGIT)))
+            factors = np.append(
+                factors, np.exp(additions.of_pairs.astype(np.float64).clip(-_LARGEST_LOGIT, _LARGEST_LOGIT))
+            )
         object_factors, attribute_factors = _weights(object_logits), _weights(attribute_logits)
 
         def rows_of(objects: Positions) -> Floats:

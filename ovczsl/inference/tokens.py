@@ -31,7 +31,7 @@ class PromptReader:
             )
         if self._window.unknown_id in ids or not ids:
             raise VocabularyError(
-                f"This model cannot read some characters or words of {prompt!r}. Reword it, or use a multilingual model."
+                f"This model cannot read some characters or words of {prompt!r}. Reword it, or use another model."
             )
         return ids
 

@@ -105,7 +105,9 @@ def compose(encoder: TextEncoder, prompts: Prompts, vocabulary: Vocabulary) -> t
     attributes = vocabulary.attributes
     objects = encode_words(encoder, prompts, vocabulary.objects)
     carriers, carrier_of_object = _choose_carriers(encoder, prompts, objects)
-    shifts = encoder.encode([phrase_prompt(prompts, attribute, carrier) for carrier in carriers for attribute in attributes])
+    shifts = encoder.encode(
+        [phrase_prompt(prompts, attribute, carrier) for carrier in carriers for attribute in attributes]
+    )
     shifts -= encode_words(encoder, prompts, carriers).repeat(len(attributes), axis=0)
     return np.concatenate([objects, shifts]), Composition(carrier_of_object, len(attributes))
 
@@ -116,7 +118,9 @@ def count_new_words(encoder: TextEncoder, prompts: Prompts, vocabulary: Vocabula
     new_objects = encoder.uncached(objects)
     known = [prompt for prompt in objects if prompt not in new_objects]
     carriers = _choose_carriers(encoder, prompts, encoder.encode(known))[0] if known else list(prompts.carriers)
-    phrases = [[phrase_prompt(prompts, attribute, carrier) for carrier in carriers] for attribute in vocabulary.attributes]
+    phrases = [
+        [phrase_prompt(prompts, attribute, carrier) for carrier in carriers] for attribute in vocabulary.attributes
+    ]
     new_phrases = encoder.uncached([phrase for row in phrases for phrase in row])
     return len(new_objects) + sum((any if known else all)(phrase in new_phrases for phrase in row) for row in phrases)
 

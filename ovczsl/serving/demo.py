@@ -1,6 +1,8 @@
 """The Gradio page."""
 
 import atexit
+import base64
+import io
 import os
 import shutil
 import tempfile
@@ -15,7 +17,8 @@ from starlette.middleware import Middleware
 from starlette.types import ASGIApp
 
 from ovczsl.errors import ImageError, VocabularyError
-from ovczsl.inference.results import POOR_MATCH, Result
+from ovczsl.inference.heat_maps import HeatMaps
+from ovczsl.inference.results import POOR_MATCH, Prediction, Result
 from ovczsl.inference.vocabulary import Vocabulary, split_typed_words
 from ovczsl.serving.demo_guard import DemoGuard, check_is_upload
 from ovczsl.serving.gate import Gate
@@ -41,6 +44,8 @@ _CSS = """
 .ranking .share { text-align: right; font-variant-numeric: tabular-nums; }
 .ranking .track { height: .7em; border-radius: 4px; background: var(--border-color-primary); overflow: hidden; }
 .ranking .track div { height: 100%; background: var(--color-accent); }
+.attention { display: grid; grid-template-columns: 1fr 1fr; gap: .6em; overflow-wrap: anywhere; }
+.attention figure { margin: 0; text-align: center; }
 .notice { padding: .7em 1em; border-left: 4px solid var(--color-accent); background: var(--color-accent-soft); }
 """
 
@@ -82,7 +87,12 @@ def _build_page(predictor: Callable[[], Predictor], uploads: Path) -> gr.Blocks:
         try:
             words = _read_words(attributes or "", objects or "")
             file = check_is_upload(upload.get("path"), uploads)
-            return _describe(predictor().predict(named_file(file.name, file.read_bytes()), words, _ROWS_SHOWN))
+            content = file.read_bytes()
+            result = predictor().predict(named_file(file.name, content), words, _ROWS_SHOWN)
+            maps = predictor().heat_maps(content, result[0].attribute, result[0].object)
+            training = predictor().engine.manifest.provenance.get("training")
+            footer = f"<p>Model: {escape(training)}</p>" if training else ""
+            return _describe(result) + (_show_attention(result[0], maps) if maps else "") + footer
         except (ImageError, VocabularyError, Refusal) as error:
             return _notice(str(error))
         except OSError:
@@ -129,6 +139,15 @@ def _describe(result: Result) -> str:
             f"<p>Match: <b>{result.match:.2f}</b>. It says, from 0 to 1, how well the best pair fits the photo.</p>",
         ]
     )
+
+
+def _show_attention(pair: Prediction, maps: HeatMaps) -> str:
+    figures = []
+    for word, picture in [(pair.attribute, maps.attribute), (pair.object, maps.object)]:
+        picture.save(file := io.BytesIO(), "JPEG", quality=90)
+        source = f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
+        figures.append(f'<figure><img src="{source}" alt="Heat map"><figcaption>{escape(word)}</figcaption></figure>')
+    return f'<h3>Where it looked</h3><div class="attention">{"".join(figures)}</div>'
 
 
 def _bars(title: str, rows: list[tuple[str, float]]) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ovczsl.errors import VocabularyError
 from ovczsl.inference.engine import Engine
+from ovczsl.inference.heat_maps import HeatMaps
 from ovczsl.inference.images import ImageSource
 from ovczsl.inference.index import IndexPool, PairIndex
 from ovczsl.inference.results import Result
@@ -25,6 +26,7 @@ class Predictor:
         self.settings = settings
         self.engine = Engine(settings.model, settings.device, settings.precision, settings.encoding)
         self._batcher = Batcher(self.engine.embed, self.engine.batch_size)
+        self._max_pixels = int(settings.max_megapixels * 1e6)
         self._decoders = threading.Semaphore(_DECODERS)
         # Apart from the engine's pool, so that a stream of one-off words cannot push these out.
         self._lasting = IndexPool()
@@ -37,12 +39,19 @@ class Predictor:
     def predict(self, image: ImageSource, vocabulary: Vocabulary | None, top_k: int, lasting: bool = False) -> Result:
         """Unless the vocabulary is `lasting` or the model's own, it may bring only so many new words."""
         with self._decoders:
-            pixels = self.engine.pixels(image, int(self.settings.max_megapixels * 1e6))
+            pixels = self.engine.pixels(image, self._max_pixels)
         if vocabulary is None or lasting:
             index = self.lasting_index(vocabulary or self.engine.own_vocabulary)
         else:
             index = self.engine.indexes.get(vocabulary, self._build_within_limit)
         return index.rank(self._batcher.embed(pixels), top_k)
+
+    def heat_maps(self, image: ImageSource, attribute: str, thing: str) -> HeatMaps | None:
+        """None if the model has no attention."""
+        if not (self.engine.cross_scorer and self.engine.cross_scorer.has_attention):
+            return None
+        with self._decoders:
+            return self.engine.heat_maps(image, attribute, thing, self._max_pixels)
 
     def answers(self) -> bool:
         """Whether the last run of the model worked or, failing that, a new one does."""

@@ -120,6 +120,7 @@ def build_api(settings: Settings, predictor: Callable[[], Predictor], store: Cal
         return schemas.ModelFacts(
             name=settings.model if is_hub_name(settings.model) else Path(settings.model).resolve().name,
             method=engine.manifest.method,
+            training=engine.manifest.provenance.get("training"),
             device=str(engine.device),
             precision=engine.precision,
             encoding=engine.encoding,

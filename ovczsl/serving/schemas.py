@@ -104,6 +104,7 @@ class VocabularyNames(BaseModel):
 class ModelFacts(BaseModel):
     name: str
     method: str
+    training: str | None
     device: str
     precision: str
     encoding: str

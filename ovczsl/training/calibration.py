@@ -45,7 +45,9 @@ def calibrate(method: Method, validation: Validation) -> Calibrated:
     competing = (scores - np.float32(bias) * protocol.seen)[:, protocol.candidates]
     is_right = np.flatnonzero(protocol.candidates)[competing.argmax(axis=1)] == labels
     scale = fit_scale(competing, is_right)
-    return Calibrated(Calibration(logit_scale=scale, seen_bias=bias, match_scale=match_scale, match_bias=match_bias), priors)
+    return Calibrated(
+        Calibration(logit_scale=scale, seen_bias=bias, match_scale=match_scale, match_bias=match_bias), priors
+    )
 
 
 def fit_scale(scores: Scores, is_right: np.ndarray) -> float:

@@ -10,10 +10,10 @@ from ovczsl.files import write_atomically
 from ovczsl.training.checkpoints import Checkpoint
 
 
-def plot_curves(checkpoint: Checkpoint, measure: str | None, path: Path) -> None:
+def plot_curves(checkpoint: Checkpoint, title: str, measure: str | None, path: Path) -> None:
     figure = Figure(figsize=(8, 3.2))
     figure.subplots_adjust(0.09, 0.15, 0.98, 0.88, wspace=0.25)
-    figure.suptitle(checkpoint.recipe.title)
+    figure.suptitle(title)
     panels = figure.subplots(1, 2 if measure else 1, squeeze=False)[0]
     panels[0].plot(range(1, len(checkpoint.history) + 1), [epoch.loss for epoch in checkpoint.history], marker=".")
     panels[0].set_ylabel("training loss")

@@ -1,24 +1,19 @@
 """A photo's features for training: from a memory-mapped cache, or from the backbone with fresh augmentation."""
 
-import hashlib
-import shutil
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-import numpy as np
 import torch
-from filelock import FileLock
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from ovczsl.errors import OvczslError
-from ovczsl.files import cache_root, write_atomically
 from ovczsl.inference.images import DECODER_VERSION
 from ovczsl.progress import track
+from ovczsl.training.feature_table import Rows, open_table
 from ovczsl.training.hardware import Hardware
 from ovczsl.training.resnet import ResNet, view_of
 
@@ -45,7 +40,7 @@ def in_order(features: Features) -> Iterator[Tensor]:
 class StoredFeatures:
     """Each of the `views` has one row per photo. A visit takes one of them at random."""
 
-    views: list[NDArray[Any]]
+    views: Sequence[Rows | NDArray[Any]]
     device: torch.device
 
     def __len__(self) -> int:
@@ -62,7 +57,9 @@ class StoredFeatures:
 
     def pooled(self) -> "StoredFeatures":
         """Each map's mean, held in memory."""
-        means = [[cells.mean(dim=1).cpu() for cells in in_order(StoredFeatures([view], self.device))] for view in self.views]
+        means = [
+            [cells.mean(dim=1).cpu() for cells in in_order(StoredFeatures([view], self.device))] for view in self.views
+        ]
         return StoredFeatures([torch.cat(parts).numpy() for parts in means], self.device)
 
 
@@ -87,37 +84,15 @@ def cached_cells(backbone: ResNet, photos: list[HashedPhoto], views: int, hardwa
     return StoredFeatures([_cached_view(backbone, photos, view, hardware) for view in range(views)], hardware.device)
 
 
-def _cached_view(backbone: ResNet, photos: list[HashedPhoto], view: int, hardware: Hardware) -> NDArray[Any]:
-    identity = (backbone.digest, hardware.bf16, DECODER_VERSION, view, [digest for _, digest in photos])
-    stem = cache_root() / "features" / hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
-    table_path, count_path = stem.with_suffix(".npy"), stem.with_suffix(".done")
-    try:
-        stem.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(stem.with_suffix(".lock")):
-            try:
-                table, done = np.load(table_path, mmap_mode="r+"), int(count_path.read_bytes())
-            except (OSError, ValueError, EOFError):
-                table, done = None, 0
-                count_path.unlink(missing_ok=True)
-            seeded = [(path, zlib.crc32(f"{view} {digest}".encode()) if view else None) for path, digest in photos]
-            batches = [seeded[start : start + _READ_AT_ONCE] for start in range(done, len(photos), _READ_AT_ONCE)]
-            for cells in track(_encode(backbone, batches, hardware), "Caching features", len(batches), "batch"):
-                if table is None:
-                    table = _new_table(table_path, (len(photos), *cells.shape[1:]))
-                table[done : done + len(cells)] = cells.half().cpu().numpy()
-                table.flush()
-                done += len(cells)
-                write_atomically(count_path, str(done))
-        return np.asarray(np.load(table_path, mmap_mode="r"))
-    except OSError as error:
-        raise OvczslError(f"Cannot cache features in {stem.parent}: {error}. Set OVCZSL_CACHE elsewhere.") from error
-
-
-def _new_table(path: Path, shape: tuple[int, ...]) -> Any:
-    # Writing through a map to a full disk would kill the process without a word.
-    if (needed := 2 * int(np.prod(shape))) > shutil.disk_usage(path.parent).free:
-        raise OSError(f"{needed / 1e9:.1f} GB of free space are needed")
-    return np.lib.format.open_memmap(path, "w+", np.float16, shape)
+def _cached_view(backbone: ResNet, photos: list[HashedPhoto], view: int, hardware: Hardware) -> Rows:
+    with open_table((backbone.digest, hardware.bf16, DECODER_VERSION, view)) as table:
+        new = list({digest: path for path, digest in photos if digest not in table}.items())
+        batches = [new[start : start + _READ_AT_ONCE] for start in range(0, len(new), _READ_AT_ONCE)]
+        views = [[(path, zlib.crc32(f"{view} {key}".encode()) if view else None) for key, path in b] for b in batches]
+        encoded = track(_encode(backbone, views, hardware), "Caching features", len(batches), "batch")
+        for batch, cells in zip(batches, encoded, strict=True):
+            table.append([digest for digest, _ in batch], cells.half().cpu().numpy())
+        return table.rows([digest for _, digest in photos])
 
 
 @dataclass(frozen=True)
@@ -131,7 +106,9 @@ class _Batches(Dataset[Tensor]):
         return torch.stack([view_of(path, seed) for path, seed in self.views[number]])
 
 
-def _encode(backbone: ResNet, views: Sequence[Sequence[tuple[Path, int | None]]], hardware: Hardware) -> Iterable[Tensor]:
+def _encode(
+    backbone: ResNet, views: Sequence[Sequence[tuple[Path, int | None]]], hardware: Hardware
+) -> Iterable[Tensor]:
     size = _GPU_BATCH if hardware.device.type == "cuda" else _CPU_BATCH
     # With a generator of its own, so that the run's random numbers do not depend on what is cached.
     for pixels in DataLoader(_Batches(views), None, num_workers=hardware.decoders, generator=torch.Generator()):

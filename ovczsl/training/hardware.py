@@ -28,7 +28,10 @@ class Hardware:
             )
         on_gpu = kind != "cpu" and torch.cuda.is_available()
         # The other processes wait while the first one encodes the photos.
-        handlers = [InitProcessGroupKwargs(timeout=timedelta(days=1)), DistributedDataParallelKwargs(find_unused_parameters=True)]
+        handlers = [
+            InitProcessGroupKwargs(timeout=timedelta(days=1)),
+            DistributedDataParallelKwargs(find_unused_parameters=True),
+        ]
         accelerator = Accelerator(cpu=not on_gpu, device_placement=False, kwargs_handlers=handlers)
         if not on_gpu:
             place = torch.device("cpu")

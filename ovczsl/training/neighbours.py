@@ -70,7 +70,10 @@ def find_neighbours(dataset: Dataset, settings: NelSettings, similarity: Similar
     lists = NeighbourLists(
         {word: list(row) for word, row in attributes.items() if word in dataset.seen_attributes},
         {word: list(row) for word, row in objects.items() if word in dataset.seen_objects},
-        {(a, o): published.get((a, o)) or _combine(attributes.get(a, {}), objects.get(o, {}), attested) for a, o in seen},
+        {
+            (a, o): published.get((a, o)) or _combine(attributes.get(a, {}), objects.get(o, {}), attested)
+            for a, o in seen
+        },
     )
     return _filtered(lists, dataset, settings.leakage)
 

@@ -16,6 +16,7 @@ from ovczsl.training.recipe_files import differences
 
 RUN_FOLDER = "training"
 CHECKPOINT_NAME = "checkpoint.safetensors"
+SECOND_CHECKPOINT_NAME = "transductive.safetensors"
 _LOCK_NAME = ".run"
 _MODEL_FILES = ("*.onnx", "*.onnx.data", "tokenizer.json", "tokens.npy", "priors.npy")
 

@@ -22,12 +22,13 @@ from ovczsl.training.encoders import Applied, Encoders
 from ovczsl.training.features import Features, HashedPhoto, LiveFeatures, cached_cells
 from ovczsl.training.hardware import Hardware
 from ovczsl.training.methods.base import Method
+from ovczsl.training.methods.epica import EpiCA
 from ovczsl.training.recipe import Recipe
 from ovczsl.training.resnet import PREPROCESSING, ResNet
 from ovczsl.training.text_sources import open_text_source
 
 _VARIANT = folder.Variant(image="image.fp32.onnx", text="text.fp32.onnx")
-_PAIR_GRAPH = "pairs.onnx"
+_PAIR_GRAPH, _SCORER_GRAPH = "pairs.onnx", "scorer.onnx"
 
 
 class PaperEncoders(Encoders):
@@ -36,7 +37,9 @@ class PaperEncoders(Encoders):
         self._backbone = ResNet(recipe.images.backbone)
         self._source = open_text_source(recipe.text.encoder)
         template = recipe.text.template
-        self._prompts = folder.Prompts(phrase=template.format("{attribute} {object}"), object=template.format("{object}"))
+        self._prompts = folder.Prompts(
+            phrase=template.format("{attribute} {object}"), object=template.format("{object}")
+        )
 
     def words(self, words: Sequence[str]) -> Tensor:
         return self._standardised(self._source.encode([word_prompt(self._prompts, word) for word in words]))
@@ -73,14 +76,17 @@ class PaperEncoders(Encoders):
         pixels = torch.from_numpy(np.stack([load_pixels(picture, PREPROCESSING) for picture in probe_pictures(2, 0)]))
         write_module(Applied(embed_image, backbone, method), {"pixels": pixels}, destination / _VARIANT.image)
         write_module(Applied(method.pair, method), {"text": method.seen_texts[:8]}, destination / _PAIR_GRAPH)
-        return {
+        fields = _write_cross_scorer(method, embed_image(pixels), destination) if isinstance(method, EpiCA) else {}
+        return fields | {
             "preprocessing": PREPROCESSING,
             "text_window": self._write_text_encoder(destination),
             "prompts": self._prompts,
             "calibration": calibration,
             "pair_network": folder.PairNetwork(graph=_PAIR_GRAPH, reads=self._recipe.text.input),
             "variants": {folder.REFERENCE_PRECISION: _VARIANT},
-            "provenance": {"source": f"{Path(self._recipe.images.backbone).name}, {Path(self._recipe.text.encoder).name}"},
+            "provenance": {
+                "source": f"{Path(self._recipe.images.backbone).name}, {Path(self._recipe.text.encoder).name}"
+            },
         }
 
     def _write_text_encoder(self, destination: Path) -> folder.TextWindow:
@@ -101,7 +107,11 @@ class PaperEncoders(Encoders):
         return window
 
     def _standardised(self, vectors: Tensor) -> Tensor:
-        return (vectors - self._centre_and_spread[0]) / self._centre_and_spread[1] if self._recipe.text.standardise else vectors
+        return (
+            (vectors - self._centre_and_spread[0]) / self._centre_and_spread[1]
+            if self._recipe.text.standardise
+            else vectors
+        )
 
     @cached_property
     def _centre_and_spread(self) -> tuple[Tensor, float]:
@@ -112,3 +122,11 @@ class PaperEncoders(Encoders):
             prompts += [phrase_prompt(self._prompts, *pair) for pair in self._seen]
         vectors = self._source.encode(prompts)
         return vectors.mean(dim=0), float((vectors - vectors.mean(dim=0)).std()) or 1
+
+
+def _write_cross_scorer(method: EpiCA, images: Tensor, destination: Path) -> dict[str, Any]:
+    inputs = {"images": images.detach(), "pairs": method.pair(method.seen_texts[[0, 1, 0]]).detach()}
+    compare = Applied(lambda images, pairs: method.compare(images, pairs[None]), method)
+    write_module(compare, inputs, destination / _SCORER_GRAPH, outputs=("scores", "attention"))
+    graph = folder.CrossGraph(graph=_SCORER_GRAPH, has_attention=method.settings.cross_attention)
+    return {"scoring": "cross", "cross_scorer": graph}

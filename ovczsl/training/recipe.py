@@ -53,6 +53,18 @@ class NelSettings(Section):
     similarity: str = "sentence-transformers/all-MiniLM-L6-v2"
 
 
+class TransductiveSettings(Section):
+    enabled: bool = False
+    # "test", "val" or a folder.
+    photos: str = "test"
+    candidates: Literal["all", "unseen"] = "all"
+    balance: bool = True
+    epochs: PositiveInt = 10
+    rate: PositiveFloat = 1e-4
+    ratio: float = Field(default=10.0, ge=1)
+    q: float = Field(default=0.5, gt=0, le=1)
+
+
 class Recipe(Section):
     method: str
     seed: int = Field(default=0, ge=0, lt=2**32)
@@ -67,10 +79,11 @@ class Recipe(Section):
     images: ImageSettings = ImageSettings()
     text: TextSettings = TextSettings()
     nel: NelSettings = NelSettings()
+    transductive: TransductiveSettings = TransductiveSettings()
     # Checked against the method's own `Settings`.
     model: dict[str, Any] = {}
 
     @property
     def title(self) -> str:
-        """What must be said wherever a result of this recipe is shown."""
+        """What must be said wherever a result of this recipe is shown. A second phase adds to it."""
         return self.method + (f" + NEL (neighbours: {self.nel.leakage})" if self.nel.enabled else "")

@@ -69,7 +69,9 @@ def view_of(path: Path, seed: int | None) -> Tensor:
         torch.default_generator.manual_seed(seed)
         top, left, height, width = RandomResizedCrop.get_params(picture, _CROP_AREAS, _CROP_ASPECTS)
         flipped = torch.rand(()) < 0.5
-    crop = picture.crop((left, top, left + width, top + height)).resize((PREPROCESSING.size,) * 2, PREPROCESSING.resample)
+    crop = picture.crop((left, top, left + width, top + height)).resize(
+        (PREPROCESSING.size,) * 2, PREPROCESSING.resample
+    )
     pixels = torch.from_numpy(np.array(crop))
     return pixels.flip(1) if flipped else pixels
 
@@ -80,7 +82,9 @@ def _torchvision_resnet() -> nn.Module:
     try:
         model: nn.Module = resnet18(weights=ResNet18_Weights.IMAGENET1K_V1)
     except (OSError, RuntimeError) as error:
-        raise ModelError(f"Cannot download torchvision's ResNet-18 ({error}). Use the default images.backbone.") from error
+        raise ModelError(
+            f"Cannot download torchvision's ResNet-18 ({error}). Use the default images.backbone."
+        ) from error
     return model
 
 

@@ -17,18 +17,21 @@ from ovczsl.training.curves import plot_curves
 from ovczsl.training.encoders import Encoders
 from ovczsl.training.hardware import Hardware
 from ovczsl.training.methods import method_named
+from ovczsl.training.methods.epica import EpiCA
 from ovczsl.training.neighbours import NeighbourLists, find_neighbours
 from ovczsl.training.paper_encoders import PaperEncoders
 from ovczsl.training.photos import RunPhotos, load_photos
 from ovczsl.training.recipe import Recipe
 from ovczsl.training.task import Task
 from ovczsl.training.trainer import Trainer
+from ovczsl.training.transductive import TransductiveTrainer, find_unlabelled, second_recipe
 from ovczsl.training.validation import Validation
 from ovczsl.version import __version__
 
 
 @dataclass(frozen=True)
 class Outcome:
+    title: str
     checkpoint: Checkpoint
     measure: str | None
 
@@ -36,8 +39,9 @@ class Outcome:
 class Run:
     """Everything up to the first epoch happens here, so that a data problem is named before it."""
 
-    def __init__(self, photos: RunPhotos, recipe: Recipe, hardware: Hardware) -> None:
-        self.photos, self.recipe, self.hardware = photos, recipe, hardware
+    def __init__(self, photos: RunPhotos, recipe: Recipe, hardware: Hardware, skip_bad_images: bool = False) -> None:
+        self.photos, self.recipe, self.hardware, self.title = photos, recipe, hardware, recipe.title
+        self._unlabelled = find_unlabelled(photos, recipe, skip_bad_images) if recipe.transductive.enabled else None
         dataset, kind = photos.dataset, method_named(recipe.method)
         seen, train = sorted(dataset.listed["train"]), photos.hashed("train")
         self.encoders: Encoders = PaperEncoders(recipe, seen, hardware, kind.reads_cells)
@@ -49,6 +53,43 @@ class Run:
         self.method = kind(task).to(hardware.device)
         features = self.encoders.features(train, augment=True)
         self.trainer = Trainer(self.method, features, self.held_out("val") if photos.hashed("val") else None, hardware)
+        if self._unlabelled:
+            self._unlabelled_features = self.encoders.features(self._unlabelled.photos)
+
+    def fit(self, checkpoint: Checkpoint, path: Path) -> Checkpoint:
+        """Every phase, with its curves. Returns the checkpoint of the phase whose weights are kept."""
+        self._fit_phase(self.trainer, checkpoint, path, "curves.png")
+        if self._unlabelled is None:
+            return checkpoint
+        assert isinstance(self.method, EpiCA)
+        first, unlabelled = self.trainer, self._unlabelled
+        second = TransductiveTrainer(
+            self.method,
+            first.features,
+            first.validation,
+            self.hardware,
+            self._unlabelled_features,
+            unlabelled.candidates,
+        )
+        if not len(second.pseudo_labels()[0]):
+            note("Warning: No unlabelled photo passes the confidence test, so the inductive model is kept")
+            return checkpoint
+        self.title += ", transductive"
+        path = path.with_name(output_folder.SECOND_CHECKPOINT_NAME)
+        data = f"{checkpoint.data} {checkpoint.best_epoch} {unlabelled.fingerprint}"
+        checkpoint = output_folder.open_checkpoint(path, second_recipe(self.recipe), data)
+        self._fit_phase(second, checkpoint, path, "curves-transductive.png")
+        return checkpoint
+
+    def _fit_phase(self, trainer: Trainer, checkpoint: Checkpoint, path: Path, plot_name: str) -> None:
+        note(f"Training {self.title} on {len(trainer.features):,} photos; {self.hardware}")
+        trainer.fit(checkpoint, path)
+        if self.hardware.accelerator.is_main_process:
+            plot_curves(checkpoint, self.title, self.measure, path.with_name(plot_name))
+
+    @property
+    def measure(self) -> str | None:
+        return self.trainer.validation.measure if self.trainer.validation else None
 
     def held_out(self, phase: str) -> Validation:
         features = self.encoders.features(self.photos.hashed(phase))
@@ -59,14 +100,14 @@ class Run:
             note("Warning: Without validation photos, scores are calibrated on training photos and will be too sure")
         return calibrate(self.method, self.trainer.validation or self.held_out("train"))
 
-    def export(self, out: Path, title: str) -> None:
+    def export(self, out: Path) -> None:
         calibrated = self.calibrated()
         note("Exporting to ONNX")
         output_folder.remove_model_files(out)
         fields = self.encoders.write(self.method.cpu().eval(), calibrated.calibration, out)
         if calibrated.priors is not None:
             np.save(out / PRIORS_NAME, calibrated.priors)
-        fields["provenance"] |= {"training": title, "hardware": str(self.hardware), "ovczsl": __version__}
+        fields["provenance"] |= {"training": self.title, "hardware": str(self.hardware), "ovczsl": __version__}
         write_manifest(out, method=self.recipe.method, seen_pairs=self.method.task.pairs, **fields)
 
     def _neighbours(self) -> NeighbourLists | None:
@@ -89,13 +130,10 @@ def train(source: Path, recipe: Recipe, out: Path, device: str, skip_bad_images:
         with accelerator.main_process_first():
             photos = load_photos(source, recipe, skip_bad_images)
             checkpoint = output_folder.open_checkpoint(path, recipe, photos.fingerprint)
-            run = Run(photos, recipe, hardware)
-        note(f"Training {recipe.title} on {len(run.trainer.features):,} photos; {hardware}")
-        run.trainer.fit(checkpoint, path)
+            run = Run(photos, recipe, hardware, skip_bad_images)
+        checkpoint = run.fit(checkpoint, path)
         accelerator.end_training()
         if not accelerator.is_main_process:
             return None
-        measure = run.trainer.validation.measure if run.trainer.validation else None
-        plot_curves(checkpoint, measure, path.with_name("curves.png"))
-        run.export(out, recipe.title)
-        return Outcome(checkpoint, measure)
+        run.export(out)
+        return Outcome(run.title, checkpoint, run.measure)

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,7 +45,7 @@ class Trainer:
         """Go on from the checkpoint to its recipe's last epoch, and leave the best weights in the method."""
         accelerator, recipe = self.hardware.accelerator, checkpoint.recipe
         optimiser = self._restore(checkpoint)
-        module = accelerator.prepare_model(self.method)
+        module = accelerator.prepare_model(self.objective())
         saved_at = -math.inf
         for finished in range(len(checkpoint.history), recipe.epochs):
             start = time.perf_counter()
@@ -62,14 +62,13 @@ class Trainer:
         self.method.load_state_dict(checkpoint.best)
 
     def run_epoch(self, module: nn.Module, optimiser: torch.optim.Optimizer, finished: int) -> float:
-        """`module` is the method, or its wrapper for several processes."""
-        accelerator, batches = self.hardware.accelerator, self._start_epoch(finished)
+        """`module` is the objective, or its wrapper for several processes."""
+        accelerator, batches = self.hardware.accelerator, self.start_epoch(finished)
         module.train()
         total = torch.zeros((), device=self.hardware.device)
-        steps = zip(batches, self.features.batches(batches), strict=True)
-        for photos, features in track(steps, f"Epoch {finished + 1}", len(batches), "batch"):
+        for step in track(self.steps(batches), f"Epoch {finished + 1}", len(batches), "batch"):
             with self.hardware.autocast():
-                loss = module(features, self.method.task.labels[photos].to(self.hardware.device))
+                loss = module(*step)
             optimiser.zero_grad()
             accelerator.backward(loss)
             optimiser.step()
@@ -82,11 +81,21 @@ class Trainer:
             )
         return mean
 
-    def _start_epoch(self, finished: int) -> list[Tensor]:
+    def objective(self) -> nn.Module:
+        """Turns a step into its loss."""
+        return self.method
+
+    def steps(self, batches: list[Tensor]) -> Iterator[tuple[Tensor, ...]]:
+        for photos, features in zip(batches, self.features.batches(batches), strict=True):
+            yield features, self.method.task.labels[photos].to(self.hardware.device)
+
+    def start_epoch(self, finished: int) -> list[Tensor]:
         """This process's share of each batch. Batches are of even size, so that the last one is not tiny."""
         recipe, accelerator = self.method.task.recipe, self.hardware.accelerator
         order = torch.from_numpy(np.random.default_rng([recipe.seed, finished]).permutation(len(self.features)))
-        torch.manual_seed(int(np.random.default_rng([recipe.seed, finished, accelerator.process_index, 1]).integers(2**62)))
+        torch.manual_seed(
+            int(np.random.default_rng([recipe.seed, finished, accelerator.process_index, 1]).integers(2**62))
+        )
         self.method.start_epoch(finished)
         return [
             self.method.photos_needed(batch[accelerator.process_index % len(batch) :: accelerator.num_processes])
@@ -95,7 +104,9 @@ class Trainer:
 
     def _validate(self) -> float | None:
         is_main = self.hardware.accelerator.is_main_process
-        figure: float | None = broadcast_object_list([self.validation.figure(self.method) if self.validation and is_main else None])[0]
+        figure: float | None = broadcast_object_list(
+            [self.validation.figure(self.method) if self.validation and is_main else None]
+        )[0]
         return figure
 
     def _restore(self, checkpoint: Checkpoint) -> torch.optim.Optimizer:
@@ -120,7 +131,9 @@ class Trainer:
 
     def _report(self, checkpoint: Checkpoint) -> None:
         epoch, number = checkpoint.history[-1], len(checkpoint.history)
-        figure = f", validation {self.validation.measure} {100 * (epoch.validation or 0):.2f}" if self.validation else ""
+        figure = (
+            f", validation {self.validation.measure} {100 * (epoch.validation or 0):.2f}" if self.validation else ""
+        )
         note(f"Epoch {number}/{checkpoint.recipe.epochs}: loss {epoch.loss:.4f}{figure}, {epoch.seconds:.1f} s")
 
 

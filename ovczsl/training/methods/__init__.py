@@ -3,10 +3,11 @@
 from ovczsl.errors import OvczslError
 from ovczsl.training.methods.base import Method
 from ovczsl.training.methods.compcos import CompCos
+from ovczsl.training.methods.epica import EpiCA
 from ovczsl.training.methods.le import LabelEmbed
 from ovczsl.training.methods.oadis import OADis
 
-METHODS: dict[str, type[Method]] = {"oadis": OADis, "le": LabelEmbed, "compcos": CompCos}
+METHODS: dict[str, type[Method]] = {"oadis": OADis, "le": LabelEmbed, "compcos": CompCos, "epica": EpiCA}
 
 
 def method_named(name: str) -> type[Method]:

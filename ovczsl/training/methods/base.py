@@ -37,6 +37,8 @@ class Method(nn.Module, ABC):
         """Refuse settings that do not go with this method."""
         if recipe.images.live and recipe.images.views > 1:
             raise OvczslError("images.live draws fresh views, and images.views caches some. Set just one of them.")
+        if recipe.transductive.enabled and recipe.method != "epica":
+            raise OvczslError(f"The transductive phase is EpiCA's, and {recipe.method} has none. Use --method epica.")
 
     @abstractmethod
     def forward(self, features: Tensor, labels: Tensor) -> Tensor:
@@ -70,7 +72,11 @@ class Method(nn.Module, ABC):
 
 
 def classification_loss(
-    logits: Tensor, labels: Tensor, neighbours: Neighbourhood | None, logits_of: Callable[[Tensor], Tensor], share: float
+    logits: Tensor,
+    labels: Tensor,
+    neighbours: Neighbourhood | None,
+    logits_of: Callable[[Tensor], Tensor],
+    share: float,
 ) -> Tensor:
     """Cross-entropy for each sample of [..., batch, classes] logits, with a `share` of it given to NEL."""
     plain = cross_entropy(logits.float().flatten(0, -2), labels.expand(logits.shape[:-1]).flatten(), reduction="none")

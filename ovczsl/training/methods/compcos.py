@@ -70,7 +70,9 @@ class CompCos(Method):
         loss = cross_entropy(logits, self.seen_columns[labels])
         if self.pair_neighbours is None:
             return loss
-        nel: Tensor = self.pair_neighbours(logits[:, self.seen_columns], labels, lambda texts: queries @ self.pair(texts).T)
+        nel: Tensor = self.pair_neighbours(
+            logits[:, self.seen_columns], labels, lambda texts: queries @ self.pair(texts).T
+        )
         return torch.lerp(loss, nel.mean(), self.task.recipe.nel.pair_weight)
 
     def image(self, features: Tensor) -> Tensor:

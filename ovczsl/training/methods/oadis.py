@@ -42,6 +42,7 @@ def affinity(anchors: Tensor, partners: Tensor, cosines: Tensor) -> tuple[Tensor
 
 def draw_partners(shared: Tensor, other: Tensor) -> Tensor:
     """For each photo, uniformly, one with the same `shared` word and another `other` word; or else itself."""
+    shared = shared.contiguous()
     keys = shared * (other.max() + 1) + other
     ordered, order = keys.sort(stable=True)
     start, end = (torch.searchsorted(shared[order], shared, side=side) for side in ("left", "right"))
@@ -57,7 +58,9 @@ class _WordBranch(nn.Module):
 
     texts: Tensor
 
-    def __init__(self, task: Task, words: list[str], lists: dict[str, list[str]] | None, settings: OADisSettings) -> None:
+    def __init__(
+        self, task: Task, words: list[str], lists: dict[str, list[str]] | None, settings: OADisSettings
+    ) -> None:
         super().__init__()
         self.register_buffer("texts", task.texts.words(words), persistent=False)
         self.head = nn.Linear(settings.hidden, settings.width)
@@ -77,7 +80,11 @@ class _WordBranch(nn.Module):
 
 class OADis(Method):
     Settings = OADisSettings
-    defaults: ClassVar[dict[str, Any]] = {"epochs": 30, "batch_size": 64, "optimiser": {"rate": 3e-4, "weight_decay": 5e-5}}
+    defaults: ClassVar[dict[str, Any]] = {
+        "epochs": 30,
+        "batch_size": 64,
+        "optimiser": {"rate": 3e-4, "weight_decay": 5e-5},
+    }
     reads_cells = True
 
     words_of: Tensor
@@ -100,7 +107,9 @@ class OADis(Method):
         self.objects = _WordBranch(task, task.objects, lists.objects if lists else None, settings)
         self.compose = nn.Linear(2 * settings.width, settings.width)
 
-        unseen = [(a, o) for a, o in task.held_out if settings.unseen_weight and a in task.attributes and o in task.objects]
+        unseen = [
+            (a, o) for a, o in task.held_out if settings.unseen_weight and a in task.attributes and o in task.objects
+        ]
         self.register_buffer("words_of", task.positions(task.pairs), persistent=False)
         self.register_buffer("seen_grid", task.grid_of(task.pairs), persistent=False)
         self.register_buffer("unseen_grid", task.grid_of(unseen), persistent=False)
@@ -177,5 +186,5 @@ class OADis(Method):
         counts = (self.seen_grid >= 0).sum(dim=1), (self.seen_grid >= 0).sum(dim=0)
         sides = zip((self.task.attributes, self.task.objects), counts, strict=True)
         lone = [word for words, pairs in sides for word, count in zip(words, pairs, strict=True) if count == 1]
-        for warning in name_and_count("Words of just one pair, left out of the terms that need a partner photo", lone):
+        for warning in name_and_count("Words of just one pair, left out of the terms that need a partner", lone):
             note(f"Warning: {warning}")
