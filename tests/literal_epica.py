@@ -26,7 +26,7 @@ def literal_scores(method, cells, concepts):
         if not settings.cross_attention:
             return queries, None
         positive = relevance.relu()
-        norms = (positive.square().sum(dim=2 if settings.norm_over == "context" else 1, keepdim=True) + 1e-8).sqrt()
+        norms = (positive.square().sum(dim=2 if settings.norm_over == "context" else 1, keepdim=True) + 1e-4).sqrt()
         attention = (settings.sharpness * positive / norms).softmax(dim=2)
         return (attention @ context + queries if settings.residual else attention @ context), attention
 

@@ -3,10 +3,7 @@
 import hashlib
 import json
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -34,44 +31,44 @@ class Rows:
 
 
 class FeatureTable:
-    """The index is written after the rows that it names, so a kill loses at most one batch."""
+    """The index is written after the rows that it names. So a kill loses at most a batch, and readers need no lock."""
 
-    def __init__(self, stem: Path) -> None:
-        self._data, self._index = stem.with_suffix(".bin"), stem.with_suffix(".json")
-        try:
-            index = json.loads(self._index.read_bytes())
-            self._shape, keys = tuple(index["shape"]), index["keys"]
-            keys = keys[: self._data.stat().st_size // self._row_bytes]
-        except (OSError, ValueError, KeyError, TypeError):
-            self._shape, keys = (), []
-        self._row_of: dict[str, int] = {key: number for number, key in enumerate(keys)}
+    def __init__(self, identity: object) -> None:
+        stem = cache_root() / "features" / hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
+        self._data, self._index, self._lock = (stem.with_suffix(suffix) for suffix in (".bin", ".json", ".lock"))
+        self._read_index()
 
     def __contains__(self, key: str) -> bool:
         return key in self._row_of
 
     def append(self, keys: list[str], rows: NDArray[Any]) -> None:
-        self._shape = rows.shape[1:]
-        with self._data.open("ab") as file:
-            file.truncate(len(self._row_of) * self._row_bytes)
-            file.write(rows.astype(_TYPE).tobytes())
-        self._row_of |= {key: number for number, key in enumerate(keys, start=len(self._row_of))}
-        write_atomically(self._index, json.dumps({"shape": self._shape, "keys": list(self._row_of)}))
+        try:
+            self._data.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(self._lock):
+                self._read_index()
+                self._shape, is_new = rows.shape[1:], [key not in self for key in keys]
+                with self._data.open("ab") as file:
+                    file.truncate(len(self._row_of) * self._row_bytes)
+                    file.write(rows[is_new].astype(_TYPE).tobytes())
+                for key in keys:
+                    self._row_of.setdefault(key, len(self._row_of))
+                write_atomically(self._index, json.dumps({"shape": self._shape, "keys": list(self._row_of)}))
+        except OSError as error:
+            raise OvczslError(f"Cannot write {self._data}: {error}. Set OVCZSL_CACHE to another folder.") from error
 
     def rows(self, keys: list[str]) -> Rows:
         table = np.memmap(self._data, _TYPE, "r", shape=(len(self._row_of), *self._shape))
         return Rows(np.asarray(table), np.array([self._row_of[key] for key in keys]))
 
+    def _read_index(self) -> None:
+        try:
+            index = json.loads(self._index.read_bytes())
+            self._shape = tuple(index["shape"])
+            keys = index["keys"][: self._data.stat().st_size // self._row_bytes]
+        except (OSError, ValueError, KeyError, TypeError):
+            keys = []
+        self._row_of: dict[str, int] = {key: number for number, key in enumerate(keys)}
+
     @property
     def _row_bytes(self) -> int:
         return _TYPE.itemsize * math.prod(self._shape)
-
-
-@contextmanager
-def open_table(identity: object) -> Iterator[FeatureTable]:
-    stem = cache_root() / "features" / hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
-    try:
-        stem.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(stem.with_suffix(".lock")):
-            yield FeatureTable(stem)
-    except OSError as error:
-        raise OvczslError(f"Cannot cache features in {stem.parent}: {error}. Set OVCZSL_CACHE elsewhere.") from error

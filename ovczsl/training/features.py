@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from ovczsl.inference.images import DECODER_VERSION
 from ovczsl.progress import track
-from ovczsl.training.feature_table import Rows, open_table
+from ovczsl.training.feature_table import FeatureTable, Rows
 from ovczsl.training.hardware import Hardware
 from ovczsl.training.resnet import ResNet, view_of
 
@@ -85,14 +85,14 @@ def cached_cells(backbone: ResNet, photos: list[HashedPhoto], views: int, hardwa
 
 
 def _cached_view(backbone: ResNet, photos: list[HashedPhoto], view: int, hardware: Hardware) -> Rows:
-    with open_table((backbone.digest, hardware.bf16, DECODER_VERSION, view)) as table:
-        new = list({digest: path for path, digest in photos if digest not in table}.items())
-        batches = [new[start : start + _READ_AT_ONCE] for start in range(0, len(new), _READ_AT_ONCE)]
-        views = [[(path, zlib.crc32(f"{view} {key}".encode()) if view else None) for key, path in b] for b in batches]
-        encoded = track(_encode(backbone, views, hardware), "Caching features", len(batches), "batch")
-        for batch, cells in zip(batches, encoded, strict=True):
-            table.append([digest for digest, _ in batch], cells.half().cpu().numpy())
-        return table.rows([digest for _, digest in photos])
+    table = FeatureTable((backbone.digest, hardware.bf16, DECODER_VERSION, view))
+    new = list({digest: path for path, digest in photos if digest not in table}.items())
+    batches = [new[start : start + _READ_AT_ONCE] for start in range(0, len(new), _READ_AT_ONCE)]
+    views = [[(path, zlib.crc32(f"{view} {key}".encode()) if view else None) for key, path in b] for b in batches]
+    encoded = track(_encode(backbone, views, hardware), "Caching features", len(batches), "batch")
+    for batch, cells in zip(batches, encoded, strict=True):
+        table.append([digest for digest, _ in batch], cells.half().cpu().numpy())
+    return table.rows([digest for _, digest in photos])
 
 
 @dataclass(frozen=True)

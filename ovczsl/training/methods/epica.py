@@ -16,6 +16,8 @@ from ovczsl.training.task import Task
 
 # Bounds the memory of one call of `compare`: photos times pairs.
 _COMPARED_AT_ONCE = 4096
+# Under the attention's root. Much less makes a step at zero relevance, where rounding errors then decide the score.
+_NORM_FLOOR = 1e-4
 
 
 class EpiCASettings(Section):
@@ -183,8 +185,7 @@ class EpiCA(Method):
 
     def _attention(self, relevance: Tensor, context: int) -> Tensor:
         axis = context if self.settings.norm_over == "context" else 5 - context
-        # The root of the squares plus 1e-8. Written plainly, the ONNX optimiser would take that term for zero.
-        inverse_norms = 1e4 * (1e8 * relevance.square().sum(dim=axis, keepdim=True) + 1).rsqrt()
+        inverse_norms = (relevance.square().sum(dim=axis, keepdim=True) + _NORM_FLOOR).rsqrt()
         return (relevance * (self.settings.sharpness * inverse_norms)).softmax(dim=context)
 
     def _pooling(self, logits: Tensor) -> Tensor:
