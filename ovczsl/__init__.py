@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from ovczsl.inference.recognizer import Recognizer, predict
     from ovczsl.inference.results import Prediction, Result, WordScore
     from ovczsl.inference.vocabulary import Vocabulary
+    from ovczsl.tagging.api import TagSummary, tag
 
 __all__ = [
     "DatasetError",
@@ -32,6 +33,7 @@ __all__ = [
     "Prediction",
     "Recognizer",
     "Result",
+    "TagSummary",
     "Vocabulary",
     "VocabularyError",
     "WordScore",
@@ -39,6 +41,7 @@ __all__ = [
     "evaluate",
     "evaluate_scores",
     "predict",
+    "tag",
     "write_report",
 ]
 
@@ -49,11 +52,13 @@ _MODULES = {
     "Prediction": "inference.results",
     "Recognizer": "inference.recognizer",
     "Result": "inference.results",
+    "TagSummary": "tagging.api",
     "Vocabulary": "inference.vocabulary",
     "WordScore": "inference.results",
     "evaluate": "evaluation.api",
     "evaluate_scores": "evaluation.api",
     "predict": "inference.recognizer",
+    "tag": "tagging.api",
     "write_report": "evaluation.report",
 }
 

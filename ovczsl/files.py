@@ -1,5 +1,6 @@
 """Where caches live, and how files and folders appear whole or not at all."""
 
+import glob
 import hashlib
 import os
 import shutil
@@ -7,6 +8,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 import platformdirs
 
@@ -23,11 +25,18 @@ def sha256_of(path: Path) -> str:
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
+    with atomic_file(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[BinaryIO]:
+    """Yield a hidden file that becomes `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     staging = _staging_path(path)
     try:
         with staging.open("wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         staging.replace(path)
@@ -56,8 +65,11 @@ def new_folder(destination: Path) -> Iterator[Path]:
 
 def remove_unfinished(destination: Path) -> None:
     """Delete what killed writers of `destination` left behind. The caller must be its only writer."""
-    for leftover in destination.parent.glob(f".{destination.name}.*.partial"):
-        shutil.rmtree(leftover, ignore_errors=True)
+    for leftover in destination.parent.glob(f".{glob.escape(destination.name)}.*.partial"):
+        if leftover.is_dir():
+            shutil.rmtree(leftover, ignore_errors=True)
+        else:
+            leftover.unlink()
 
 
 def _staging_path(destination: Path) -> Path:

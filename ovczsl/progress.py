@@ -13,7 +13,7 @@ def note(message: str) -> None:
     sys.stderr.write(f"{message}\n")
 
 
-def track(items: Iterable[Item], description: str, total: int, unit: str) -> Iterable[Item]:
+def track(items: Iterable[Item], description: str, total: int | None, unit: str) -> Iterable[Item]:
     """Show a bar once the work has taken two seconds. A log file gets a line now and then instead of a flood."""
     interval = 0.1 if sys.stderr.isatty() else 15
     return tqdm(items, desc=description, total=total, unit=unit, delay=2, mininterval=interval, maxinterval=30)

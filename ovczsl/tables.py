@@ -1,8 +1,9 @@
 """CSV files as people and spreadsheets save them."""
 
 import csv
-import io
+import re
 from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ from ovczsl.errors import OvczslError
 
 _SEPARATORS = ",;\t|"
 _LINES_SEARCHED_FOR_HEADER = 50
+# A spreadsheet would run a cell that starts like this, so it gets an apostrophe in front.
+_NEEDS_ESCAPE = r"(?=['=+\-@\t\r\n])"
 
 
 class Row(NamedTuple):
@@ -17,9 +20,22 @@ class Row(NamedTuple):
     cells: dict[str, str]
 
 
+def escaped(cell: str) -> str:
+    return re.sub(f"^{_NEEDS_ESCAPE}", "'", cell)
+
+
+def unescaped(cell: str) -> str:
+    return re.sub(f"^'{_NEEDS_ESCAPE}", "", cell)
+
+
 def read_text(path: Path, error_type: type[OvczslError]) -> str:
+    return "".join(read_lines(path, error_type))
+
+
+def read_lines(path: Path, error_type: type[OvczslError]) -> Iterator[str]:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        with path.open(encoding="utf-8-sig") as file:
+            yield from file
     except OSError as error:
         raise error_type(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except UnicodeDecodeError as error:
@@ -31,14 +47,15 @@ def read_rows(path: Path, headers: Sequence[Sequence[str]], error_type: type[Ovc
 
     That line also decides the separator. Cells are trimmed and keyed by their column's name in lower case.
     """
-    lines = io.StringIO(read_text(path, error_type)).readlines()
-    found = _find_header(lines, headers)
+    lines = read_lines(path, error_type)
+    top = list(islice(lines, _LINES_SEARCHED_FOR_HEADER))
+    found = _find_header(top, headers)
     if found is None:
         raise error_type(f"{path} has no header row. Put the line {','.join(headers[0])} above the data.")
     header_line, separator, names = found
     if repeated := [name for name in names if name and names.count(name) > 1]:
         raise error_type(f"{path} has two columns named {repeated[0]!r}. Keep one.")
-    reader = csv.reader(lines[header_line:], delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(chain(top[header_line:], lines), delimiter=separator, skipinitialspace=True)
     line = header_line + 1
     try:
         for raw in reader:
@@ -56,7 +73,7 @@ def read_rows(path: Path, headers: Sequence[Sequence[str]], error_type: type[Ovc
 
 
 def _find_header(lines: list[str], headers: Sequence[Sequence[str]]) -> tuple[int, str, list[str]] | None:
-    for number, line in enumerate(lines[:_LINES_SEARCHED_FOR_HEADER], start=1):
+    for number, line in enumerate(lines, start=1):
         for separator in _SEPARATORS:
             cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
             names = [cell.strip().lower() for cell in cells]

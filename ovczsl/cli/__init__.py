@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from ovczsl.cli import doctor, evaluate, export, predict, serve, split, train
+from ovczsl.cli import doctor, evaluate, export, predict, serve, split, tag, train
 from ovczsl.errors import OvczslError
 from ovczsl.progress import note
 
@@ -17,6 +17,7 @@ app = typer.Typer(
 )
 for command in (
     predict.predict,
+    tag.tag,
     train.train,
     evaluate.evaluate,
     split.split,

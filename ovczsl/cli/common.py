@@ -1,6 +1,7 @@
 """Options and output that several commands share."""
 
 import json
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -8,6 +9,13 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+import ovczsl
+
+Attributes = Annotated[
+    list[str] | None, typer.Option("--attributes", "-a", help="Attributes with commas between: sliced,whole")
+]
+Objects = Annotated[list[str] | None, typer.Option("--objects", "-o", help="Objects with commas between: apple,pear")]
+VocabularyFile = Annotated[Path | None, typer.Option("--vocabulary", help="A JSON, YAML or CSV file of words.")]
 Model = Annotated[str, typer.Option("--model", "-m", help="A model folder, or a CLIP or SigLIP name on Hugging Face.")]
 Device = Annotated[str, typer.Option(help="auto, cpu or cuda[:N].")]
 Precision = Annotated[str, typer.Option(help="auto (the fastest faithful one here), fp32, or a variant such as int8.")]
@@ -16,6 +24,20 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of a ta
 SkipBadImages = Annotated[
     bool, typer.Option("--skip-bad-images", help="Leave out missing and unreadable images, and say so.")
 ]
+
+
+def read_words(
+    attributes: list[str] | None, objects: list[str] | None, file: Path | None
+) -> "ovczsl.Vocabulary | None":
+    from ovczsl.inference.vocabulary import split_typed_words
+
+    if attributes is None and objects is None:
+        return None if file is None else ovczsl.Vocabulary.load(file)
+    if file is not None:
+        raise ovczsl.VocabularyError("Both --vocabulary and -a or -o were given. Use the file or the lists.")
+    if attributes is None or objects is None:
+        raise ovczsl.VocabularyError("A pair needs an attribute and an object. Give both -a and -o, or neither.")
+    return ovczsl.Vocabulary(split_typed_words(",".join(attributes)), split_typed_words(",".join(objects)))
 
 
 def table(*columns: Column | str) -> Table:

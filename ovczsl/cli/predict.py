@@ -18,13 +18,9 @@ _WORDS_SHOWN = 3
 
 def predict(
     images: Annotated[list[str], typer.Argument(metavar="IMAGE...", help="Image files.", show_default=False)],
-    attributes: Annotated[
-        list[str] | None, typer.Option("--attributes", "-a", help="Attributes with commas between: sliced,whole")
-    ] = None,
-    objects: Annotated[
-        list[str] | None, typer.Option("--objects", "-o", help="Objects with commas between: apple,pear")
-    ] = None,
-    vocabulary: Annotated[Path | None, typer.Option(help="A JSON, YAML or CSV file of words.")] = None,
+    attributes: common.Attributes = None,
+    objects: common.Objects = None,
+    vocabulary: common.VocabularyFile = None,
     model: common.Model = DEFAULT_MODEL,
     top_k: Annotated[int, typer.Option("--top-k", "-k", help="How many pairs to show.")] = 5,
     as_json: common.AsJson = False,
@@ -40,7 +36,7 @@ def predict(
     from ovczsl.inference.engine import check_top_k
 
     check_top_k(top_k)
-    words = _read_words(attributes, objects, vocabulary)
+    words = common.read_words(attributes, objects, vocabulary)
     recognizer = ovczsl.Recognizer.load(model, device, precision, encoding=encoding)
     outcomes = zip(images, recognizer.predict_many(images, words, top_k, return_errors=True), strict=True)
     failed = False
@@ -62,20 +58,6 @@ def predict(
                 _print_table(image, outcome)
     if failed:
         raise typer.Exit(1)
-
-
-def _read_words(
-    attributes: list[str] | None, objects: list[str] | None, file: Path | None
-) -> "ovczsl.Vocabulary | None":
-    from ovczsl.inference.vocabulary import split_typed_words
-
-    if attributes is None and objects is None:
-        return None if file is None else ovczsl.Vocabulary.load(file)
-    if file is not None:
-        raise ovczsl.VocabularyError("Both --vocabulary and -a or -o were given. Use the file or the lists.")
-    if attributes is None or objects is None:
-        raise ovczsl.VocabularyError("A pair needs an attribute and an object. Give both -a and -o, or neither.")
-    return ovczsl.Vocabulary(split_typed_words(",".join(attributes)), split_typed_words(",".join(objects)))
 
 
 def _print_table(image: str, result: Result) -> None:

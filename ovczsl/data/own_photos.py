@@ -54,7 +54,7 @@ def read_labels(table: Path, root: Path, unescape: Callable[[str], str] = str) -
         raise DatasetError(f"{table}: {'. '.join(problems)}. Correct or remove those rows.")
     pairs = _in_first_spelling((unescape(cells["attribute"]), unescape(cells["object"])) for _, cells in rows)
     photos = [
-        Photo(_locate(root, unescape(row.cells["image"])), pair, _PHASE_BY_NAME.get(phase))
+        Photo(locate(root, unescape(row.cells["image"])), pair, _PHASE_BY_NAME.get(phase))
         for row, pair, phase in zip(rows, pairs, phases, strict=True)
     ]
     return Dataset.from_photos(root, photos)
@@ -79,8 +79,11 @@ def read_pair_folders(root: Path) -> Dataset:
 def files_below(root: Path) -> list[Path]:
     """Without hidden files and the ones that operating systems leave behind."""
     found = [path for top in root.iterdir() for path in (top, *top.rglob("*")) if not path.is_dir()]
-    hidden = (".", "__MACOSX", "Thumbs.db", "desktop.ini")
-    return sorted(path for path in found if not any(part.startswith(hidden) for part in path.relative_to(root).parts))
+    return sorted(path for path in found if not any(map(is_hidden, path.relative_to(root).parts)))
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith((".", "__MACOSX", "Thumbs.db", "desktop.ini"))
 
 
 def is_image_name(path: Path) -> bool:
@@ -93,7 +96,7 @@ def _in_first_spelling(pairs: Iterable[Pair]) -> list[Pair]:
     return [(attributes.setdefault(word_key(a), tidy(a)), objects.setdefault(word_key(o), tidy(o))) for a, o in pairs]
 
 
-def _locate(root: Path, written: str) -> Path:
+def locate(root: Path, written: str) -> Path:
     """A path from another Windows machine is matched by the longest tail of it that exists here."""
     windows = PureWindowsPath(written)
     tails = range(1, len(windows.parts)) if windows.drive else ()

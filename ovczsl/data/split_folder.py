@@ -3,18 +3,15 @@
 import csv
 import json
 import os
-import re
 from pathlib import Path
 
 from ovczsl.data.dataset import Dataset
 from ovczsl.data.own_photos import LABEL_COLUMNS, LABELS_NAME, read_labels
 from ovczsl.errors import DatasetError
-from ovczsl.tables import read_text
+from ovczsl.tables import escaped, read_text, unescaped
 
 FORMAT_VERSION = 1
 SETTINGS_NAME = "split.json"
-# A spreadsheet would run a cell that starts like this, so it gets an apostrophe in front.
-_NEEDS_ESCAPE = r"(?=['=+\-@])"
 
 
 def write_split(split: Dataset, folder: Path, kind: str, seed: int) -> None:
@@ -29,7 +26,7 @@ def write_split(split: Dataset, folder: Path, kind: str, seed: int) -> None:
         writer.writerow([*LABEL_COLUMNS, "split"])
         for path, pair, phase in split.photos:
             image = path.relative_to(split.root) if path.is_relative_to(split.root) else path
-            writer.writerow([*(re.sub(f"^{_NEEDS_ESCAPE}", "'", cell) for cell in (image.as_posix(), *pair)), phase])
+            writer.writerow([*map(escaped, (image.as_posix(), *pair)), phase])
 
 
 def read_split(folder: Path) -> Dataset:
@@ -43,9 +40,7 @@ def read_split(folder: Path) -> Dataset:
         raise DatasetError(f"{path} is damaged ({error!r}). Run `ovczsl split` again with the same seed.") from error
     # The relative place finds photos that moved along with the split, the absolute one those that stayed.
     readings = [
-        read_labels(folder / LABELS_NAME, place, lambda cell: re.sub(f"^'{_NEEDS_ESCAPE}", "", cell))
-        for place in dict.fromkeys(places)
-        if place.is_dir()
+        read_labels(folder / LABELS_NAME, place, unescaped) for place in dict.fromkeys(places) if place.is_dir()
     ]
     if not readings:
         raise DatasetError(f"The photos of {folder} have moved. Put their folder under photo_folders in {path}.")

@@ -5,13 +5,14 @@ from numbers import Integral
 
 import numpy as np
 
-from ovczsl.errors import ModelError, OvczslError
+from ovczsl.errors import ImageError, ModelError, OvczslError
 from ovczsl.inference.corrections import Corrections, seen_words
 from ovczsl.inference.cross_scorer import CrossIndex, CrossScorer
 from ovczsl.inference.heat_maps import LONG_SIDE, HeatMaps, draw_heat_maps
 from ovczsl.inference.images import DECODER_VERSION, MAX_PIXELS, ImageSource, Pixels, decode, load_pixels
 from ovczsl.inference.index import DotProductIndex, IndexPool, PairIndex
 from ovczsl.inference.pair_network import PairEncoder
+from ovczsl.inference.results import Result
 from ovczsl.inference.runtime import Vectors, choose_device, embed, open_session
 from ovczsl.inference.search import FactorisedSearch, ListedSearch, Positions
 from ovczsl.inference.shortlist import MAX_EXACT_PAIRS, AllPairs, Shortlist
@@ -88,6 +89,17 @@ class Engine:
 
     def pixels(self, image: ImageSource, max_pixels: int = MAX_PIXELS) -> Pixels:
         return load_pixels(image, self.manifest.preprocessing, max_pixels)
+
+    def pixels_or_error(self, image: ImageSource) -> Pixels | ImageError:
+        try:
+            return self.pixels(image)
+        except ImageError as error:
+            return error
+
+    def rank_batch(self, batch: list[Pixels | ImageError], index: PairIndex, top_k: int) -> list[Result | ImageError]:
+        good = [item for item in batch if not isinstance(item, ImageError)]
+        vectors = iter(self.embed(good) if good else [])
+        return [item if isinstance(item, ImageError) else index.rank(next(vectors), top_k) for item in batch]
 
     def embed(self, pictures: list[Pixels]) -> Vectors:
         return embed(self._session, {"pixels": np.stack(pictures)})

@@ -16,10 +16,9 @@ from ovczsl.errors import ImageError
 from ovczsl.inference.engine import Engine, check_top_k
 from ovczsl.inference.folder import MANIFEST_NAME
 from ovczsl.inference.heat_maps import HeatMaps
-from ovczsl.inference.images import ImageSource, Pixels
+from ovczsl.inference.images import ImageSource
 from ovczsl.inference.index import PairIndex
 from ovczsl.inference.results import Result
-from ovczsl.inference.runtime import Vectors
 from ovczsl.inference.store import ModelName, folder_path, is_hub_name
 from ovczsl.inference.vocabulary import Vocabulary, VocabularySource
 
@@ -103,17 +102,8 @@ class Recognizer:
     def _outcomes(self, images: Iterator[ImageSource], index: PairIndex, top_k: int) -> Iterator[Result | ImageError]:
         with ThreadPoolExecutor() as decoders:
             while batch := list(islice(images, self._engine.batch_size)):
-                decoded = list((decoders.map if len(batch) > 1 else map)(self._pixels_or_error, batch))
-                good = [item for item in decoded if not isinstance(item, ImageError)]
-                vectors: Iterator[Vectors] = iter(self._engine.embed(good) if good else [])
-                for item in decoded:
-                    yield item if isinstance(item, ImageError) else index.rank(next(vectors), top_k)
-
-    def _pixels_or_error(self, image: ImageSource) -> Pixels | ImageError:
-        try:
-            return self._engine.pixels(image)
-        except ImageError as error:
-            return error
+                decoded = list((decoders.map if len(batch) > 1 else map)(self._engine.pixels_or_error, batch))
+                yield from self._engine.rank_batch(decoded, index, top_k)
 
 
 def predict(

@@ -175,7 +175,7 @@ class OADis(Method):
         return [self._cells(features)], others, labels, labels[others]
 
     def _compared(self, cells: list[Tensor], others: Tensor | None) -> list[tuple[Tensor, Tensor]]:
-        """Both partners' cells, with their cosines to the anchors'. Dividing those is cheaper than normalising cells."""
+        """Both partners' cells, with their cosines to the anchors'. Dividing those costs less than unit cells."""
         lengths = [torch.linalg.vector_norm(part, dim=2).clamp(min=1e-6) for part in cells]
         partners = zip(cells[1:], lengths[1:], strict=True)
         if others is not None:

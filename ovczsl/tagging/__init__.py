@@ -1,0 +1,1 @@
+"""Labelling a whole collection, on one machine or on Ray."""

@@ -1,0 +1,117 @@
+"""The same job on Ray Data. It needs the `ray` extra."""
+
+import logging
+import os
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import islice
+from typing import Any
+from unittest.mock import patch
+
+import pyarrow
+import ray
+
+from ovczsl.errors import OvczslError
+from ovczsl.inference.engine import Engine
+from ovczsl.inference.runtime import parse_device
+from ovczsl.tagging.tagger import Job, Tagged, tag_here
+
+# A block is what a killed worker loses, and what the last worker may still hold when the others are done.
+_BLOCKS_PER_WORKER, _LARGEST_BLOCK = 16, 1024
+
+
+class Worker:
+    """An actor: it loads the model once."""
+
+    def __init__(self, job: Job, threads: int) -> None:
+        os.environ["OVCZSL_THREADS"] = str(threads)
+        self._job = job
+
+    @cached_property
+    def _engine(self) -> Engine:
+        """Not in the constructor, whose failure Ray would answer by starting the actor again and again."""
+        return Engine(self._job.model, self._job.device, self._job.precision, self._job.encoding)
+
+    def __call__(self, block: pyarrow.Table) -> pyarrow.Table:
+        paths = map(os.fsdecode, block["path"].to_pylist())
+        return block.append_column("tags", [[tags for _, tags in tag_here(self._engine, self._job, paths)]])
+
+
+def tag_on_ray(
+    job: Job, paths: Iterator[str], count: int, address: str | None, workers: int | None
+) -> Generator[Tagged, None, None]:
+    """In any order. Ray gives the block of a worker that dies to another."""
+    with _connected(address, workers):
+        workers, threads, gpus = _share_out(job.device, workers, count)
+        size = min(max(count // (workers * _BLOCKS_PER_WORKER), 1), _LARGEST_BLOCK)
+        blocks = []
+        while block := list(map(os.fsencode, islice(paths, size))):
+            blocks.append(ray.put(pyarrow.table({"path": block})))
+        photos = ray.data.from_arrow_refs(blocks)
+        photos.context.enable_progress_bars = False
+        tagged = photos.map_batches(
+            Worker,
+            fn_constructor_args=(job, threads),
+            batch_size=None,
+            batch_format="pyarrow",
+            compute=ray.data.ActorPoolStrategy(size=workers, max_tasks_in_flight_per_actor=2),
+            num_cpus=threads,
+            num_gpus=gpus,
+        )
+        try:
+            done: Any
+            for done in tagged.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+                yield from zip(map(os.fsdecode, done["path"].to_pylist()), done["tags"].to_pylist(), strict=True)
+        except ray.exceptions.RayError as error:
+            cause = getattr(error, "cause", error)
+            raise OvczslError(f"A Ray worker failed: {cause} Run the command again to go on.") from error
+
+
+def _share_out(device: str, wanted: int | None, photos: int) -> tuple[int, int, float]:
+    """Workers, and the cores and GPUs of each."""
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    kind, _ = parse_device(device)
+    with_gpus = [node for node in nodes if node.get("GPU") and node.get("CPU")] if kind != "cpu" else []
+    if kind == "cuda" and not with_gpus:
+        raise OvczslError(f"Cannot use the device {device!r}: the Ray cluster has no GPU. Use the device 'cpu'.")
+    resource = "GPU" if with_gpus else "CPU"
+    slots = [int(node.get(resource, 0)) for node in with_gpus or nodes]
+    if (wanted or 1) > sum(slots):
+        raise OvczslError(f"The Ray cluster has {sum(slots)} {resource}(s), too few for {wanted or 1} worker(s).")
+    workers = min(wanted or sum(slots), photos)
+    if with_gpus:
+        return workers, max(min(int(node["CPU"] // node["GPU"]) for node in with_gpus), 1), 1
+    # As many cores as still leave room for every worker.
+    return workers, max(t for t in range(1, max(slots) + 1) if sum(cores // t for cores in slots) >= workers), 0
+
+
+@contextmanager
+def _connected(address: str | None, workers: int | None) -> Iterator[None]:
+    """A Ray that the caller has started is used, and left running."""
+    if ray.is_initialized():
+        yield
+        return
+    try:
+        if address:
+            ray.init(address, logging_level=logging.ERROR)
+        else:
+            _start_private_ray(workers)
+    except (ConnectionError, ValueError, RuntimeError) as error:
+        raise OvczslError(f"Cannot use Ray at {address or 'this machine'}: {error} Check the address.") from error
+    logging.getLogger("ray.data").setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _start_private_ray(workers: int | None) -> None:
+    """On loopback, and without the API server, which asks cloud metadata services even when usage stats are off."""
+    cores = ray._private.utils.get_num_cpus(override_docker_cpu_warning=True)
+    with (
+        patch.dict(os.environ, RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
+        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+        patch("ray._private.node.Node.start_api_server"),
+    ):
+        ray.init("local", num_cpus=max(cores, workers or 0), include_dashboard=False, logging_level=logging.ERROR)

@@ -1,0 +1,105 @@
+"""A job's progress: an SQLite file beside the output, from which a killed job goes on."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from ovczsl.errors import OvczslError
+from ovczsl.tagging.sources import Listed
+
+FORMAT_VERSION = 1
+_PAGE = 256
+# The lock keeps a second run out, and lets the write-ahead log work on a network drive.
+_SETUP = """
+PRAGMA locking_mode = EXCLUSIVE;
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = NORMAL;
+BEGIN EXCLUSIVE;
+CREATE TABLE IF NOT EXISTS job (setting TEXT PRIMARY KEY, value TEXT);
+CREATE TABLE IF NOT EXISTS listed (name BLOB, path BLOB PRIMARY KEY, place INTEGER);
+CREATE INDEX IF NOT EXISTS in_order ON listed (place, path);
+CREATE TABLE IF NOT EXISTS tagged (path BLOB PRIMARY KEY, tags TEXT);
+COMMIT;
+"""
+
+
+class Journal:
+    """Paths are kept as bytes, because not every file name is text. Tags are kept as JSON."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+
+    def list_anew(self, photos: Iterable[Listed]) -> int:
+        """Returns how many of them repeat an earlier one."""
+        repeats = 0
+        with self._database as database:
+            database.execute("DELETE FROM listed")
+            for name, path, place in photos:
+                row = os.fsencode(name), os.fsencode(path), place
+                repeats += not database.execute("INSERT OR IGNORE INTO listed VALUES (?, ?, ?)", row).rowcount
+        return repeats
+
+    def counts(self) -> tuple[int, int]:
+        """Of the listed photos, and of those among them that are tagged."""
+        query = "SELECT count(*), count(tags) FROM listed LEFT JOIN tagged USING (path)"
+        listed, tagged = self._database.execute(query).fetchone()
+        return listed, tagged
+
+    def settings(self) -> dict[str, str]:
+        """Those of the photos tagged so far."""
+        return dict(self._database.execute("SELECT * FROM job WHERE EXISTS (SELECT 1 FROM tagged)"))
+
+    def keep_settings(self, settings: dict[str, str]) -> None:
+        with self._database as database:
+            database.executemany("INSERT OR REPLACE INTO job VALUES (?, ?)", settings.items())
+
+    def waiting(self) -> Iterator[str]:
+        query = """
+            SELECT place, path FROM listed WHERE (place, path) > (?, ?) AND path NOT IN (SELECT path FROM tagged)
+            ORDER BY place, path LIMIT ?
+        """
+        page = [(-1, b"")]
+        while page := self._database.execute(query, (*page[-1], _PAGE)).fetchall():
+            yield from (os.fsdecode(path) for _, path in page)
+
+    def record(self, path: str, tags: str) -> None:
+        with self._database as database:
+            database.execute("INSERT OR IGNORE INTO tagged VALUES (?, ?)", (os.fsencode(path), tags))
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        query = "SELECT name, tags FROM listed CROSS JOIN tagged USING (path) ORDER BY place, path"
+        for name, tags in self._database.execute(query):
+            yield {"image": name.decode(errors="backslashreplace"), **json.loads(tags)}
+
+    def error_count(self) -> int:
+        query = "SELECT count(json_extract(tags, '$.error')) FROM listed JOIN tagged USING (path)"
+        return int(self._database.execute(query).fetchone()[0])
+
+
+@contextmanager
+def open_journal(path: Path) -> Iterator[Journal]:
+    """It is removed when the block succeeds, or fails before any photo is tagged."""
+    is_needed = True
+    try:
+        with closing(sqlite3.connect(path, timeout=0)) as database:
+            if (version := database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
+                raise OvczslError(f"{path} has format version {version}. Upgrade ovczsl to go on with it.")
+            database.executescript(f"{_SETUP} PRAGMA user_version = {FORMAT_VERSION};")
+            try:
+                yield Journal(database)
+                is_needed = False
+            finally:
+                is_needed = is_needed and bool(database.execute("SELECT 1 FROM tagged").fetchone())
+    except sqlite3.Error as error:
+        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+            raise OvczslError(f"Another run is using {path}. Wait for it, or choose another output.") from error
+        raise OvczslError(
+            f"Cannot use {path}: {error}. Check the disk space and permissions or, if it is damaged, delete it."
+        ) from error
+    finally:
+        if not is_needed:
+            path.unlink(missing_ok=True)
