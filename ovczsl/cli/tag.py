@@ -1,5 +1,7 @@
 """`ovczsl tag`"""
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -26,17 +28,18 @@ def tag(
     encoding: common.Encoding = "auto",
 ) -> None:
     """Write the best pairs of every photo of a collection to one file."""
-    summary = ovczsl.tag(
-        source,
-        out,
-        common.read_words(attributes, objects, vocabulary),
-        top_k,
-        model=model,
-        engine=engine,
-        address=address,
-        workers=workers,
-        device=device,
-        precision=precision,
-        encoding=encoding,
-    )
+    with redirect_stdout(sys.stderr):  # Ray prints its news, and stdout is for results.
+        summary = ovczsl.tag(
+            source,
+            out,
+            common.read_words(attributes, objects, vocabulary),
+            top_k,
+            model=model,
+            engine=engine,
+            address=address,
+            workers=workers,
+            device=device,
+            precision=precision,
+            encoding=encoding,
+        )
     typer.echo(f"Wrote {out}: {summary.photos:,} photos, {summary.errors:,} of them with an error")

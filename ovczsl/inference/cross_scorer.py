@@ -33,7 +33,7 @@ class CrossScorer:
 
     def attention(self, image: Vectors, pair: Vectors) -> Vectors:
         """[attribute and object, rows, columns], each summing to 1."""
-        weights = self._run("attention", image[None], pair[None])[0, 0]
+        weights: Vectors = self._run("attention", image[None], pair[None])[0, 0]
         side = round(weights.shape[1] ** 0.5)
         return weights.reshape(2, side, side)
 
@@ -65,7 +65,7 @@ class CrossIndex:
         additions = self._corrections.additions(image[:0], scale) if self._corrections else None
 
         def logits_of(rows: Vectors) -> Vectors:
-            return scale * self._scorer.scores(image[None], rows)[0]
+            return scale * self._scorer.scores(image[None], rows).ravel()
 
         pairs, rows = self._candidates.offer(logits_of, additions)
         logits = logits_of(rows).astype(np.float64)

@@ -98,7 +98,7 @@ class Engine:
 
     def rank_batch(self, batch: list[Pixels | ImageError], index: PairIndex, top_k: int) -> list[Result | ImageError]:
         good = [item for item in batch if not isinstance(item, ImageError)]
-        vectors = iter(self.embed(good) if good else [])
+        vectors = iter(list(self.embed(good)) if good else [])
         return [item if isinstance(item, ImageError) else index.rank(next(vectors), top_k) for item in batch]
 
     def embed(self, pictures: list[Pixels]) -> Vectors:

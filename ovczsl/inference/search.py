@@ -48,7 +48,7 @@ class ListedSearch:
     def scores(self, similarities: NDArray[Any], additions: Additions | None) -> NDArray[Any]:
         """[..., rows] to [..., pairs]."""
         first, *others = self._rows.T
-        scores = similarities.take(first, axis=-1)
+        scores: NDArray[Any] = similarities.take(first, axis=-1)
         for other in others:
             scores += similarities.take(other, axis=-1)
         if additions:

@@ -45,7 +45,7 @@ def tag_on_ray(
     with _connected(address, workers):
         workers, threads, gpus = _share_out(job.device, workers, count)
         size = min(max(count // (workers * _BLOCKS_PER_WORKER), 1), _LARGEST_BLOCK)
-        blocks = []
+        blocks: list[Any] = []
         while block := list(map(os.fsencode, islice(paths, size))):
             blocks.append(ray.put(pyarrow.table({"path": block})))
         photos = ray.data.from_arrow_refs(blocks)
@@ -108,7 +108,7 @@ def _connected(address: str | None, workers: int | None) -> Iterator[None]:
 
 def _start_private_ray(workers: int | None) -> None:
     """On loopback, and without the API server, which asks cloud metadata services even when usage stats are off."""
-    cores = ray._private.utils.get_num_cpus(override_docker_cpu_warning=True)
+    cores = int(ray._private.utils.get_num_cpus(override_docker_cpu_warning=True))
     with (
         patch.dict(os.environ, RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
         patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),

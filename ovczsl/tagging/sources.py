@@ -55,7 +55,8 @@ def _numbered(names: Iterable[str], beside: Path) -> Iterator[Listed]:
             yield Listed(name, name, place)
             continue
         written = os.path.expanduser(name)  # noqa: PTH111 - unlike Path's, it leaves an unknown ~name alone
-        found = next(filter(os.path.isfile, [written if beside == Path() else "", locate(beside, written)]), written)
+        places = [written if beside == Path() else "", str(locate(beside, written))]
+        found = next(filter(os.path.isfile, places), written)
         yield Listed(name, str(Path(found).absolute()), place)
 
 

@@ -50,7 +50,7 @@ def calibrate(method: Method, validation: Validation) -> Calibrated:
     )
 
 
-def fit_scale(scores: Scores, is_right: np.ndarray) -> float:
+def fit_scale(scores: np.ndarray, is_right: np.ndarray) -> float:
     """The inverse temperature at which the best pair's probability best foretells that it is right."""
     behind = torch.from_numpy(scores - scores.max(axis=1, keepdims=True))
     # Platt's softened targets, so that a small set without mistakes does not ask for certainty.
@@ -95,7 +95,8 @@ def _fit_priors(method: Method, scores: Scores, labels: Positions, protocol: Pro
         standings = find_standings([scores + _by_column(priors, method, protocol)], labels, protocol, task.recipe.top_k)
         return Sweep(standings).binned().summary()["auc"]
 
-    return max(((priors * is_unseen).astype(np.float32) for priors in tried), key=auc)
+    candidates: list[Scores] = [(priors * is_unseen).astype(np.float32) for priors in tried]
+    return max(candidates, key=auc)
 
 
 def _by_column(priors: Scores, method: Method, protocol: Protocol) -> Scores:

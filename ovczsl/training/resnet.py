@@ -55,7 +55,7 @@ class ResNet:
         network = CellNetwork(nn.Sequential(*layers)).eval()
         for module in list(network.modules()):
             _fold_norms(module)
-        return network.requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+        return network.requires_grad_(False).to(memory_format=torch.channels_last)
 
 
 def view_of(path: Path, seed: int | None) -> Tensor:

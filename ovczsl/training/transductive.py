@@ -54,7 +54,7 @@ def find_unlabelled(photos: RunPhotos, recipe: Recipe, skip_bad_images: bool) ->
     )
     if competing.sum() < 2:
         raise DatasetError('Fewer than two unseen pairs could be pseudo-labels. Set transductive.candidates = "all".')
-    candidates = [protocol.name_of(column) for column in competing.nonzero()[0]]
+    candidates = [protocol.name_of(column) for column in competing.nonzero()[0].tolist()]
     return Unlabelled(sorted(digests.items(), key=lambda photo: photo[1]), candidates)
 
 

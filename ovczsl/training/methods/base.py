@@ -68,7 +68,9 @@ class Method(nn.Module, ABC):
 
     def _pair_neighbours(self) -> Neighbourhood | None:
         task = self.task
-        return task.neighbours and Neighbourhood(task.pairs, task.neighbours.pairs, task.texts.pairs, task.recipe.nel)
+        if task.neighbours is None:
+            return None
+        return Neighbourhood(task.pairs, task.neighbours.pairs, task.texts.pairs, task.recipe.nel)
 
 
 def classification_loss(

@@ -163,7 +163,7 @@ class EpiCA(Method):
         word_shares = self._pooling(word_logits + self._keeps_queries * word_gates[..., 1])
 
         from_cells, from_words = self.hidden.weight.chunk(2, dim=1)
-        hidden = self.hidden.bias
+        hidden: Tensor = self.hidden.bias
         if attends:
             hidden = hidden + _mixed((over_words * cell_shares[:, :, None]).sum(dim=3), of_words[0])
             hidden = hidden + (over_cells * word_shares[..., None]).sum(dim=2) @ (cells @ from_words.T)
