@@ -1,4 +1,4 @@
 """Defaults that the command line shows in its help, kept apart from the heavy imports."""
 
 DEFAULT_MODEL = "google/siglip2-base-patch16-224"
-DEFAULT_METHOD = "oadis"
+DEFAULT_METHOD = "adapter"

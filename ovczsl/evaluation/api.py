@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +18,7 @@ from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.errors import DatasetError, OvczslError
 from ovczsl.evaluation import metrics
 from ovczsl.evaluation.clusters import WordSpace, cluster_accuracy
+from ovczsl.evaluation.confidence import Confidence
 from ovczsl.evaluation.model_scores import embed_photos, readable_digests, scorer_of, vocabulary_of
 from ovczsl.evaluation.protocol import Protocol, Scores
 from ovczsl.evaluation.score_files import ScoreSource, open_scores
@@ -88,15 +89,18 @@ def evaluate(
     engine = Engine(model, device, precision, encoding)
     score = scorer_of(engine, vocabulary)
 
-    def standings_of(name: str | None) -> Standings:
+    def standings_of(name: str | None, watch: Callable[[Iterator[Scores]], Iterator[Scores]] = iter) -> Standings:
         protocol, labels = Protocol.of_dataset(data, name, open_world)
         labels = labels[[photo.path in digests for photo in data.photos_of(name)]]
         images = embed_photos(engine, [(path, digests[path]) for path in usable[name]])
-        return find_standings(_transformed(score(images), softmax), labels, protocol, top_k)
+        return find_standings(_transformed(watch(score(images)), softmax), labels, protocol, top_k)
 
-    standings, *validation = (standings_of(name) for name in phases if usable[name])
+    confidence = Confidence(protocol, engine.manifest.calibration.logit_scale)
+    standings = standings_of(scored, confidence.watching)
+    validation = [standings_of(name) for name in phases[1:] if usable[name]]
     source = {"model": str(model), "dataset": str(dataset), **settings, "phase": scored}
     source |= {"precision": engine.precision, "encoding": engine.encoding, "provenance": engine.manifest.provenance}
+    source["calibration_error"] = confidence.error(standings.labels)
     paths = list(map(str, usable[scored]))
     return _assemble(source, standings, validation, space or _encoder_space(engine, protocol), paths, warnings)
 
@@ -123,9 +127,8 @@ def evaluate_scores(
     warnings: list[str] = []
     space = _static_space(word_vectors, standings.protocol, warnings)
     source = {"model": "scores" if isinstance(scores, Mapping) else str(scores), "dataset": None, **settings}
-    return _assemble(
-        source | dict.fromkeys(["precision", "encoding", "provenance"]), standings, validation, space, None, warnings
-    )
+    source |= dict.fromkeys(["precision", "encoding", "provenance", "calibration_error"])
+    return _assemble(source, standings, validation, space, None, warnings)
 
 
 def _checked_settings(phase: str, open_world: bool, top_k: int, softmax: float | None) -> dict[str, Any]:

@@ -68,8 +68,9 @@ def scorer_of(engine: Engine, vocabulary: Vocabulary) -> Callable[[Vectors], Ite
     search, corrections = ListedSearch(vocabulary, vocabulary._pair_positions(), rows), engine.corrections(vocabulary)
 
     def score(images: Vectors) -> Scores:
+        images, additions = corrections.apply(images) if corrections else (images, None)
         similarities = engine.cross_scorer.scores(images, vectors) if engine.cross_scorer else images @ vectors.T
-        return search.scores(similarities, corrections.additions(images) if corrections else None)
+        return search.scores(similarities, additions)
 
     return partial(score_chunks, score=score, columns=max(len(rows), len(vectors)))
 

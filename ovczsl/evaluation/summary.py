@@ -58,6 +58,8 @@ def _cells(fields: Fields) -> Iterator[tuple[str, str, str]]:
             yield "At validation's best bias", label, percent(validated[key])
     for key, label in _PLAIN.items():
         yield "Accuracy without a bias", label, percent(fields["at_bias_0"][key], intervals.get(key))
+    if fields["calibration_error"] is not None:
+        yield "Scores", "Calibration error", percent(fields["calibration_error"])
     if is_split:
         yield "Conventional setting", "Unseen pairs only", percent(fields["conventional_accuracy"])
         where = "without a bias" if fields["hm_bias"] is None else "at the best HM"

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
+from onnxruntime import InferenceSession
 
 from ovczsl.inference.folder import PRIORS_NAME, ModelFolder
-from ovczsl.inference.runtime import Vectors
+from ovczsl.inference.runtime import Vectors, embed
 from ovczsl.inference.search import Additions, Positions
 from ovczsl.inference.vocabulary import PairPositions, Vocabulary, spoken
 
@@ -22,9 +23,9 @@ def places_among(words: Sequence[str], seen: Sequence[str]) -> Positions:
 
 
 class Corrections:
-    """The seen-unseen bias and the feasibility prior, for one vocabulary."""
+    """The image head, the seen-unseen bias and the feasibility prior, for one vocabulary."""
 
-    def __init__(self, folder: ModelFolder, vocabulary: Vocabulary) -> None:
+    def __init__(self, folder: ModelFolder, vocabulary: Vocabulary, head: InferenceSession | None) -> None:
         manifest = folder.manifest
         attributes, objects = seen_words(manifest.seen_pairs)
         seen_at = tuple(map(places_among, zip(*manifest.seen_pairs, strict=True), (attributes, objects)))
@@ -38,12 +39,19 @@ class Corrections:
         places = places_among(vocabulary.attributes, attributes), places_among(vocabulary.objects, objects)
         self._pairs = _marked_pairs(vocabulary, places, is_special)
         self._offsets = offsets[places[0][self._pairs[:, 0]], places[1][self._pairs[:, 1]]]
-        self._word_counts = len(vocabulary.attributes), len(vocabulary.objects)
+        self._head, self._seen_word_count = head, len(attributes) + len(objects)
+        self._columns = places[0], np.where(places[1] < 0, -1, len(attributes) + places[1])
 
-    def additions(self, images: Vectors, scale: float = 1.0) -> Additions:
-        """For one image or a batch. `scale` turns scores into logits."""
-        attributes, objects = (np.zeros(count, np.float32) for count in self._word_counts)
-        return Additions(attributes, objects, self._pairs, scale * self._offsets)
+    def apply(self, images: Vectors, scale: float = 1.0) -> tuple[Vectors, Additions]:
+        """What to search with, and what to add, for one image or a batch. `scale` turns scores into logits."""
+        # The last column stays zero, for the words that training never had.
+        of_words = np.zeros((*images.shape[:-1], self._seen_word_count + 1), np.float32)
+        if self._head:
+            outputs = embed(self._head, {"images": np.atleast_2d(images)}).reshape(*images.shape[:-1], -1)
+            images, added = np.split(outputs, [images.shape[-1]], axis=-1)
+            of_words[..., : added.shape[-1]] = scale * added
+        attributes, objects = (of_words[..., columns] for columns in self._columns)
+        return images, Additions(attributes, objects, self._pairs, scale * self._offsets)
 
 
 def _marked_pairs(vocabulary: Vocabulary, places: tuple[Positions, Positions], marks: np.ndarray) -> PairPositions:

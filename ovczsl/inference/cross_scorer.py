@@ -62,7 +62,7 @@ class CrossIndex:
 
     def rank(self, image: Vectors, top_k: int) -> Result:
         scale = self._calibration.logit_scale
-        additions = self._corrections.additions(image[:0], scale) if self._corrections else None
+        additions = self._corrections.apply(image, scale)[1] if self._corrections else None
 
         def logits_of(rows: Vectors) -> Vectors:
             return scale * self._scorer.scores(image[None], rows).ravel()

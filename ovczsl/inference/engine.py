@@ -13,7 +13,7 @@ from ovczsl.inference.images import DECODER_VERSION, MAX_PIXELS, ImageSource, Pi
 from ovczsl.inference.index import DotProductIndex, IndexPool, PairIndex
 from ovczsl.inference.pair_network import PairEncoder
 from ovczsl.inference.results import Result
-from ovczsl.inference.runtime import Vectors, choose_device, embed, open_session
+from ovczsl.inference.runtime import CPU, Vectors, choose_device, embed, open_session
 from ovczsl.inference.search import FactorisedSearch, ListedSearch, Positions
 from ovczsl.inference.shortlist import MAX_EXACT_PAIRS, AllPairs, Shortlist
 from ovczsl.inference.store import ModelName, open_model
@@ -49,10 +49,12 @@ class Engine:
         self.batch_size = CUDA_BATCH if self.device.is_cuda else 1
         self._image_graph = self.manifest.variants[self.precision].image
         self._session = open_session(self.folder.verified(self._image_graph), self.device)
-        self._text = TextEncoder(self.folder, self.precision, self.device)
-        self.pair_encoder = PairEncoder(self.folder, network, self._text, self.device) if network else None
+        self.text = TextEncoder(self.folder, self.precision, self.device)
+        self.pair_encoder = PairEncoder(self.folder, network, self.text, self.device) if network else None
         cross = self.manifest.cross_scorer
         self.cross_scorer = CrossScorer(self.folder, cross, self.device) if cross else None
+        head = self.manifest.image_head
+        self._head = open_session(self.folder.verified(head), CPU) if head else None
         self.indexes = IndexPool()
 
     @cached_property
@@ -69,23 +71,23 @@ class Engine:
         return self.folder.fingerprint([self._image_graph], self.manifest.preprocessing.model_dump(), DECODER_VERSION)
 
     def word_vectors(self, words: list[str]) -> Vectors:
-        return encode_words(self._text, self.manifest.prompts, words)
+        return encode_words(self.text, self.manifest.prompts, words)
 
     def open_text_encoder(self) -> None:
         """Otherwise the first new word opens it, and finds any damage."""
-        self._text.open()
+        self.text.open()
 
     def stop_encoding(self) -> None:
         """Make threads that are encoding words give up, so that the process can end."""
-        self._text.stopped.set()
+        self.text.stopped.set()
 
     def count_new_words(self, vocabulary: Vocabulary) -> int:
         """How many words, or phrases in that encoding, the text encoder has yet to meet."""
         if self.pair_encoder:
-            return len(self._text.uncached(self.pair_encoder.prompts(vocabulary)))
+            return len(self.text.uncached(self.pair_encoder.prompts(vocabulary)))
         if self.encoding == "phrases":
-            return len(self._text.uncached(phrases_of(self.manifest.prompts, vocabulary)))
-        return count_new_words(self._text, self.manifest.prompts, vocabulary)
+            return len(self.text.uncached(phrases_of(self.manifest.prompts, vocabulary)))
+        return count_new_words(self.text, self.manifest.prompts, vocabulary)
 
     def pixels(self, image: ImageSource, max_pixels: int = MAX_PIXELS) -> Pixels:
         return load_pixels(image, self.manifest.preprocessing, max_pixels)
@@ -115,7 +117,7 @@ class Engine:
             return CrossIndex(vocabulary, candidates, self.cross_scorer, calibration, corrections)
         search: ListedSearch | FactorisedSearch
         if not self.pair_encoder and self.encoding == "words" and vocabulary._listed is None:
-            vectors, composition = compose(self._text, self.manifest.prompts, vocabulary)
+            vectors, composition = compose(self.text, self.manifest.prompts, vocabulary)
             search = FactorisedSearch(composition, vocabulary._excluded)
         else:
             vectors, rows = self.pair_vectors(vocabulary)
@@ -134,13 +136,13 @@ class Engine:
         return draw_heat_maps(photo, weights, self.manifest.preprocessing)
 
     def corrections(self, vocabulary: Vocabulary) -> Corrections | None:
-        return Corrections(self.folder, vocabulary) if self.manifest.seen_pairs else None
+        return Corrections(self.folder, vocabulary, self._head) if self.manifest.seen_pairs else None
 
     def pair_vectors(self, vocabulary: Vocabulary) -> tuple[Vectors, Positions]:
         """Vectors, and for each pair of the vocabulary the rows of them whose sum is that pair's vector."""
         if self.pair_encoder:
             return self.pair_encoder.encode(vocabulary), np.arange(len(vocabulary))[:, None]
         if self.encoding == "phrases":
-            return self._text.encode(phrases_of(self.manifest.prompts, vocabulary)), np.arange(len(vocabulary))[:, None]
-        vectors, composition = compose(self._text, self.manifest.prompts, vocabulary)
+            return self.text.encode(phrases_of(self.manifest.prompts, vocabulary)), np.arange(len(vocabulary))[:, None]
+        vectors, composition = compose(self.text, self.manifest.prompts, vocabulary)
         return vectors, composition.rows(vocabulary._pair_positions())

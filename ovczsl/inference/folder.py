@@ -102,6 +102,7 @@ class Manifest(_Section):
     calibration: Calibration
     pair_network: PairNetwork | None = None
     cross_scorer: CrossGraph | None = None
+    image_head: str | None = None
     seen_pairs: tuple[tuple[str, str], ...] = ()
     variants: dict[str, Variant]
     provenance: dict[str, str]
@@ -116,6 +117,8 @@ class Manifest(_Section):
             raise ValueError("cross scoring goes with a cross scorer and a pair network")
         if self.cross_scorer:
             graphs.add(self.cross_scorer.graph)
+        if self.image_head:
+            graphs.add(self.image_head)
         if self.pair_network:
             graphs.add(self.pair_network.graph)
         elif not self.prompts.carriers:

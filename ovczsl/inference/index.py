@@ -45,11 +45,14 @@ class DotProductIndex:
 
     def rank(self, image: Vectors, top_k: int) -> Result:
         scale = self._calibration.logit_scale
+        image, additions = self._corrections.apply(image, scale) if self._corrections else (image, None)
         logits = scale * self._vectors.similarities(image).astype(np.float64)
-        additions = self._corrections.additions(image, scale) if self._corrections else None
         found = self._search.find(logits, min(top_k, len(self._vocabulary)), additions)
         best = np.sum([self._vectors.row(row) for row in found.rows_of_best.tolist()], axis=0)
-        fit = float((unit(best) if self._calibration.match_scale is None else best) @ image)
+        is_composed = len(found.rows_of_best) > 1
+        fit = float((unit(best) if is_composed else best) @ image)
+        if additions:
+            fit += float(additions.attributes[found.pairs[0, 0]] + additions.objects[found.pairs[0, 1]]) / scale
         return result_of(found, self._vocabulary, top_k, self._calibration.match(fit))
 
 

@@ -39,7 +39,7 @@ def calibrate(method: Method, validation: Validation) -> Calibrated:
     match_scale, match_bias = _fit_match(scores, labels, protocol)
     priors = _fit_priors(method, scores, labels, protocol)
     if priors is not None:
-        scores = scores + _by_column(priors, method, protocol)
+        scores = scores + priors_by_column(priors, method, protocol)
     spread = float(np.ptp(scores))
     bias = float(np.clip(best_bias(find_standings([scores], labels, protocol, 1)), -spread, spread))
     competing = (scores - np.float32(bias) * protocol.seen)[:, protocol.candidates]
@@ -92,14 +92,16 @@ def _fit_priors(method: Method, scores: Scores, labels: Positions, protocol: Pro
         tried = [weight * spread * (feasible - high) / (high - low or 1) for weight in np.linspace(0, 0.5, 21)]
 
     def auc(priors: Scores) -> float:
-        standings = find_standings([scores + _by_column(priors, method, protocol)], labels, protocol, task.recipe.top_k)
+        standings = find_standings(
+            [scores + priors_by_column(priors, method, protocol)], labels, protocol, task.recipe.top_k
+        )
         return Sweep(standings).binned().summary()["auc"]
 
     candidates: list[Scores] = [(priors * is_unseen).astype(np.float32) for priors in tried]
     return max(candidates, key=auc)
 
 
-def _by_column(priors: Scores, method: Method, protocol: Protocol) -> Scores:
+def priors_by_column(priors: Scores, method: Method, protocol: Protocol) -> Scores:
     attributes = places_among(protocol.attributes, method.task.attributes)[protocol.pairs[:, 0]]
     objects = places_among(protocol.objects, method.task.objects)[protocol.pairs[:, 1]]
     return np.where((attributes >= 0) & (objects >= 0), priors[attributes, objects], np.float32(0))

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ovczsl.data.dataset import Pair
-from ovczsl.inference.folder import Calibration
+from ovczsl.inference.folder import Calibration, Prompts
 from ovczsl.inference.runtime import Vectors
 from ovczsl.training.features import Features, HashedPhoto
 from ovczsl.training.methods.base import Method
@@ -17,6 +17,8 @@ from ovczsl.training.methods.base import Method
 
 class Encoders(ABC):
     """Also the `Texts` of a task."""
+
+    logit_scale = 1.0
 
     @abstractmethod
     def words(self, words: Sequence[str]) -> Tensor: ...
@@ -40,6 +42,10 @@ class Encoders(ABC):
 
     def width_of(self, photo: HashedPhoto) -> int:
         return next(self.features([photo]).batches([torch.tensor([0])])).shape[-1]
+
+
+def prompts_of(template: str) -> Prompts:
+    return Prompts(phrase=template.format("{attribute} {object}"), object=template.format("{object}"))
 
 
 class Applied(nn.Module):

@@ -18,7 +18,7 @@ from ovczsl.inference.runtime import Vectors
 from ovczsl.inference.tokens import PromptReader
 from ovczsl.inference.vocabulary import spoken
 from ovczsl.inference.words import phrase_prompt, word_prompt
-from ovczsl.training.encoders import Applied, Encoders
+from ovczsl.training.encoders import Applied, Encoders, prompts_of
 from ovczsl.training.features import Features, HashedPhoto, LiveFeatures, cached_cells
 from ovczsl.training.hardware import Hardware
 from ovczsl.training.methods.base import Method
@@ -36,10 +36,7 @@ class PaperEncoders(Encoders):
         self._recipe, self._seen, self._hardware, self._reads_cells = recipe, seen, hardware, reads_cells
         self._backbone = ResNet(recipe.images.backbone)
         self._source = open_text_source(recipe.text.encoder)
-        template = recipe.text.template
-        self._prompts = folder.Prompts(
-            phrase=template.format("{attribute} {object}"), object=template.format("{object}")
-        )
+        self._prompts = prompts_of(recipe.text.template)
 
     def words(self, words: Sequence[str]) -> Tensor:
         return self._standardised(self._source.encode([word_prompt(self._prompts, word) for word in words]))

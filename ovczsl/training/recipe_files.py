@@ -52,7 +52,7 @@ def _read_override(override: str) -> dict[str, Any]:
     except tomllib.TOMLDecodeError:
         value = text  # A shell takes the quotes off a name or a path.
     *sections, name = key.split(".")
-    fields = {name: value}
+    fields = {name: text if value == {} else value}  # A bare "{}" is a template.
     for section in reversed(sections):
         fields = {section: fields}
     return fields

@@ -8,19 +8,25 @@ import numpy as np
 import torch
 
 from ovczsl.data.dataset import name_and_count
+from ovczsl.evaluation.metrics import Metrics, accuracy_at
+from ovczsl.evaluation.protocol import Scores
+from ovczsl.evaluation.standings import find_standings
 from ovczsl.inference.folder import PRIORS_NAME, write_manifest
 from ovczsl.progress import note
 from ovczsl.training import output_folder
-from ovczsl.training.calibration import Calibrated, calibrate
+from ovczsl.training.calibration import Calibrated, calibrate, priors_by_column
 from ovczsl.training.checkpoints import Checkpoint
 from ovczsl.training.curves import plot_curves
 from ovczsl.training.encoders import Encoders
+from ovczsl.training.features import in_order
 from ovczsl.training.hardware import Hardware
 from ovczsl.training.methods import method_named
+from ovczsl.training.methods.base import PretrainedMethod
 from ovczsl.training.methods.epica import EpiCA
 from ovczsl.training.neighbours import NeighbourLists, find_neighbours
 from ovczsl.training.paper_encoders import PaperEncoders
 from ovczsl.training.photos import RunPhotos, load_photos
+from ovczsl.training.pretrained_encoders import PretrainedEncoders
 from ovczsl.training.recipe import Recipe
 from ovczsl.training.task import Task
 from ovczsl.training.trainer import Trainer
@@ -34,6 +40,9 @@ class Outcome:
     title: str
     checkpoint: Checkpoint
     measure: str | None
+    # On validation, as each model is served.
+    zero_shot: Metrics | None
+    trained: Metrics | None
 
 
 class Run:
@@ -44,7 +53,11 @@ class Run:
         self._unlabelled = find_unlabelled(photos, recipe, skip_bad_images) if recipe.transductive.enabled else None
         dataset, kind = photos.dataset, method_named(recipe.method)
         seen, train = sorted(dataset.listed["train"]), photos.hashed("train")
-        self.encoders: Encoders = PaperEncoders(recipe, seen, hardware, kind.reads_cells)
+        self.encoders: Encoders = (
+            PretrainedEncoders(recipe, hardware)
+            if issubclass(kind, PretrainedMethod)
+            else PaperEncoders(recipe, seen, hardware, kind.reads_cells)
+        )
         self.encoders.words([*dataset.attributes, *dataset.objects])
         held_out = sorted(set(dataset.pairs) - set(seen))
         width = self.encoders.width_of(train[0])
@@ -53,6 +66,8 @@ class Run:
         self.method = kind(task).to(hardware.device)
         features = self.encoders.features(train, augment=True)
         self.trainer = Trainer(self.method, features, self.held_out("val") if photos.hashed("val") else None, hardware)
+        self.method.measure(in_order(features))
+        self.zero_shot = self._as_served(0) if isinstance(self.method, PretrainedMethod) else None
         if self._unlabelled:
             self._unlabelled_features = self.encoders.features(self._unlabelled.photos)
 
@@ -100,8 +115,10 @@ class Run:
             note("Warning: Without validation photos, scores are calibrated on training photos and will be too sure")
         return calibrate(self.method, self.trainer.validation or self.held_out("train"))
 
-    def export(self, out: Path) -> None:
+    def export(self, out: Path) -> Metrics | None:
+        """Returns the folder's validation accuracy."""
         calibrated = self.calibrated()
+        accuracy = self._as_served(calibrated.calibration.seen_bias, calibrated.priors)
         note("Exporting to ONNX")
         output_folder.remove_model_files(out)
         fields = self.encoders.write(self.method.cpu().eval(), calibrated.calibration, out)
@@ -109,6 +126,15 @@ class Run:
             np.save(out / PRIORS_NAME, calibrated.priors)
         fields["provenance"] |= {"training": self.title, "hardware": str(self.hardware), "ovczsl": __version__}
         write_manifest(out, method=self.recipe.method, seen_pairs=self.method.task.pairs, **fields)
+        return accuracy
+
+    def _as_served(self, seen_bias: float, priors: Scores | None = None) -> Metrics | None:
+        if (validation := self.trainer.validation) is None:
+            return None
+        protocol = validation.protocol
+        offsets = 0 if priors is None else priors_by_column(priors, self.method, protocol)
+        chunks = (chunk + offsets for chunk in validation.scores(self.method))
+        return accuracy_at(find_standings(chunks, validation.labels, protocol, 1), seen_bias)
 
     def _neighbours(self) -> NeighbourLists | None:
         if not self.recipe.nel.enabled:
@@ -135,5 +161,4 @@ def train(source: Path, recipe: Recipe, out: Path, device: str, skip_bad_images:
         accelerator.end_training()
         if not accelerator.is_main_process:
             return None
-        run.export(out)
-        return Outcome(run.title, checkpoint, run.measure)
+        return Outcome(run.title, checkpoint, run.measure, run.zero_shot, run.export(out))

@@ -14,6 +14,9 @@ from ovczsl.training.recipe import Recipe
 
 
 class Texts(Protocol):
+    # Of a pretrained image-text model.
+    logit_scale: float
+
     def words(self, words: Sequence[str]) -> Tensor: ...
 
     def pairs(self, pairs: Sequence[Pair]) -> Tensor:

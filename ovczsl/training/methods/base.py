@@ -1,7 +1,7 @@
 """What the trainer asks of a method."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar
 
 import torch
@@ -11,7 +11,7 @@ from torch.nn.functional import cross_entropy
 from ovczsl.data.dataset import Pair
 from ovczsl.errors import OvczslError
 from ovczsl.training.nel import Neighbourhood
-from ovczsl.training.recipe import Recipe, Section
+from ovczsl.training.recipe import NelSettings, Recipe, Section, TextSettings
 from ovczsl.training.task import Task
 
 
@@ -29,7 +29,7 @@ class Method(nn.Module, ABC):
     def __init__(self, task: Task) -> None:
         super().__init__()
         self.task = task
-        self.register_buffer("seen_texts", task.texts.pairs(task.pairs), persistent=False)
+        self.register_buffer("seen_texts", self.texts_of(task.pairs), persistent=False)
         self.pair_neighbours = self._pair_neighbours()
 
     @classmethod
@@ -50,10 +50,17 @@ class Method(nn.Module, ABC):
     @abstractmethod
     def pair(self, texts: Tensor) -> Tensor: ...
 
+    def texts_of(self, pairs: Sequence[Pair]) -> Tensor:
+        """What `pair` reads."""
+        return self.task.texts.pairs(pairs)
+
     def scorer(self, pairs: Sequence[Pair]) -> Callable[[Tensor], Tensor]:
         """From features to [photos, pairs] scores."""
-        vectors = self.pair(self.task.texts.pairs(pairs).to(self.seen_texts.device))
+        vectors = self.pair(self.texts_of(pairs).to(self.seen_texts.device))
         return lambda features: self.image(features) @ vectors.T
+
+    def measure(self, features: Iterable[Tensor]) -> None:
+        """A hook, called with the training photos' features before the first epoch."""
 
     def start_epoch(self, finished_epochs: int) -> None:
         """A hook, called with the epoch's random seed set."""
@@ -70,7 +77,38 @@ class Method(nn.Module, ABC):
         task = self.task
         if task.neighbours is None:
             return None
-        return Neighbourhood(task.pairs, task.neighbours.pairs, task.texts.pairs, task.recipe.nel)
+        return Neighbourhood(task.pairs, task.neighbours.pairs, self.texts_of, task.recipe.nel)
+
+
+class PretrainedMethod(Method):
+    """Built on an image-text model, whose zero-shot scores it gives before training."""
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        self.scale = task.texts.logit_scale
+
+    @classmethod
+    def check(cls, recipe: Recipe) -> None:
+        super().check(recipe)
+        if recipe.images.live or recipe.images.views > 1:
+            raise OvczslError(f"{recipe.method} trains on one view of a photo. Leave out images.live and images.views.")
+        own = TextSettings(**cls.defaults["text"])
+        if recipe.text.input == "phrases":
+            own = own.model_copy(update={"template": recipe.text.template})
+        if recipe.text != own or recipe.nel.similarity != NelSettings().similarity:
+            raise OvczslError(
+                f"{recipe.method} reads {own.input} with the text encoder of images.backbone. "
+                "Leave out your settings of text and nel.similarity."
+            )
+
+    def forward(self, features: Tensor, labels: Tensor) -> Tensor:
+        queries = self.scale * self.image(features)
+
+        def logits_of(texts: Tensor) -> Tensor:
+            return queries @ self.pair(texts).T
+
+        share = self.task.recipe.nel.pair_weight
+        return classification_loss(logits_of(self.seen_texts), labels, self.pair_neighbours, logits_of, share).mean()
 
 
 def classification_loss(
