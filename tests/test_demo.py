@@ -7,8 +7,9 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
-from ovczsl.inference.results import Prediction, Result
+from ovczsl import Prediction, Recognizer, Result
 from ovczsl.serving.demo import _describe
+from tests import toy
 from tests.helpers import APPLE, WORDS, encoded
 from tests.servers import listening_for_fetches, refusal, running
 
@@ -152,3 +153,21 @@ def test_the_key_guards_everything_but_health(site):
         assert [
             server.client.get(path, headers={"Authorization": ""}).status_code for path in ("/readyz", "/livez")
         ] == [200, 200]
+
+
+def test_a_cross_scorer_is_served_and_shows_where_it_looked(browser, epica):
+    photo, words = (
+        encoded(toy.draw("green", "stone", seed=999), "PNG"),
+        {"attributes": ["lime"], "objects": ["rock", "ice"]},
+    )
+    expected = Recognizer.load(epica[1]).predict(photo, words)
+    with running("serve", "--demo", "--model", epica[1]) as server, browser.new_context() as context:
+        assert server.predict(photo, **words).json() == expected.to_dict()
+        page = context.new_page()
+        page.goto(f"http://127.0.0.1:{server.port}/demo")
+        upload(page, "photo.png", photo)
+        expect(ranking(page, "Pairs").first).to_have_text("green stone")
+        ask(page, "lime", "rock, ice")
+        expect(page.locator(".attention figcaption")).to_have_text(["lime", expected[0].object])
+        assert page.get_by_alt_text("Heat map").first.evaluate("picture => picture.naturalWidth") > 0
+        expect(page.locator("#answer")).to_contain_text("transductive")

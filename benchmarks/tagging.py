@@ -1,0 +1,76 @@
+"""`ovczsl tag` against the bare image encoder and on Ray, and its memory at two sizes.
+
+python benchmarks/tagging.py [throughput] [memory]
+"""
+
+import sys
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
+
+from common import FIFTY_PAIRS, labelled_photos, print_machine, run_python
+
+import ovczsl
+from ovczsl.defaults import DEFAULT_MODEL
+from ovczsl.export import export_pretrained
+from ovczsl.inference.engine import Engine
+from ovczsl.tagging.journal import Journal
+
+sys.path.append(str(Path(__file__).parents[1]))
+from tests.helpers import save_photo
+from tests.tiny import save_checkpoint
+
+PHOTOS = 640
+
+
+def tag_rate(paths: Iterable[Path], out: Path, **settings: object) -> tuple[float, float]:
+    """Photos per second after start-up, and the seconds before the first row."""
+    times, record, start = [], Journal.record, time.perf_counter()
+
+    def timed(journal: Journal, path: str, tags: str) -> None:
+        record(journal, path, tags)
+        times.append(time.perf_counter())
+
+    with patch.object(Journal, "record", timed):
+        ovczsl.tag(paths, out, FIFTY_PAIRS, **settings)
+    # Ray's rows come in blocks, so the clock starts at a block's end, when every worker is under way.
+    first = len(times) // 8
+    return (len(times) - first) / (times[-1] - times[first - 1]), times[0] - start
+
+
+def throughput(scratch: Path) -> None:
+    paths, engine = [photo.path for photo in labelled_photos("fashion")[:PHOTOS]], Engine(DEFAULT_MODEL)
+    pixels = [engine.pixels(path) for path in paths]
+
+    def encoder_rate() -> float:
+        start = time.perf_counter()
+        for at in range(0, PHOTOS // 2, engine.batch_size):
+            engine.embed(pixels[at : at + engine.batch_size])
+        return PHOTOS // 2 / (time.perf_counter() - start)
+
+    before, (local, _), after = encoder_rate(), tag_rate(paths, scratch / "local.csv"), encoder_rate()
+    bare = (before + after) / 2
+    print(f"One machine: {local:.1f} photos/s against {bare:.1f} for the bare encoder, {local / bare:.0%}")
+    on_ray, start_up = tag_rate(paths, scratch / "ray.csv", engine="ray", workers=2)
+    print(f"Ray, two workers: {on_ray:.1f} photos/s, {on_ray / local:.0%} of that, after {start_up:.0f} s of start-up")
+
+
+def memory(scratch: Path) -> None:
+    export_pretrained(str(save_checkpoint("siglip", scratch / "checkpoint")), scratch / "tiny")
+    words = [f"--{side}={','.join(names)}" for side, names in FIFTY_PAIRS.items()]
+    for count in (10, 1_000, 10_000):  # The first run fills the word cache.
+        for number in range(count):
+            save_photo(scratch / str(count) / f"{number}.png", number)
+        for ending in ("csv", "parquet"):
+            flags = ["--model", scratch / "tiny", "--precision=fp32", "--out", scratch / f"{count}.{ending}", *words]
+            peak = run_python("-m", "ovczsl", "tag", scratch / str(count), *flags).peak_megabytes
+            print(f"{count:,} photos to {ending}: peak {peak:.0f} MB")
+
+
+if __name__ == "__main__":
+    print_machine()
+    for part in sys.argv[1:] or ["throughput", "memory"]:
+        with TemporaryDirectory() as folder:
+            {"throughput": throughput, "memory": memory}[part](Path(folder))
