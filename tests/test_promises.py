@@ -1,0 +1,110 @@
+"""Programs written against a release keep working, and what it stored keeps opening."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pyarrow.csv
+import pyarrow.json
+import pyarrow.parquet
+import pytest
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+
+import ovczsl
+from ovczsl.data.layouts import load_dataset
+from ovczsl.serving.store import VocabularyStore
+from ovczsl.training import run
+from ovczsl.training.checkpoints import Checkpoint
+from tests import toy
+from tests.interface import interface
+
+STORED = Path(__file__).with_name("stored")
+WORDS = ovczsl.Vocabulary(["red", "Pink"], ["coal", "ice"], exclude=[("Pink", "coal")])
+EXACT = {"device": "cpu", "precision": "fp32"}
+
+
+@pytest.fixture(autouse=True)
+def _in_a_copy_of_version_1(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED / "v1", tmp_path / "v1"))
+
+
+def assert_still_holds(found, stored):
+    """Later releases may add fields."""
+    if isinstance(stored, dict):
+        for key, value in stored.items():
+            assert_still_holds(found[key], value)
+    elif isinstance(stored, list):
+        for ours, theirs in zip(found, stored, strict=True):
+            assert_still_holds(ours, theirs)
+    else:
+        assert found == pytest.approx(stored, abs=1e-3)
+
+
+def test_the_public_interface_is_the_listed_one():
+    listed, found = set((STORED / "interface.txt").read_text().splitlines()), set(interface())
+    assert not listed - found, "these were released, and must go on working"
+    assert not found - listed, "add these to interface.txt, if they are to be kept for good"
+
+
+@pytest.mark.parametrize("name", ["pretrained", "adapter", "finetune", "compcos", "epica"])
+def test_a_stored_model_gives_its_answer(name):
+    result = ovczsl.predict("photos/1.png", WORDS, model=Path(name).absolute(), **EXACT)
+    assert_still_holds(result.to_dict(), json.loads(Path("answers.json").read_text())[name])
+
+
+@pytest.mark.parametrize("method", ["adapter", "finetune", "oadis", "le", "compcos", "epica"])
+def test_a_stored_checkpoint_resumes(method, monkeypatch):
+    monkeypatch.setattr(run.Run, "export", lambda *_: None)
+    Path("out/training").mkdir(parents=True)
+    stored = Checkpoint.load(Path(f"checkpoints/{method}.safetensors").rename("out/training/checkpoint.safetensors"))
+    outcome = run.train(Path("split"), stored.recipe.model_copy(update={"epochs": 4}), Path("out"), "cpu", False)
+    assert outcome.checkpoint.history[:-1] == stored.history
+    assert len(stored.history) == 3
+
+
+def test_a_stored_split_is_read_whole():
+    photos = [
+        [photo.path.name, *photo.pair, photo.phase] for photo in load_dataset("split").photos if photo.path.exists()
+    ]
+    assert sorted(photos) == sorted(toy.read_rows(Path("split/labels.csv"))[1:])
+
+
+@pytest.mark.parametrize("name", ["lists", "pairs"])
+def test_a_stored_vocabulary_has_its_pairs(name):
+    assert sorted(VocabularyStore(Path("vocabularies")).get(name)) == [("Pink", "ice"), ("red", "coal"), ("red", "ice")]
+
+
+@pytest.mark.parametrize(
+    ("ending", "read"),
+    [("csv", pyarrow.csv.read_csv), ("jsonl", pyarrow.json.read_json), ("parquet", pyarrow.parquet.read_table)],
+)
+def test_tagging_writes_what_it_did(ending, read):
+    ovczsl.tag(["photos/1.png", "/gone/2.png"], f"new.{ending}", WORDS, 2, model="pretrained", **EXACT)
+    found, stored = (read(f"{name}.{ending}").to_pylist() for name in ("new", "tags"))
+    # The wording of a message is no promise.
+    assert [bool(row.pop("error")) for row in found] == [bool(row.pop("error")) for row in stored] == [False, True]
+    assert_still_holds(found, stored)
+
+
+def test_a_stored_tagging_job_goes_on():
+    summary = ovczsl.tag(["/gone/1.png", "photos/2.png"], "unfinished.jsonl", WORDS, 2, model="pretrained", **EXACT)
+    assert (summary.photos, summary.errors) == (2, 0)
+
+
+def test_newer_versions_are_refused():
+    def newer(text):
+        return json.dumps(json.loads(text) | {"format_version": 99})
+
+    for path in map(Path, ["pretrained/manifest.json", "split/split.json", "vocabularies/lists.json"]):
+        path.write_text(newer(path.read_text()))
+    with safe_open("checkpoints/le.safetensors", "pt") as file:
+        save_file(load_file("checkpoints/le.safetensors"), "newer", {"ovczsl": newer(file.metadata()["ovczsl"])})
+    for opening in [
+        lambda: ovczsl.Recognizer.load("pretrained"),
+        lambda: load_dataset("split"),
+        lambda: VocabularyStore(Path("vocabularies")).get("lists"),
+        lambda: Checkpoint.load(Path("newer")),
+    ]:
+        with pytest.raises(Exception, match="Upgrade"):
+            opening()
