@@ -52,6 +52,10 @@ def figures(source: Path, recipe_file: Path, phase: str, overrides: list[str]) -
     run, phases = trained(source, recipe_file, overrides)
     yield "seconds", sum(epoch.seconds for checkpoint in phases for epoch in checkpoint.history)
     yield "epoch", phases[-1].best_epoch
+    # The best epoch's figure is partly luck, so settings are compared by this one.
+    if phase == "val":
+        figures = phases[-1].figures
+        yield "AUC, last third", 100 * np.mean(figures[-max(len(figures) // 3, 1) :])
     held_out = run.trainer.validation if phase == "val" else whole_phase(run, source, phase, run.recipe.open_world)
     metrics = compute_metrics(held_out.standings(run.method))
     shares = {"AUC": metrics["auc"], "HM": metrics["best_hm"], "unseen only": metrics["conventional_accuracy"]}

@@ -15,6 +15,7 @@ import ovczsl
 from ovczsl.data.dataset import Dataset, Photo
 from ovczsl.data.layouts import load_dataset
 from ovczsl.training import features, run, trainer
+from ovczsl.training.averaging import WeightMean
 from ovczsl.training.checkpoints import Checkpoint, Epoch
 from ovczsl.training.neighbours import find_neighbours
 from ovczsl.training.recipe import NelSettings, OptimiserSettings
@@ -74,8 +75,19 @@ def test_the_rate_falls_at_milestones_and_with_growing_patience():
     assert rates(patience=2) == [8, 8, 8, 4, 4, 4, 2]
 
 
+def test_the_mean_of_the_weights_stands_in_for_a_while():
+    layer = torch.nn.Linear(1, 1, bias=False)
+    mean = WeightMean(layer)
+    for value in (1, 2, 6):
+        torch.nn.init.constant_(layer.weight, value)
+        mean.add()
+    with mean.in_place():
+        assert layer.weight.item() == 3
+    assert layer.weight.item() == 6
+
+
 def test_a_killed_run_resumes_to_the_same_weights(train, tmp_path, monkeypatch):
-    settings = "method=oadis", "model.hidden=16", "nel.enabled=true", "images.views=2", "epochs=5"
+    settings = "method=oadis", "model.hidden=16", "nel.enabled=true", "images.views=2", "epochs=5", "optimiser.average=true"
     train(tmp_path / "whole", *settings)
     run_epoch = trainer.Trainer.run_epoch
 

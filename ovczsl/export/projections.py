@@ -65,7 +65,11 @@ def token_int8_projection(statistics: dict[str, InputStatistics]) -> Projection:
         above = graph.op("Mul", graph.op("ReduceMax", value, [-1]), 1 / (255 - zero_point))
         below = graph.op("Mul", graph.op("ReduceMin", value, [-1]), -1 / zero_point)
         token_scale = graph.op("Max", above, below, 1e-12)
-        levels = graph.op("QuantizeLinear", graph.op("Div", value, token_scale), 1.0, np.uint8(zero_point))
+        # Row by row, which divides and rounds in one pass.
+        scales = graph.op("Reshape", token_scale, [-1])
+        zero_points = graph.op("Expand", np.uint8(zero_point), graph.op("Shape", scales))
+        rows = graph.op("QuantizeLinear", graph.op("Flatten", value, axis=2), scales, zero_points, axis=0)
+        levels = graph.op("Reshape", rows, graph.op("Shape", value))
         product = graph.op(
             "MatMulIntegerToFloat", levels, steps, 1.0, step_size, np.uint8(zero_point), domain=ORT_DOMAIN
         )

@@ -22,6 +22,8 @@ class OptimiserSettings(Section):
     milestones: list[PositiveInt] = []
     patience: NonNegativeInt = 0
     factor: PositiveFloat = 0.1
+    # An epoch's model is the mean of its steps' weights, which is steadier than the last step's.
+    average: bool = False
 
 
 class ImageSettings(Section):

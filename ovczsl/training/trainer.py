@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 
 from ovczsl.errors import OvczslError
 from ovczsl.progress import note, track
+from ovczsl.training.averaging import WeightMean
 from ovczsl.training.checkpoints import Checkpoint, Epoch
 from ovczsl.training.features import Features
 from ovczsl.training.hardware import Hardware
@@ -50,10 +52,13 @@ class Trainer:
         for finished in range(len(checkpoint.history), recipe.epochs):
             start = time.perf_counter()
             optimiser.param_groups[0]["lr"] = rate = rate_after(checkpoint.history, recipe.optimiser)
-            loss = self.run_epoch(module, optimiser, finished)
-            checkpoint.history.append(Epoch(loss, self._validate(), rate, time.perf_counter() - start))
-            if checkpoint.best_epoch == finished + 1:
-                checkpoint.best = _copied(self.method.state_dict())
+            mean = WeightMean(self.method)
+            with optimiser.register_step_post_hook(mean.add) if recipe.optimiser.average else nullcontext():
+                loss = self.run_epoch(module, optimiser, finished)
+            with mean.in_place():
+                checkpoint.history.append(Epoch(loss, self._validate(), rate, time.perf_counter() - start))
+                if checkpoint.best_epoch == finished + 1:
+                    checkpoint.best = _copied(self.method.state_dict())
             if accelerator.is_main_process:
                 self._report(checkpoint)
                 if time.perf_counter() - saved_at > _SAVE_SECONDS or finished + 1 == recipe.epochs:

@@ -22,7 +22,7 @@ from ovczsl.progress import note
 from ovczsl.training.features import Features, HashedPhoto, in_order
 from ovczsl.training.methods.epica import EpiCA
 from ovczsl.training.photos import RunPhotos
-from ovczsl.training.recipe import OptimiserSettings, Recipe
+from ovczsl.training.recipe import Recipe
 from ovczsl.training.trainer import Trainer
 
 
@@ -61,7 +61,7 @@ def find_unlabelled(photos: RunPhotos, recipe: Recipe, skip_bad_images: bool) ->
 def second_recipe(recipe: Recipe) -> Recipe:
     """The last epoch is kept, since validation cannot tell how well other photos have been adapted to."""
     settings = recipe.transductive
-    optimiser = OptimiserSettings(rate=settings.rate, weight_decay=recipe.optimiser.weight_decay)
+    optimiser = recipe.optimiser.model_copy(update={"rate": settings.rate, "milestones": [], "patience": 0})
     return recipe.model_copy(update={"epochs": settings.epochs, "keep": "last", "optimiser": optimiser})
 
 
