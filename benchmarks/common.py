@@ -48,6 +48,14 @@ def print_machine() -> None:
     print(f"{cpu_description()}, {os.cpu_count()} cores")
 
 
+def mean_and_deviation(runs: list[dict[str, float]]) -> str:
+    columns = {name: [float(run[name]) for run in runs] for name in runs[0]}
+    return " | ".join(
+        f"{name} {statistics.mean(values):.1f}" + (f" ± {statistics.stdev(values):.1f}" if len(runs) > 1 else "")
+        for name, values in columns.items()
+    )
+
+
 def median_seconds(rivals: dict[str, Callable[[Item], object]], items: Iterable[Item]) -> dict[str, float]:
     """The rivals take turns on each item, so that changing load hits all alike. The first item only warms up."""
     seconds: dict[str, list[float]] = {name: [] for name in rivals}

@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from common import print_machine
+from common import mean_and_deviation, print_machine
 
 from ovczsl.data.dataset import GROUPS
 from ovczsl.data.layouts import load_dataset
@@ -70,12 +70,7 @@ def main(source: str, recipe_file: str, phase: str, seeds: str, *variations: str
     for variation in variations or [""]:
         settings = [[*variation.split(), f"seed={seed}"] for seed in range(int(seeds))]
         runs = [dict(figures(Path(source), Path(recipe_file), phase, overrides)) for overrides in settings]
-        columns = {name: [run[name] for run in runs] for name in runs[0]}
-        cells = [
-            f"{name} {np.mean(v):.1f}" + (f" ± {np.std(v, ddof=1):.1f}" if len(v) > 1 else "")
-            for name, v in columns.items()
-        ]
-        print(f"{Path(recipe_file).stem} {variation} | " + " | ".join(cells), flush=True)
+        print(f"{Path(recipe_file).stem} {variation} | {mean_and_deviation(runs)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -87,7 +87,14 @@ def test_the_mean_of_the_weights_stands_in_for_a_while():
 
 
 def test_a_killed_run_resumes_to_the_same_weights(train, tmp_path, monkeypatch):
-    settings = "method=oadis", "model.hidden=16", "nel.enabled=true", "images.views=2", "epochs=5", "optimiser.average=true"
+    settings = (
+        "method=oadis",
+        "model.hidden=16",
+        "nel.enabled=true",
+        "images.views=2",
+        "epochs=5",
+        "optimiser.average=true",
+    )
     train(tmp_path / "whole", *settings)
     run_epoch = trainer.Trainer.run_epoch
 

@@ -27,10 +27,10 @@ class Adapter(PretrainedMethod):
         "epochs": 40,
         "batch_size": 64,
         "precision": "fp32",
-        "optimiser": {"rate": 1e-2},
+        "optimiser": {"rate": 0.03, "average": True},
         "images": {"backbone": DEFAULT_MODEL},
         "text": {"input": "words"},
-        "nel": {"enabled": True, "smoothing": 0.0, "true_share": 0.8},
+        "nel": {"enabled": True, "smoothing": 0.0, "true_share": 0.95},
     }
 
     centre: Tensor
