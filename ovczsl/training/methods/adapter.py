@@ -27,7 +27,7 @@ class Adapter(PretrainedMethod):
         "epochs": 40,
         "batch_size": 64,
         "precision": "fp32",
-        "optimiser": {"rate": 0.03, "average": True},
+        "optimiser": {"rate": 0.06, "average": True},
         "images": {"backbone": DEFAULT_MODEL},
         "text": {"input": "words"},
         "nel": {"enabled": True, "smoothing": 0.0, "true_share": 0.95},
