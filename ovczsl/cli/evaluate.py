@@ -31,7 +31,7 @@ def evaluate(
     val_scores: Annotated[
         list[Path] | None, typer.Option(help="The val matrix that goes with each --scores, to choose a bias on.")
     ] = None,
-    word_vectors: Annotated[Path | None, typer.Option(help="A GloVe-style text file to cluster the words by.")] = None,
+    word_vectors: Annotated[Path | None, typer.Option(help="A file of word vectors to cluster the words by.")] = None,
     skip_bad_images: common.SkipBadImages = False,
     device: common.Device = "auto",
     precision: common.Precision = "auto",

@@ -5,7 +5,14 @@ import json
 from functools import partial
 from pathlib import Path
 
-from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url, snapshot_download, try_to_load_from_cache
+from huggingface_hub import (
+    constants,
+    get_hf_file_metadata,
+    hf_hub_download,
+    hf_hub_url,
+    snapshot_download,
+    try_to_load_from_cache,
+)
 
 from ovczsl.errors import ModelError
 from ovczsl.files import sha256_of
@@ -16,8 +23,11 @@ _PATTERNS = ["*.json", "*.txt", "*.model", "model*.safetensors"]
 _PATIENCE_SECONDS = 10
 
 
-def find_checkpoint(source: str, families: tuple[str, ...] = _FAMILIES) -> Path:
-    """The folder that holds the checkpoint's files, downloaded if need be."""
+def find_checkpoint(source: str, families: tuple[str, ...] = _FAMILIES, weights_only: bool = False) -> Path:
+    """The folder that holds the checkpoint's files, downloaded if need be.
+
+    With `weights_only` the files' names are known, so it needs no listing of them, which some mirrors lack.
+    """
     if Path(source).is_dir():
         _check_family(Path(source, "config.json"), source, families)
         return Path(source)
@@ -29,10 +39,13 @@ def find_checkpoint(source: str, families: tuple[str, ...] = _FAMILIES) -> Path:
         return cached
     # The client retries a dead network for minutes, so ask once, and then make do with what it has cached.
     unreachable = _why_unreachable(source, revision)
+    fetch_file = partial(hf_hub_download, source, revision=revision, local_files_only=unreachable is not None)
     fetch = partial(snapshot_download, source, revision=revision, local_files_only=unreachable is not None)
     try:
         # The small file first: a wrong kind of model then costs no long download.
-        _check_family(Path(fetch(allow_patterns=["config.json"]), "config.json"), source, families)
+        _check_family(Path(fetch_file("config.json")), source, families)
+        if weights_only:
+            return Path(fetch_file("model.safetensors")).parent
         folder = Path(fetch(allow_patterns=_PATTERNS))
         if not any(folder.glob("model*.safetensors")):
             fetch(allow_patterns=["pytorch_model*.bin"])

@@ -42,7 +42,7 @@ class ResNet:
     """`name` is a ResNet on Hugging Face or its folder, or "torchvision" for that library's ResNet-18."""
 
     def __init__(self, name: str) -> None:
-        self._folder = None if name == _TORCHVISION else find_checkpoint(name, ("resnet",))
+        self._folder = None if name == _TORCHVISION else find_checkpoint(name, ("resnet",), weights_only=True)
         self.digest = name if self._folder is None else checkpoint_digest(self._folder)
 
     @cached_property
