@@ -134,10 +134,14 @@ def weights_name(graph_name: str) -> str:
     return f"{graph_name}.data"
 
 
-def write_manifest(destination: Path, **fields: Any) -> None:
-    """Written last: it lists every file of the folder, and makes it a model folder."""
+def write_manifest(destination: Path, copied: dict[str, StoredFile] | None = None, **fields: Any) -> None:
+    """Written last: it lists every file of the folder, and makes it a model folder.
+
+    Files `copied` from another folder keep their entries, so that damage to the original still shows.
+    """
     paths = [path for path in sorted(destination.iterdir()) if path.is_file() and not path.name.startswith(".")]
-    files = {path.name: StoredFile(size=path.stat().st_size, sha256=sha256_of(path)) for path in paths}
+    files = dict(copied or {})
+    files |= {p.name: StoredFile(size=p.stat().st_size, sha256=sha256_of(p)) for p in paths if p.name not in files}
     write_atomically(destination / MANIFEST_NAME, Manifest(**fields, files=files).model_dump_json(indent=2) + "\n")
 
 

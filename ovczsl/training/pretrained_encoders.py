@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -66,11 +67,12 @@ class PretrainedEncoders(Encoders):
         return StoredFeatures([embed_photos(self._engine, photos)], self._device)
 
     def write(self, method: Method, calibration: folder.Calibration, destination: Path) -> dict[str, Any]:
-        base = self._base
-        for name in base.files:
-            shutil.copyfile(self._engine.folder.path / name, destination / name)
+        base, source = self._base, self._engine.folder.path
         images = method.seen_texts[:2, : method.task.feature_width].contiguous()
-        write_module(Applied(method.image, method), {"images": images}, destination / _HEAD_GRAPH)
+        with ThreadPoolExecutor(1) as copier:
+            copies = copier.map(lambda name: shutil.copyfile(source / name, destination / name), base.files)
+            write_module(Applied(method.image, method), {"images": images}, destination / _HEAD_GRAPH)
+            list(copies)  # Raises what went wrong.
         fields: dict[str, Any] = {name: getattr(base, name) for name in ("preprocessing", "text_window", "variants")}
         if self._composes:
             # Its own photos say nothing of other subjects, for which `match` must go on working.
@@ -80,6 +82,7 @@ class PretrainedEncoders(Encoders):
             write_module(Applied(method.pair, method), {"text": method.seen_texts[:8]}, destination / _PAIR_GRAPH)
             fields["pair_network"] = folder.PairNetwork(graph=_PAIR_GRAPH, reads="phrases")
         return fields | {
+            "copied": base.files,
             "image_head": _HEAD_GRAPH,
             "prompts": self._prompts,
             "calibration": calibration,
