@@ -23,7 +23,10 @@ ROOT = Path(__file__).parents[1]
 SEEDS = range(3)
 SHOTS = (1, 4, 16, 64)
 VARIATIONS = {
-    "ut-zappos": [("adapter", ""), ("adapter", "open_world=true feasibility=penalty")],
+    "ut-zappos": [
+        ("adapter", f"images.photos_per_pair={SHOTS[-1]} {settings}")
+        for settings in ("", "open_world=true feasibility=penalty")
+    ],
     "fashion": [
         *(("adapter", settings) for settings in ("", "nel.enabled=false", "nel.leakage=no-held-out-words")),
         *((recipe, "") for recipe in ("finetune-zero-shot", "finetune", "finetune-nel")),
@@ -73,20 +76,20 @@ def report(name: str) -> None:
 
 
 def plot_shots() -> None:
-    figure = Figure(figsize=(8, 3), layout="constrained")
-    for name, panel in zip(("ut-zappos", "fashion"), figure.subplots(1, 2), strict=True):
-        with split_of(name) as split:
-            rows = [[figures("", split, DEFAULT_MODEL)]]
-            for count in SHOTS:
-                trained = models(split, "adapter", f"images.photos_per_pair={count}")
-                rows.append([figures("", split, model) for model in trained])
-                print(f"{name}, {count} per pair | {mean_and_deviation(rows[-1])}", flush=True)
-        for key, label in [("served seen", "photos of seen pairs"), ("served unseen", "photos of unseen pairs")]:
-            values = [[run[key] for run in runs] for runs in rows]
-            means, deviations = [np.mean(v) for v in values], [np.std(v) for v in values]
-            panel.errorbar(["zero-shot", *map(str, SHOTS)], means, deviations, marker="o", capsize=3, label=label)
-        panel.set(title=name, xlabel="training photos per pair, at most", ylabel="test accuracy (%)")
-        panel.grid(alpha=0.3)
+    split = data_folder("ut-zappos")
+    rows = [[figures("", split, DEFAULT_MODEL)]]
+    for count in SHOTS:
+        trained = models(split, "adapter", f"images.photos_per_pair={count}")
+        rows.append([figures("", split, model) for model in trained])
+        print(f"{count} per pair | {mean_and_deviation(rows[-1])}", flush=True)
+    figure = Figure(figsize=(6, 3.2), layout="constrained")
+    panel = figure.subplots()
+    for key, label in [("served seen", "seen pairs"), ("served unseen", "unseen pairs"), ("AUC", "AUC")]:
+        values = [[run[key] for run in runs] for runs in rows]
+        means, deviations = [np.mean(v) for v in values], [np.std(v) for v in values]
+        panel.errorbar(["zero-shot", *map(str, SHOTS)], means, deviations, marker="o", capsize=3, label=label)
+    panel.set(title="UT-Zappos test set", xlabel="training photos per pair, at most", ylabel="accuracy and AUC (%)")
+    panel.grid(alpha=0.3)
     panel.legend()
     figure.savefig(ROOT / "docs" / "photos-per-pair.png", dpi=110)
 
