@@ -48,7 +48,7 @@ def test_an_installed_package_does_every_job(requirement, folder, toy_photos, tm
         return done.stdout + done.stderr
 
     install = ["python", "-m", "pip", "install", *(PIP_FLAGS and [*PIP_FLAGS, "--ignore-installed"])]
-    run(*install, f"ovczsl @ {requirement}")
+    run(*install, requirement)
     assert str(packages) in run("python", "-c", "import ovczsl; print(ovczsl.__file__)")
     assert (packages / "ovczsl" / "py.typed").exists()
     assert "match" in run("ovczsl", "predict", APPLE, "--model", folder)
@@ -58,7 +58,7 @@ def test_an_installed_package_does_every_job(requirement, folder, toy_photos, tm
     if IS_FULL:
         assert 'pip install ".[serve]"' in run("ovczsl", "serve", status=1)
         assert 'pip install ".[ray]"' in run("ovczsl", "tag", toy_photos, "--out", "a.csv", "--engine", "ray", status=1)
-        run(*install, f"ovczsl[serve] @ {requirement}")
+        run(*install, "ovczsl[serve]")
     with running("serve", "--model", tmp_path / "model", program=[home / "bin" / "ovczsl"]) as server:
         assert len(server.predict().json()["predictions"]) == 5
     shutil.rmtree(home)

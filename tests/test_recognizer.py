@@ -63,7 +63,7 @@ def test_characters_that_a_model_cannot_read_are_refused(folder, model, tmp_path
     window = model._engine.manifest.text_window.model_copy(update={"unknown_id": 0})
     reader = PromptReader(tmp_path / "latin.json", folder / "tokens.npy", window)
     assert reader.tokenize("aa") == [1, 1]
-    with pytest.raises(VocabularyError, match="cannot read some characters of 'a苹'"):
+    with pytest.raises(VocabularyError, match="cannot read some characters or words of 'a苹'"):
         reader.tokenize("a苹")
 
 
