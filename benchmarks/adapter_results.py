@@ -23,8 +23,9 @@ ROOT = Path(__file__).parents[1]
 SEEDS = range(3)
 SHOTS = (1, 4, 16, 64)
 VARIATIONS = {
+    # Half of the training photos, since encoding them all takes hours on a small CPU.
     "ut-zappos": [
-        ("adapter", f"images.photos_per_pair={SHOTS[-1]} {settings}")
+        ("adapter", f"images.photos_per_pair=384 {settings}")
         for settings in ("", "open_world=true feasibility=penalty")
     ],
     "fashion": [
