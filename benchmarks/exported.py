@@ -43,10 +43,11 @@ def time_the_scorer(run: Run, engine: Engine, images: np.ndarray) -> None:
         "literal": lambda image: literal_scores(method, torch.from_numpy(image).view(49, -1), concepts)[0].numpy(),
     }
     seconds = median_seconds(rivals, images)
-    gap = max(np.abs(rivals["ours"](image) - rivals["literal"](image)).max() for image in images)
+    gaps = np.abs([rivals["ours"](image) - rivals["literal"](image) for image in images])
     print(
         f"{len(words):,} pairs: {1000 * seconds['ours']:.1f} ms against {1000 * seconds['literal']:.1f} ms for the "
-        f"literal equations, {seconds['literal'] / seconds['ours']:.1f}x; scores differ by {gap:.1e}"
+        f"literal equations, {seconds['literal'] / seconds['ours']:.1f}x; "
+        f"scores differ by {np.median(gaps):.1e} at the median and {gaps.max():.1e} at most"
     )
 
 

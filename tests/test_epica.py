@@ -116,11 +116,17 @@ def test_a_shortlist_finds_the_best_pairs_whatever_the_order_of_words(epica, mon
     exact = ranked(1)
     monkeypatch.setattr(engine, "MAX_EXACT_PAIRS", 10)
     monkeypatch.setattr(shortlist, "_SHORTLIST", 18)
+    monkeypatch.setattr(shortlist, "_ROUNDS", 0)
     short = ranked(1)
     assert len(short) == 18
     assert list(short)[:3] == list(exact)[:3]
     assert short == pytest.approx({pair: exact[pair] / sum(map(exact.get, short)) for pair in short}, rel=1e-3)
     assert ranked(-1) == pytest.approx(short, rel=1e-3)
+
+    # From a single pair, the rounds reach every word, and so every pair but the excluded one.
+    monkeypatch.setattr(shortlist, "_SHORTLIST", 1)
+    monkeypatch.setattr(shortlist, "_ROUNDS", 4)
+    assert ranked(1) == pytest.approx(exact, rel=1e-3)
 
 
 def test_heat_lies_on_its_cell_of_the_crop():

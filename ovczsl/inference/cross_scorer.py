@@ -67,8 +67,8 @@ class CrossIndex:
         def logits_of(rows: Vectors) -> Vectors:
             return scale * self._scorer.scores(image[None], rows).ravel()
 
-        pairs, rows = self._candidates.offer(logits_of, additions)
-        logits = logits_of(rows).astype(np.float64)
+        pairs, logits = self._candidates.offer(logits_of, additions)
         search = ListedSearch(self._vocabulary, pairs, np.arange(len(pairs))[:, None])
-        found = search.find(logits, min(top_k, len(pairs)), additions)
-        return result_of(found, self._vocabulary, top_k, self._calibration.match(logits[found.rows_of_best[0]] / scale))
+        found = search.find(logits.astype(np.float64), min(top_k, len(pairs)), additions)
+        best = float(logits[found.rows_of_best[0]])
+        return result_of(found, self._vocabulary, top_k, self._calibration.match(best / scale))
