@@ -3,6 +3,7 @@
 python benchmarks/tagging.py [throughput] [memory]
 """
 
+import statistics
 import sys
 import time
 from collections.abc import Iterable
@@ -22,7 +23,7 @@ sys.path.append(str(Path(__file__).parents[1]))
 from tests.helpers import save_photo
 from tests.tiny import save_checkpoint
 
-PHOTOS = 640
+PHOTOS, TURN = 640, 32
 
 
 def tag_rate(paths: Iterable[Path], out: Path, **settings: object) -> tuple[float, float]:
@@ -44,14 +45,17 @@ def throughput(scratch: Path) -> None:
     paths, engine = [photo.path for photo in labelled_photos("fashion")[:PHOTOS]], Engine(DEFAULT_MODEL)
     pixels = [engine.pixels(path) for path in paths]
 
-    def encoder_rate() -> float:
+    def encoder_rate(start_at: int) -> float:
         start = time.perf_counter()
-        for at in range(0, PHOTOS // 2, engine.batch_size):
+        for at in range(start_at, start_at + TURN, engine.batch_size):
             engine.embed(pixels[at : at + engine.batch_size])
-        return PHOTOS // 2 / (time.perf_counter() - start)
+        return TURN / (time.perf_counter() - start)
 
-    before, (local, _), after = encoder_rate(), tag_rate(paths, scratch / "local.csv"), encoder_rate()
-    bare = (before + after) / 2
+    # They take turns, so that changing load hits both alike.
+    turns = [
+        (encoder_rate(at), tag_rate(paths[at : at + TURN], scratch / f"{at}.csv")[0]) for at in range(0, 8 * TURN, TURN)
+    ]
+    bare, local = (statistics.harmonic_mean(rates) for rates in zip(*turns, strict=True))
     print(f"One machine: {local:.1f} photos/s against {bare:.1f} for the bare encoder, {local / bare:.0%}")
     on_ray, start_up = tag_rate(paths, scratch / "ray.csv", engine="ray", workers=2)
     print(f"Ray, two workers: {on_ray:.1f} photos/s, {on_ray / local:.0%} of that, after {start_up:.0f} s of start-up")
