@@ -11,13 +11,12 @@ from common import Photo, labelled_photos, print_machine
 from PIL import Image
 
 from ovczsl import Vocabulary
+from ovczsl.arrays import cosines
 from ovczsl.defaults import DEFAULT_MODEL
-from ovczsl.export.checkpoint import Checkpoint
+from ovczsl.encoding.texts import TextEncoder
 from ovczsl.export.download import find_checkpoint
-from ovczsl.inference.engine import Engine
+from ovczsl.export.torch_model import TorchModel
 from ovczsl.inference.results import POOR_MATCH
-from ovczsl.inference.runtime import cosines
-from ovczsl.inference.words import TextEncoder
 
 SETS = ("chop", "fruit", "fashion")
 MOST_PHOTOS = 700
@@ -44,7 +43,7 @@ def best_sentences(engine: Engine, words: Vocabulary, vectors: np.ndarray) -> li
 
 
 def compare_with_transformers(fp32: Engine, photos: list[Photo]) -> None:
-    original = Checkpoint(find_checkpoint(DEFAULT_MODEL))
+    original = TorchModel(find_checkpoint(DEFAULT_MODEL))
     paths = [photo.path for photo in photos]
     large = [io.BytesIO() for _ in paths[::10]]
     for path, file in zip(paths[::10], large, strict=True):

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 import ovczsl
 from ovczsl.data.dataset import GROUPS
 from ovczsl.defaults import DEFAULT_MODEL
-from ovczsl.training.recipe_files import load_recipe
+from ovczsl.training.recipe_loading import load_recipe
 from ovczsl.training.run import train
 
 ROOT = Path(__file__).parents[1]

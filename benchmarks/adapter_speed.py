@@ -12,7 +12,6 @@ from common import FIFTY_PAIRS, labelled_photos, median_seconds, print_machine, 
 import ovczsl
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.files import cache_root
-from ovczsl.inference.engine import Engine
 
 ENCODE = """
 import csv, sys

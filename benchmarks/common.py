@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from ovczsl.inference.tuning import cpu_description
+from ovczsl.runtime.devices import cpu_description
 
 Item = TypeVar("Item")
 

@@ -7,14 +7,14 @@ import numpy as np
 from common import median_seconds, print_machine, run_python
 
 import ovczsl
+from ovczsl.arrays import unit
+from ovczsl.encoding.composition import Composition
 from ovczsl.evaluation.metrics import compute_metrics
 from ovczsl.evaluation.model_scores import score_chunks
-from ovczsl.evaluation.protocol import Protocol
+from ovczsl.evaluation.pair_columns import PairColumns
 from ovczsl.evaluation.score_files import open_scores
-from ovczsl.evaluation.standings import find_standings
-from ovczsl.inference.runtime import unit
-from ovczsl.inference.search import ListedSearch
-from ovczsl.inference.words import Composition
+from ovczsl.evaluation.top_scores import collect_top_scores
+from ovczsl.scoring.search import ListedSearch
 
 Case = dict[str, np.ndarray]
 
@@ -53,8 +53,8 @@ def plain_auc(case: Case) -> float:
 
 def our_auc(case: Case) -> float:
     """Both curves, the groups and all other figures; without the bootstrap, which the plain version lacks."""
-    with open_scores(case, "test", False) as (protocol, labels, chunks):
-        return compute_metrics(find_standings(chunks, labels, protocol, 1))["auc"]
+    with open_scores(case, "test", False) as (pair_columns, labels, chunks):
+        return compute_metrics(collect_top_scores(chunks, labels, pair_columns, 1))["auc"]
 
 
 def compare_with_plain() -> None:
@@ -77,11 +77,13 @@ def open_world(image_count: int, encoding: str) -> None:
     labels = np.concatenate([random.choice(np.flatnonzero(side), image_count // 2) for side in (seen, ~seen)])
     images = unit(vectors[rows[labels]].sum(axis=1) + 7 * random.standard_normal((image_count, 768), dtype=np.float32))
     attributes, objects = [f"a{n}" for n in range(400)], [f"o{n}" for n in range(700)]
-    protocol = Protocol(attributes, objects, pairs, seen, np.ones_like(seen), np.ones(400, bool), np.ones(700, bool))
+    pair_columns = PairColumns(
+        attributes, objects, pairs, seen, np.ones_like(seen), np.ones(400, bool), np.ones(700, bool)
+    )
     search = ListedSearch(ovczsl.Vocabulary(attributes, objects), pairs, rows)
     start = time.perf_counter()
     chunks = score_chunks(images, lambda chunk: search.scores(chunk @ vectors.T, None), len(pairs))
-    compute_metrics(find_standings(chunks, labels, protocol, 1))
+    compute_metrics(collect_top_scores(chunks, labels, pair_columns, 1))
     print(f"{time.perf_counter() - start:.1f} s")
 
 

@@ -14,10 +14,9 @@ from common import median_seconds, print_machine
 from training_results import trained
 
 import ovczsl
-from ovczsl.inference.cross_scorer import CrossIndex
-from ovczsl.inference.engine import Engine
-from ovczsl.inference.shortlist import AllPairs
-from ovczsl.training.neighbours import BUILT_IN_WORDS
+from ovczsl.scoring.cross import CrossIndex
+from ovczsl.scoring.shortlist import AllPairs
+from ovczsl.training.nel.neighbours import BUILT_IN_WORDS
 from ovczsl.training.run import Run
 
 sys.path.append(str(Path(__file__).parents[1]))

@@ -12,7 +12,7 @@ from transformers import AutoProcessor, Pipeline, pipeline
 
 import ovczsl
 from ovczsl.defaults import DEFAULT_MODEL
-from ovczsl.inference.store import PINNED_REVISIONS
+from ovczsl.folder.names import PINNED_REVISIONS
 
 REVISION = PINNED_REVISIONS[DEFAULT_MODEL]
 LABELS = [f"{attribute} {thing}" for attribute, thing in ovczsl.Vocabulary.load(FIFTY_PAIRS)]

@@ -16,7 +16,6 @@ from common import FIFTY_PAIRS, labelled_photos, print_machine, run_python
 import ovczsl
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.export import export_pretrained
-from ovczsl.inference.engine import Engine
 from ovczsl.tagging.journal import Journal
 
 sys.path.append(str(Path(__file__).parents[1]))

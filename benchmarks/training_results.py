@@ -19,23 +19,23 @@ from ovczsl.data.dataset import GROUPS
 from ovczsl.data.layouts import load_dataset
 from ovczsl.evaluation.metrics import compute_metrics
 from ovczsl.files import cache_root, sha256_of
-from ovczsl.training.checkpoints import Checkpoint
 from ovczsl.training.hardware import Hardware
-from ovczsl.training.output_folder import SECOND_CHECKPOINT_NAME
+from ovczsl.training.loop.checkpoints import RunCheckpoint
+from ovczsl.training.loop.validation import Validation
 from ovczsl.training.photos import load_photos
-from ovczsl.training.recipe_files import load_recipe
+from ovczsl.training.publish.output_folder import SECOND_CHECKPOINT_NAME
+from ovczsl.training.recipe_loading import load_recipe
 from ovczsl.training.run import Run
-from ovczsl.training.validation import Validation
 
 
-def trained(source: Path, recipe_file: Path, overrides: list[str]) -> tuple[Run, list[Checkpoint]]:
+def trained(source: Path, recipe_file: Path, overrides: list[str]) -> tuple[Run, list[RunCheckpoint]]:
     recipe = load_recipe(recipe_file, overrides)
     photos = load_photos(source, recipe, skip_bad_images=False)
     run = Run(photos, recipe, Hardware.choose("auto", recipe.precision))
     first_phase = recipe.model_dump(exclude={"transductive"}), photos.fingerprint
     path = cache_root() / "benchmark-runs" / hashlib.sha256(repr(first_phase).encode()).hexdigest()[:32] / "checkpoint"
     path.with_name(SECOND_CHECKPOINT_NAME).unlink(missing_ok=True)
-    first = Checkpoint.load(path) if path.exists() else Checkpoint(recipe, photos.fingerprint)
+    first = RunCheckpoint.load(path) if path.exists() else RunCheckpoint(recipe, photos.fingerprint)
     kept = run.fit(first, path)
     return run, [first] if kept is first else [first, kept]
 
@@ -57,10 +57,12 @@ def figures(source: Path, recipe_file: Path, phase: str, overrides: list[str]) -
         figures = phases[-1].figures
         yield "AUC, last third", 100 * np.mean(figures[-max(len(figures) // 3, 1) :])
     held_out = run.trainer.validation if phase == "val" else whole_phase(run, source, phase, run.recipe.open_world)
-    metrics = compute_metrics(held_out.standings(run.method))
+    metrics = compute_metrics(held_out.top_scores(run.method))
     shares = {"AUC": metrics["auc"], "HM": metrics["best_hm"], "unseen only": metrics["conventional_accuracy"]}
     if run.recipe.method == "epica":
-        shares |= {f"AUC@{k}": compute_metrics(replace(held_out, top_k=k).standings(run.method))["auc"] for k in (2, 3)}
+        shares |= {
+            f"AUC@{k}": compute_metrics(replace(held_out, top_k=k).top_scores(run.method))["auc"] for k in (2, 3)
+        }
     shares |= {group: metrics["groups_topk"][group] for group in GROUPS}
     yield from ((name, 100 * share) for name, share in shares.items() if share is not None)
 

@@ -7,7 +7,7 @@ from common import data_folder, print_machine
 
 from ovczsl.training.hardware import Hardware
 from ovczsl.training.photos import load_photos
-from ovczsl.training.recipe_files import load_recipe
+from ovczsl.training.recipe_loading import load_recipe
 from ovczsl.training.run import Run
 
 PHOTOS_PER_PAIR = 4

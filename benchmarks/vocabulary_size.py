@@ -15,9 +15,9 @@ from common import FIFTY_PAIRS, labelled_photos, median_seconds, print_machine, 
 
 import ovczsl
 from ovczsl.defaults import DEFAULT_MODEL
-from ovczsl.inference.engine import Engine
-from ovczsl.inference.vocabulary import everyday_vocabulary
-from ovczsl.inference.words import TextEncoder, compose
+from ovczsl.encoding.composition import compose
+from ovczsl.encoding.texts import TextEncoder
+from ovczsl.vocabulary.vocabulary import everyday_vocabulary
 
 
 def dictionary(engine: Engine) -> list[str]:

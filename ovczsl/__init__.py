@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from ovczsl.inference.heat_maps import HeatMaps
     from ovczsl.inference.recognizer import Recognizer, predict
     from ovczsl.inference.results import Prediction, Result, WordScore
-    from ovczsl.inference.vocabulary import Vocabulary
     from ovczsl.tagging.api import TagSummary, tag
+    from ovczsl.vocabulary.vocabulary import Vocabulary
 
 __all__ = [
     "DatasetError",
@@ -53,7 +53,7 @@ _MODULES = {
     "Recognizer": "inference.recognizer",
     "Result": "inference.results",
     "TagSummary": "tagging.api",
-    "Vocabulary": "inference.vocabulary",
+    "Vocabulary": "vocabulary.vocabulary",
     "WordScore": "inference.results",
     "evaluate": "evaluation.api",
     "evaluate_scores": "evaluation.api",

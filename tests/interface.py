@@ -9,7 +9,7 @@ from ovczsl.cli import app
 from ovczsl.serving.routes import build_api
 from ovczsl.serving.settings import Settings
 from ovczsl.training.methods import METHODS
-from ovczsl.training.recipe import Recipe
+from ovczsl.training.recipes.recipe import Recipe
 
 
 def python_names():

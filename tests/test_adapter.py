@@ -9,10 +9,9 @@ import torch
 import ovczsl
 from ovczsl.cli.train import _print_outcome
 from ovczsl.data.layouts import load_dataset
-from ovczsl.evaluation.model_scores import embed_photos, scorer_of
-from ovczsl.inference.engine import Engine
+from ovczsl.encoding.photo_cache import embed_photos
 from ovczsl.training import run as training
-from ovczsl.training.recipe_files import load_recipe
+from ovczsl.training.recipe_loading import load_recipe
 from tests import toy
 from tests.helpers import APPLE, WORDS, real_data, run_cli, save_labelled_photos, scores
 

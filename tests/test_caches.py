@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 from ovczsl import ModelError, Recognizer
+from ovczsl.encoding.vector_cache import VectorCache, cache_path
 from ovczsl.export import export_pretrained
-from ovczsl.inference import tuning, words
-from ovczsl.inference.tuning import Trial, Tuning
-from ovczsl.inference.vector_cache import VectorCache, cache_path
+from ovczsl.runtime import tuning
+from ovczsl.runtime.tuning import Trial, Tuning
+from ovczsl.vocabulary import words
 from tests.helpers import APPLE, WORDS, scores
 from tests.tiny import save_checkpoint
 

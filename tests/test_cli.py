@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from ovczsl.inference.vocabulary import everyday_vocabulary
+from ovczsl.vocabulary.vocabulary import everyday_vocabulary
 from tests.helpers import APPLE, WORDS, run_cli
 
 LISTS = ["-a", ",".join(WORDS["attributes"]), "-o", "apple, pear,", "-o", "coffee cup,shoe"]

@@ -9,10 +9,9 @@ import transformers
 from PIL import Image
 
 import ovczsl
+from ovczsl.arrays import cosines
 from ovczsl.defaults import DEFAULT_MODEL
-from ovczsl.inference.engine import Engine
-from ovczsl.inference.runtime import cosines
-from ovczsl.inference.store import PINNED_REVISIONS
+from ovczsl.folder.names import PINNED_REVISIONS
 from tests.helpers import APPLE, real_data, run_cli
 
 pytestmark = [pytest.mark.default_model, pytest.mark.usefixtures("users_cache")]

@@ -8,11 +8,11 @@ from PIL import Image
 import ovczsl
 from ovczsl.data.layouts import load_dataset
 from ovczsl.data.splitting import conventional_split
-from ovczsl.inference import engine, shortlist
-from ovczsl.inference.folder import Preprocessing
+from ovczsl.folder.manifest import Preprocessing
 from ovczsl.inference.heat_maps import draw_heat_maps
+from ovczsl.scoring import shortlist
+from ovczsl.training.loop.transductive import generalised_cross_entropy
 from ovczsl.training.methods.epica import draw_episodes
-from ovczsl.training.transductive import generalised_cross_entropy
 from tests import toy
 from tests.helpers import run_cli, scores
 from tests.literal_epica import literal_concepts, literal_scores

@@ -9,12 +9,13 @@ from numpy.testing import assert_allclose
 from PIL import Image
 
 from ovczsl import ModelError, OvczslError, Recognizer
+from ovczsl.arrays import cosines
 from ovczsl.export import export_pretrained
 from ovczsl.export.graph import Graph
 from ovczsl.export.merging import TokenMerger
 from ovczsl.export.projections import _quantise_columns
-from ovczsl.inference.engine import Engine
-from ovczsl.inference.runtime import CPU, cosines, open_session
+from ovczsl.runtime.devices import CPU
+from ovczsl.runtime.session import open_session
 from tests.helpers import APPLE, WORDS, scores
 
 PICTURE = Image.open(APPLE).resize((150, 100))

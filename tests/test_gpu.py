@@ -6,8 +6,9 @@ import pytest
 from PIL import Image
 
 from ovczsl import Recognizer, evaluate
-from ovczsl.inference.runtime import Device, cuda_problem
-from ovczsl.inference.vector_index import VectorIndex
+from ovczsl.runtime.devices import Device
+from ovczsl.runtime.onnx_runtime import cuda_problem
+from ovczsl.runtime.vector_index import VectorIndex
 from tests import toy
 from tests.helpers import APPLE, WORDS, run_cli, scores
 

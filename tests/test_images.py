@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from ovczsl import ImageError
-from ovczsl.inference.folder import Preprocessing
-from ovczsl.inference.images import decode, load_pixels
+from ovczsl.folder.manifest import Preprocessing
+from ovczsl.images.decoder import decode, load_pixels
 from tests.helpers import APPLE, SAMPLES, WORDS, encoded
 
 PICTURE = Image.open(APPLE).resize((128, 96))

@@ -9,10 +9,10 @@ import torch
 from torch.nn.functional import normalize
 
 import ovczsl
-from ovczsl.training.feasibility import feasibility
+from ovczsl.training.methods.feasibility import feasibility
 from ovczsl.training.methods.oadis import affinity, draw_partners
-from ovczsl.training.nel import Neighbourhood, nel_target
-from ovczsl.training.recipe import NelSettings
+from ovczsl.training.nel.loss import Neighbourhood, nel_target
+from ovczsl.training.recipes.recipe import NelSettings
 from tests import toy
 from tests.helpers import scores
 

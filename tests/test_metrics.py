@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ovczsl import DatasetError, evaluate_scores
-from ovczsl.evaluation import standings
+from ovczsl.evaluation import top_scores
 from ovczsl.evaluation.clusters import cluster_words
 from tests.brute_force import BruteForce, random_case
 from tests.helpers import real_data
@@ -52,8 +52,8 @@ def test_a_large_k_equals_brute_force():
 def test_files_and_small_chunks_change_nothing(tmp_path, monkeypatch):
     case = random_case(1, images=101)
     expected = figures(case, top_k=2)
-    monkeypatch.setattr(standings, "_CELLS_PER_CHUNK", 130)
-    monkeypatch.setattr(standings, "_CELLS_PER_BLOCK", 50)
+    monkeypatch.setattr(top_scores, "_CELLS_PER_CHUNK", 130)
+    monkeypatch.setattr(top_scores, "_CELLS_PER_BLOCK", 50)
     for scores in (case["scores"].astype(">f8"), np.asfortranarray(case["scores"])):
         np.savez_compressed(tmp_path / "s.npz", **case | {"scores": scores})
         assert figures(tmp_path / "s.npz", top_k=2) | {"model": "scores"} == expected

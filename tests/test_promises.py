@@ -13,9 +13,9 @@ from safetensors.torch import load_file, save_file
 
 import ovczsl
 from ovczsl.data.layouts import load_dataset
-from ovczsl.serving.store import VocabularyStore
+from ovczsl.serving.named_vocabularies import VocabularyStore
 from ovczsl.training import run
-from ovczsl.training.checkpoints import Checkpoint
+from ovczsl.training.loop.checkpoints import RunCheckpoint
 from tests import toy
 from tests.interface import interface
 
@@ -57,7 +57,7 @@ def test_a_stored_model_gives_its_answer(name):
 def test_a_stored_checkpoint_resumes(method, monkeypatch):
     monkeypatch.setattr(run.Run, "export", lambda *_: None)
     Path("out/training").mkdir(parents=True)
-    stored = Checkpoint.load(Path(f"checkpoints/{method}.safetensors").rename("out/training/checkpoint.safetensors"))
+    stored = RunCheckpoint.load(Path(f"checkpoints/{method}.safetensors").rename("out/training/checkpoint.safetensors"))
     outcome = run.train(Path("split"), stored.recipe.model_copy(update={"epochs": 4}), Path("out"), "cpu", False)
     assert outcome.checkpoint.history[:-1] == stored.history
     assert len(stored.history) == 3
@@ -104,7 +104,7 @@ def test_newer_versions_are_refused():
         lambda: ovczsl.Recognizer.load("pretrained"),
         lambda: load_dataset("split"),
         lambda: VocabularyStore(Path("vocabularies")).get("lists"),
-        lambda: Checkpoint.load(Path("newer")),
+        lambda: RunCheckpoint.load(Path("newer")),
     ]:
         with pytest.raises(Exception, match="Upgrade"):
             opening()

@@ -8,8 +8,7 @@ from tokenizers import Tokenizer, models
 
 import ovczsl
 from ovczsl import ImageError, ModelError, OvczslError, Recognizer, Vocabulary, VocabularyError
-from ovczsl.inference import engine, index
-from ovczsl.inference.tokens import PromptReader
+from ovczsl.encoding.tokens import PromptReader
 from tests.helpers import APPLE, WORDS, scores
 
 PICTURES = [Image.open(APPLE).rotate(40 * turn) for turn in range(5)]

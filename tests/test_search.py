@@ -4,10 +4,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from ovczsl import Vocabulary
-from ovczsl.inference.runtime import CPU
-from ovczsl.inference.search import FactorisedSearch, ListedSearch, largest
-from ovczsl.inference.vector_index import VectorIndex
-from ovczsl.inference.words import Composition
+from ovczsl.arrays import largest
+from ovczsl.encoding.composition import Composition
+from ovczsl.runtime.devices import CPU
+from ovczsl.runtime.vector_index import VectorIndex
+from ovczsl.scoring.search import FactorisedSearch, ListedSearch
 
 
 @given(st.integers(0, 10**6), st.integers(1, 9), st.integers(1, 9), st.integers(1, 90), st.sampled_from([0, 0.2, 0.9]))

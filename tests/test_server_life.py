@@ -17,10 +17,10 @@ import pytest
 from ovczsl import Vocabulary
 from ovczsl.serving import launch
 from ovczsl.serving.batcher import Batcher
+from ovczsl.serving.named_vocabularies import VocabularyStore
 from ovczsl.serving.predictor import Predictor
 from ovczsl.serving.refusals import Refusal
 from ovczsl.serving.settings import Settings
-from ovczsl.serving.store import VocabularyStore
 from tests.helpers import APPLE, WORDS, run_cli
 from tests.servers import free_port, refusal, running, wait_until
 

@@ -10,7 +10,6 @@ import pytest
 from pyarrow import parquet
 
 import ovczsl
-from ovczsl.inference.engine import Engine
 from ovczsl.tagging import api, journal
 from tests.helpers import CLI, WORDS, save_photo
 from tests.servers import listening_for_fetches, wait_until

@@ -14,12 +14,14 @@ import torch
 import ovczsl
 from ovczsl.data.dataset import Dataset, Photo
 from ovczsl.data.layouts import load_dataset
-from ovczsl.training import features, run, trainer
-from ovczsl.training.averaging import WeightMean
-from ovczsl.training.checkpoints import Checkpoint, Epoch
-from ovczsl.training.neighbours import find_neighbours
-from ovczsl.training.recipe import NelSettings, OptimiserSettings
-from ovczsl.training.recipe_files import load_recipe
+from ovczsl.training import run
+from ovczsl.training.backbones import features
+from ovczsl.training.loop import trainer
+from ovczsl.training.loop.averaging import WeightMean
+from ovczsl.training.loop.checkpoints import Epoch, RunCheckpoint
+from ovczsl.training.nel.neighbours import find_neighbours
+from ovczsl.training.recipe_loading import load_recipe
+from ovczsl.training.recipes.recipe import NelSettings, OptimiserSettings
 from tests import toy
 from tests.helpers import real_data
 
@@ -107,9 +109,9 @@ def test_a_killed_run_resumes_to_the_same_weights(train, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(Killed):
         patch.setattr(trainer.Trainer, "run_epoch", die_in_the_fourth)
         train(tmp_path / "cut", *settings)
-    assert len(Checkpoint.load(tmp_path / "cut" / CHECKPOINT).history) == 3
+    assert len(RunCheckpoint.load(tmp_path / "cut" / CHECKPOINT).history) == 3
     train(tmp_path / "cut", *settings)
-    whole, cut = (Checkpoint.load(tmp_path / name / CHECKPOINT) for name in ("whole", "cut"))
+    whole, cut = (RunCheckpoint.load(tmp_path / name / CHECKPOINT) for name in ("whole", "cut"))
     assert cut.figures == whole.figures
     torch.testing.assert_close((cut.last, cut.best), (whole.last, whole.best), rtol=0, atol=0)
 

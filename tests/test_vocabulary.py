@@ -3,7 +3,8 @@ import itertools
 import pytest
 
 from ovczsl import Vocabulary, VocabularyError
-from ovczsl.inference.vocabulary import everyday_vocabulary, split_typed_words, spoken
+from ovczsl.vocabulary.vocabulary import everyday_vocabulary
+from ovczsl.vocabulary.words import split_typed_words, spoken
 
 PAIRS = [("sliced", "apple"), ("grün", "coffee cup")]
 

@@ -7,13 +7,12 @@ import torch
 from PIL import Image
 
 from ovczsl import Vocabulary
-from ovczsl.evaluation.model_scores import embed_photos, scorer_of
-from ovczsl.inference.engine import Engine
-from ovczsl.training.checkpoints import Checkpoint
+from ovczsl.encoding.photo_cache import embed_photos
+from ovczsl.training.backbones.resnet import ResNet, view_of
 from ovczsl.training.hardware import Hardware
+from ovczsl.training.loop.checkpoints import RunCheckpoint
 from ovczsl.training.photos import load_photos
-from ovczsl.training.recipe_files import load_recipe
-from ovczsl.training.resnet import ResNet, view_of
+from ovczsl.training.recipe_loading import load_recipe
 from ovczsl.training.run import Run
 
 COLOURS = {"red": (230, 30, 30), "green": (30, 200, 30), "blue": (30, 30, 230)}
@@ -67,7 +66,7 @@ def new_run(photos, settings, device="cpu"):
 
 def fitted_run(photos, settings, scratch, device="cpu"):
     run = new_run(photos, settings, device)
-    return run, run.fit(Checkpoint(run.recipe, ""), scratch / "checkpoint")
+    return run, run.fit(RunCheckpoint(run.recipe, ""), scratch / "checkpoint")
 
 
 @torch.no_grad()

@@ -29,7 +29,7 @@ SkipBadImages = Annotated[
 def read_words(
     attributes: list[str] | None, objects: list[str] | None, file: Path | None
 ) -> "ovczsl.Vocabulary | None":
-    from ovczsl.inference.vocabulary import split_typed_words
+    from ovczsl.vocabulary.words import split_typed_words
 
     if attributes is None and objects is None:
         return None if file is None else ovczsl.Vocabulary.load(file)

@@ -36,6 +36,9 @@ def evaluate(
     device: common.Device = "auto",
     precision: common.Precision = "auto",
     encoding: common.Encoding = "auto",
+    all_pairs: Annotated[
+        bool, typer.Option("--all-pairs", help="Score every pair, even where predict would use EpiCA's shortlist.")
+    ] = False,
 ) -> None:
     """Benchmark models on a data set, or anyone's score matrices, by the field's protocol."""
     if dataset is None and (models or not scores):
@@ -52,7 +55,7 @@ def evaluate(
     ]
     if dataset is not None:
         shared |= {"validation_bias": validation_bias, "skip_bad_images": skip_bad_images}
-        shared |= {"device": device, "precision": precision, "encoding": encoding}
+        shared |= {"device": device, "precision": precision, "encoding": encoding, "all_pairs": all_pairs}
         evaluations += [ovczsl.evaluate(dataset, model, **shared) for model in models or [DEFAULT_MODEL]]
 
     fields = [evaluation.to_dict() for evaluation in evaluations]

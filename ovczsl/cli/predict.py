@@ -10,7 +10,6 @@ from rich.table import Column
 import ovczsl
 from ovczsl.cli import common
 from ovczsl.defaults import DEFAULT_MODEL
-from ovczsl.inference.results import POOR_MATCH, Result
 from ovczsl.progress import note
 
 _WORDS_SHOWN = 3
@@ -33,7 +32,7 @@ def predict(
 ) -> None:
     """Rank attribute-object pairs for each image. Without words, the model's own are used."""
     from ovczsl.files import new_folder
-    from ovczsl.inference.engine import check_top_k
+    from ovczsl.scoring.scorer import check_top_k
 
     check_top_k(top_k)
     words = common.read_words(attributes, objects, vocabulary)
@@ -60,7 +59,9 @@ def predict(
         raise typer.Exit(1)
 
 
-def _print_table(image: str, result: Result) -> None:
+def _print_table(image: str, result: "ovczsl.Result") -> None:
+    from ovczsl.inference.results import POOR_MATCH
+
     columns = Column("attribute", overflow="fold"), Column("object", overflow="fold"), Column("score", justify="right")
     table = common.table(*columns)
     for prediction in result:

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from ovczsl.serving import require_extra
+
 # An option that is left out falls back on its variable OVCZSL_<NAME>, and then on the default.
 Model = Annotated[str | None, typer.Option("--model", "-m", help="A model folder, or a name on Hugging Face.")]
 Device = Annotated[str | None, typer.Option(help="auto, cpu or cuda[:N].")]
@@ -32,6 +34,7 @@ def serve(
     encoding: Encoding = None,
 ) -> None:
     """Serve a model over HTTP, as a BentoML service."""
+    require_extra()
     from ovczsl.serving import launch
     from ovczsl.serving.settings import Settings
 
@@ -61,6 +64,7 @@ def demo(
     encoding: Encoding = None,
 ) -> None:
     """Serve a web page on which anyone can try a model."""
+    require_extra()
     from ovczsl.serving import launch
     from ovczsl.serving.settings import Settings
 

@@ -39,7 +39,7 @@ def train(
 ) -> None:
     """Train on labelled photos, and write a model folder that every other command takes."""
     from ovczsl.training import run
-    from ovczsl.training.recipe_files import load_recipe
+    from ovczsl.training.recipe_loading import load_recipe
 
     flags = {"method": method, "epochs": epochs, "seed": seed, "nel.enabled": nel, "transductive.enabled": transductive}
     overrides = [f"{key}={value}".lower() for key, value in flags.items() if value is not None]

@@ -8,7 +8,7 @@ from pathlib import Path
 from ovczsl.data.dataset import Dataset, name_and_count
 from ovczsl.errors import DatasetError, ImageError
 from ovczsl.files import sha256_of
-from ovczsl.inference.images import decode
+from ovczsl.images.decoder import decode
 from ovczsl.progress import note, track
 
 

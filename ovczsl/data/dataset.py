@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
-Pair: TypeAlias = tuple[str, str]
+from ovczsl.vocabulary.vocabulary import Pair
 
 PHASES = ("train", "val", "test")
 # A star marks what training never saw.

@@ -4,10 +4,11 @@ import os
 from collections.abc import Callable, Iterable
 from pathlib import Path, PureWindowsPath
 
-from ovczsl.data.dataset import PHASES, Dataset, Pair, Photo, name_and_count
+from ovczsl.data.dataset import PHASES, Dataset, Photo, name_and_count
 from ovczsl.errors import DatasetError
-from ovczsl.inference.vocabulary import tidy, word_key
 from ovczsl.tables import read_rows
+from ovczsl.vocabulary.vocabulary import Pair
+from ovczsl.vocabulary.words import tidy, word_key
 
 LABELS_NAME = "labels.csv"
 LABEL_COLUMNS = ("image", "attribute", "object")

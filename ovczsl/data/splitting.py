@@ -7,9 +7,10 @@ from typing import TypeVar
 import numpy as np
 from numpy.random import Generator
 
-from ovczsl.data.dataset import GROUPS, Dataset, Pair, Photo
+from ovczsl.data.dataset import GROUPS, Dataset, Photo
 from ovczsl.errors import DatasetError
-from ovczsl.inference.vocabulary import spoken
+from ovczsl.vocabulary.vocabulary import Pair
+from ovczsl.vocabulary.words import spoken
 
 Item = TypeVar("Item", str, Pair, Photo)
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ovczsl.errors import DatasetError
-from ovczsl.inference.vocabulary import spoken
+from ovczsl.vocabulary.words import spoken
 
 Vector = NDArray[np.float32]
 

@@ -10,22 +10,26 @@ from typing import Any
 
 import numpy as np
 
+from ovczsl.arrays import Scores
 from ovczsl.data.checks import review
 from ovczsl.data.dataset import name_and_count
 from ovczsl.data.layouts import load_dataset
 from ovczsl.data.word_vectors import read_word_vectors
 from ovczsl.defaults import DEFAULT_MODEL
+from ovczsl.encoding.photo_cache import embed_photos
+from ovczsl.encoding.texts import encode_words
 from ovczsl.errors import DatasetError, OvczslError
 from ovczsl.evaluation import metrics
 from ovczsl.evaluation.clusters import WordSpace, cluster_accuracy
 from ovczsl.evaluation.confidence import Confidence
-from ovczsl.evaluation.model_scores import embed_photos, readable_digests, scorer_of, vocabulary_of
-from ovczsl.evaluation.protocol import Protocol, Scores
+from ovczsl.evaluation.model_scores import readable_digests, score_chunks, vocabulary_of, with_unlisted_last
+from ovczsl.evaluation.pair_columns import PairColumns
 from ovczsl.evaluation.score_files import ScoreSource, open_scores
-from ovczsl.evaluation.standings import Standings, find_standings
-from ovczsl.inference.engine import Engine, check_top_k
-from ovczsl.inference.store import ModelName
+from ovczsl.evaluation.top_scores import TopScores, collect_top_scores
+from ovczsl.folder.names import ModelName
+from ovczsl.inference.model import ModelParts, load_parts
 from ovczsl.progress import note
+from ovczsl.scoring.scorer import check_top_k
 from ovczsl.version import __version__
 
 FORMAT_VERSION = 1
@@ -68,16 +72,17 @@ def evaluate(
     device: str = "auto",
     precision: str = "auto",
     encoding: str = "auto",
+    all_pairs: bool = False,
 ) -> Evaluation:
     """Benchmark a model on a data set. The arguments are the flags of `ovczsl evaluate`."""
     settings = _checked_settings(phase, open_world, top_k, softmax)
     data = load_dataset(dataset)
     scored = phase if data.listed else None
     phases = [scored, "val"] if scored == "test" and validation_bias and data.photos_of("val") else [scored]
-    protocol, _ = Protocol.of_dataset(data, scored, open_world)
+    pair_columns, _ = PairColumns.of_dataset(data, scored, open_world)
     vocabulary = vocabulary_of(data, open_world)
     warnings: list[str] = []
-    space = _static_space(word_vectors, protocol, warnings)
+    space = _static_space(word_vectors, pair_columns, warnings)
 
     needed = {photo.path for photo in data.photos if photo.phase in phases}
     digests = readable_digests(needed)
@@ -86,23 +91,26 @@ def evaluate(
     if not usable[scored]:
         raise DatasetError(f"{dataset} has no readable {scored or 'labelled'} photos. Add some, or change the phase.")
 
-    engine = Engine(model, device, precision, encoding)
-    score = scorer_of(engine, vocabulary)
+    loaded = load_parts(model, device, precision, encoding)
+    table, manifest = loaded.scorer.score_table(vocabulary, all_pairs), loaded.folder.manifest
 
-    def standings_of(name: str | None, watch: Callable[[Iterator[Scores]], Iterator[Scores]] = iter) -> Standings:
-        protocol, labels = Protocol.of_dataset(data, name, open_world)
+    def top_scores_of(name: str | None, watch: Callable[[Iterator[Scores]], Iterator[Scores]] = iter) -> TopScores:
+        pair_columns, labels = PairColumns.of_dataset(data, name, open_world)
         labels = labels[[photo.path in digests for photo in data.photos_of(name)]]
-        images = embed_photos(engine, [(path, digests[path]) for path in usable[name]])
-        return find_standings(_transformed(watch(score(images)), softmax), labels, protocol, top_k)
+        images = embed_photos(loaded.images, [(path, digests[path]) for path in usable[name]])
+        chunks = score_chunks(images, table)
+        if table.pairs_scored == "shortlist":
+            chunks = with_unlisted_last(chunks, labels)
+        return collect_top_scores(_transformed(watch(chunks), softmax), labels, pair_columns, top_k)
 
-    confidence = Confidence(protocol, engine.manifest.calibration.logit_scale)
-    standings = standings_of(scored, confidence.watching)
-    validation = [standings_of(name) for name in phases[1:] if usable[name]]
+    confidence = Confidence(pair_columns, manifest.calibration.logit_scale)
+    top_scores = top_scores_of(scored, confidence.watching)
+    validation = [top_scores_of(name) for name in phases[1:] if usable[name]]
     source = {"model": str(model), "dataset": str(dataset), **settings, "phase": scored}
-    source |= {"precision": engine.precision, "encoding": engine.encoding, "provenance": engine.manifest.provenance}
-    source["calibration_error"] = confidence.error(standings.labels)
+    source |= {"precision": loaded.precision, "encoding": loaded.scorer.encoding, "provenance": manifest.provenance}
+    source |= {"calibration_error": confidence.error(top_scores.labels), "pairs_scored": table.pairs_scored}
     paths = list(map(str, usable[scored]))
-    return _assemble(source, standings, validation, space or _encoder_space(engine, protocol), paths, warnings)
+    return _assemble(source, top_scores, validation, space or _encoder_space(loaded, pair_columns), paths, warnings)
 
 
 def evaluate_scores(
@@ -118,17 +126,17 @@ def evaluate_scores(
     """Benchmark a score matrix, given as an .npz file or as a mapping of its arrays."""
     settings = _checked_settings(phase, open_world, top_k, softmax)
 
-    def standings_of(source: ScoreSource, name: str) -> Standings:
-        with open_scores(source, name, open_world) as (protocol, labels, chunks):
-            return find_standings(_transformed(chunks, softmax), labels, protocol, top_k)
+    def top_scores_of(source: ScoreSource, name: str) -> TopScores:
+        with open_scores(source, name, open_world) as (pair_columns, labels, chunks):
+            return collect_top_scores(_transformed(chunks, softmax), labels, pair_columns, top_k)
 
-    standings = standings_of(scores, phase)
-    validation = [] if val_scores is None else [standings_of(val_scores, "val")]
+    top_scores = top_scores_of(scores, phase)
+    validation = [] if val_scores is None else [top_scores_of(val_scores, "val")]
     warnings: list[str] = []
-    space = _static_space(word_vectors, standings.protocol, warnings)
+    space = _static_space(word_vectors, top_scores.pair_columns, warnings)
     source = {"model": "scores" if isinstance(scores, Mapping) else str(scores), "dataset": None, **settings}
-    source |= dict.fromkeys(["precision", "encoding", "provenance", "calibration_error"])
-    return _assemble(source, standings, validation, space, None, warnings)
+    source |= dict.fromkeys(["precision", "encoding", "provenance", "calibration_error", "pairs_scored"])
+    return _assemble(source, top_scores, validation, space, None, warnings)
 
 
 def _checked_settings(phase: str, open_world: bool, top_k: int, softmax: float | None) -> dict[str, Any]:
@@ -150,25 +158,25 @@ def _transformed(chunks: Iterable[Scores], temperature: float | None) -> Iterato
             yield weights / weights.sum(axis=1, keepdims=True)
 
 
-def _static_space(path: FilePath | None, protocol: Protocol, warnings: list[str]) -> WordSpace | None:
+def _static_space(path: FilePath | None, pair_columns: PairColumns, warnings: list[str]) -> WordSpace | None:
     if path is None:
         return None
-    names = {*protocol.attributes, *protocol.objects}
+    names = {*pair_columns.attributes, *pair_columns.objects}
     vectors = read_word_vectors(Path(path), names)
     _warn(warnings, name_and_count("Words left out of the clusters for lack of a vector", names - vectors.keys()))
     attributes, objects = (
-        {w: vectors[w] for w in words if w in vectors} for words in (protocol.attributes, protocol.objects)
+        {w: vectors[w] for w in words if w in vectors} for words in (pair_columns.attributes, pair_columns.objects)
     )
     return WordSpace(attributes, objects, _STATIC_THRESHOLD, str(path))
 
 
-def _encoder_space(engine: Engine, protocol: Protocol) -> WordSpace:
+def _encoder_space(model: ModelParts, pair_columns: PairColumns) -> WordSpace:
     def centred(words: list[str]) -> dict[str, Scores]:
-        vectors = engine.word_vectors(words)
+        vectors = encode_words(model.text, model.folder.manifest.prompts, words)
         return dict(zip(words, vectors - vectors.mean(axis=0), strict=True))
 
     return WordSpace(
-        centred(protocol.attributes), centred(protocol.objects), _ENCODER_THRESHOLD, "the model's text encoder"
+        centred(pair_columns.attributes), centred(pair_columns.objects), _ENCODER_THRESHOLD, "the model's text encoder"
     )
 
 
@@ -180,34 +188,34 @@ def _warn(warnings: list[str], messages: list[str]) -> None:
 
 def _assemble(
     source: dict[str, Any],
-    standings: Standings,
-    validation: list[Standings],
+    top_scores: TopScores,
+    validation: list[TopScores],
     space: WordSpace | None,
     paths: list[str] | None,
     warnings: list[str],
 ) -> Evaluation:
-    protocol, bias = standings.protocol, metrics.best_bias(standings)
-    _warn(warnings, metrics.caveats(standings))
-    figures, predictions = metrics.compute_metrics(standings), standings.predictions(bias)
+    pair_columns, bias = top_scores.pair_columns, metrics.best_bias(top_scores)
+    _warn(warnings, metrics.caveats(top_scores))
+    figures, predictions = metrics.compute_metrics(top_scores), top_scores.predictions(bias)
     fields = {
         "format_version": FORMAT_VERSION,
         "ovczsl": __version__,
         **source,
-        "images": len(standings.labels),
-        "candidate_pairs": int(protocol.candidates.sum()),
+        "images": len(top_scores.labels),
+        "candidate_pairs": int(pair_columns.candidates.sum()),
         **figures,
-        "intervals": metrics.confidence_intervals(standings),
-        "at_validation_bias": metrics.accuracy_at_validation_bias(standings, *validation) if validation else None,
-        "clusters": cluster_accuracy(standings, bias, space) if space else None,
-        "confusions": metrics.confusions(standings, bias),
+        "intervals": metrics.confidence_intervals(top_scores),
+        "at_validation_bias": metrics.accuracy_at_validation_bias(top_scores, *validation) if validation else None,
+        "clusters": cluster_accuracy(top_scores, bias, space) if space else None,
+        "confusions": metrics.confusions(top_scores, bias),
         "worst_mistakes": [
             {
                 "row": int(row),
                 "image": paths[row] if paths else None,
-                "true": " ".join(protocol.name_of(standings.labels[row])),
-                "predicted": " ".join(protocol.name_of(predictions[row])),
+                "true": " ".join(pair_columns.name_of(top_scores.labels[row])),
+                "predicted": " ".join(pair_columns.name_of(predictions[row])),
             }
-            for row in metrics.worst_mistakes(standings, bias, _MISTAKES_KEPT)
+            for row in metrics.worst_mistakes(top_scores, bias, _MISTAKES_KEPT)
         ],
         "warnings": warnings,
     }

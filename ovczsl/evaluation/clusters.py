@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ovczsl.arrays import Scores
 from ovczsl.evaluation.metrics import Metrics, share
-from ovczsl.evaluation.protocol import Scores
-from ovczsl.evaluation.standings import Standings
+from ovczsl.evaluation.top_scores import TopScores
 
 _NEIGHBOURS, _LEAST_WORDS = 5, 3
 
@@ -51,16 +51,16 @@ def cluster_words(vectors: Mapping[str, Scores], threshold: float) -> list[list[
         clusters.append([words[member] for member in members])
 
 
-def cluster_accuracy(standings: Standings, bias: float, space: WordSpace) -> Metrics:
+def cluster_accuracy(top_scores: TopScores, bias: float, space: WordSpace) -> Metrics:
     """Among the images whose true word is in a cluster, the share whose top-1 pair has exactly that word."""
-    protocol = standings.protocol
-    true_words = protocol.pairs[standings.labels]
-    right = protocol.pairs[standings.predictions(bias)] == true_words
+    pair_columns = top_scores.pair_columns
+    true_words = pair_columns.pairs[top_scores.labels]
+    right = pair_columns.pairs[top_scores.predictions(bias)] == true_words
     table: Metrics = {"source": space.source}
     for side, (kind, words, seen, vectors) in enumerate(
         [
-            ("attributes", protocol.attributes, protocol.seen_attributes, space.attributes),
-            ("objects", protocol.objects, protocol.seen_objects, space.objects),
+            ("attributes", pair_columns.attributes, pair_columns.seen_attributes, space.attributes),
+            ("objects", pair_columns.objects, pair_columns.seen_objects, space.objects),
         ]
     ):
         position, table[kind] = {word: number for number, word in enumerate(words)}, []

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from ovczsl.evaluation.protocol import Floats, Positions, Protocol, Scores
+from ovczsl.arrays import Floats, Positions, Scores
+from ovczsl.evaluation.pair_columns import PairColumns
 
 _BINS = 15
 
@@ -12,8 +13,8 @@ _BINS = 15
 class Confidence:
     """Notes each image's best candidate, and the probability that `predict` would give it."""
 
-    def __init__(self, protocol: Protocol, logit_scale: float) -> None:
-        self._columns, self._scale = np.flatnonzero(protocol.candidates), np.float32(logit_scale)
+    def __init__(self, pair_columns: PairColumns, logit_scale: float) -> None:
+        self._columns, self._scale = np.flatnonzero(pair_columns.candidates), np.float32(logit_scale)
         self._answers: list[Positions] = []
         self._probabilities: list[Floats] = []
 

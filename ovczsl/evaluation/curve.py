@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ovczsl.evaluation.protocol import Floats, Positions
-from ovczsl.evaluation.standings import ENDLESS, Standings, Thresholds
+from ovczsl.arrays import Floats, Positions
+from ovczsl.evaluation.top_scores import ENDLESS, Thresholds, TopScores
 
 # Both constants are the field's. Every published figure depends on them.
 _BINS = 20
@@ -42,9 +42,9 @@ class Curve:
 class Sweep:
     """Both curves need seen and unseen images."""
 
-    def __init__(self, standings: Standings) -> None:
-        self._thresholds: Thresholds = standings.thresholds(standings.top_k)
-        gaps = standings.seen.scores[:, -1] - standings.true_scores - _NUDGE
+    def __init__(self, top_scores: TopScores) -> None:
+        self._thresholds: Thresholds = top_scores.thresholds(top_scores.top_k)
+        gaps = top_scores.seen.scores[:, -1] - top_scores.true_scores - _NUDGE
         self._field_biases = np.maximum(gaps.astype(np.float64), -ENDLESS)
         self._seen_images = np.flatnonzero(self._thresholds.is_seen)
         self._unseen_images = np.flatnonzero(~self._thresholds.is_seen)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ovczsl.arrays import Flags, Positions
 from ovczsl.data.dataset import GROUPS, name_and_count
 from ovczsl.evaluation.curve import Sweep, accuracy_interval
-from ovczsl.evaluation.protocol import Flags, Positions
-from ovczsl.evaluation.standings import ENDLESS, Standings
+from ovczsl.evaluation.top_scores import ENDLESS, TopScores
 
 Metrics = dict[str, Any]
 
@@ -17,40 +17,40 @@ _FIELD_ENDLESS = 1000.0
 _CONFUSIONS_KEPT = 10
 
 
-def has_curve(standings: Standings) -> bool:
-    is_seen = standings.protocol.seen[standings.labels]
+def has_curve(top_scores: TopScores) -> bool:
+    is_seen = top_scores.pair_columns.seen[top_scores.labels]
     return bool(is_seen.any() and not is_seen.all())
 
 
-def best_bias(standings: Standings) -> float:
+def best_bias(top_scores: TopScores) -> float:
     """The bias with the best harmonic mean on the binned curve, or 0 where there is no curve."""
-    if not has_curve(standings):
+    if not has_curve(top_scores):
         return 0.0
-    curve = Sweep(standings).binned()
+    curve = Sweep(top_scores).binned()
     return float(curve.bias[curve.best_point])
 
 
-def compute_metrics(standings: Standings) -> Metrics:
-    unbiased, unseen_only = accuracy_at(standings, 0), accuracy_at(standings, ENDLESS)
-    bias = best_bias(standings)
+def compute_metrics(top_scores: TopScores) -> Metrics:
+    unbiased, unseen_only = accuracy_at(top_scores, 0), accuracy_at(top_scores, ENDLESS)
+    bias = best_bias(top_scores)
     metrics = {
-        **_curve_metrics(standings),
+        **_curve_metrics(top_scores),
         "conventional_accuracy": unseen_only["unseen"],
         "at_bias_0": unbiased,
         "at_bias_1000": unseen_only,
-        **_group_metrics(standings, bias),
+        **_group_metrics(top_scores, bias),
     }
-    if standings.protocol.seen.any():
+    if top_scores.pair_columns.seen.any():
         return metrics
     # With no training pairs, nothing is seen or unseen.
     return dict.fromkeys(metrics) | {"at_bias_0": unbiased | {"unseen": None}}
 
 
-def accuracy_at(standings: Standings, bias: float) -> Metrics:
-    thresholds, pairs = standings.thresholds(standings.top_k), standings.protocol.pairs
+def accuracy_at(top_scores: TopScores, bias: float) -> Metrics:
+    thresholds, pairs = top_scores.thresholds(top_scores.top_k), top_scores.pair_columns.pairs
     hits = thresholds.hits(bias)
-    scores, rivals = standings.best_rivals(bias, standings.top_k)
-    rival_has_word = (pairs[rivals] == pairs[standings.labels, None]) & np.isfinite(scores)[..., None]
+    scores, rivals = top_scores.best_rivals(bias, top_scores.top_k)
+    rival_has_word = (pairs[rivals] == pairs[top_scores.labels, None]) & np.isfinite(scores)[..., None]
     attribute_hits, object_hits = (rival_has_word.any(axis=1) | hits[:, None]).T
     return {
         "pair": share(hits),
@@ -58,32 +58,32 @@ def accuracy_at(standings: Standings, bias: float) -> Metrics:
         "unseen": share(hits[~thresholds.is_seen]),
         "attr": share(attribute_hits),
         "obj": share(object_hits),
-        "oracle": share(standings.oracle_thresholds().hits(bias)),
+        "oracle": share(top_scores.oracle_thresholds().hits(bias)),
     }
 
 
-def accuracy_at_validation_bias(standings: Standings, validation: Standings) -> Metrics | None:
+def accuracy_at_validation_bias(top_scores: TopScores, validation: TopScores) -> Metrics | None:
     if not has_curve(validation):
         return None
     bias = best_bias(validation)
-    found = accuracy_at(standings, bias)
+    found = accuracy_at(top_scores, bias)
     seen, unseen = found["seen"], found["unseen"]
-    harmonic_mean = 2 * seen * unseen / (seen + unseen or 1) if has_curve(standings) else None
+    harmonic_mean = 2 * seen * unseen / (seen + unseen or 1) if has_curve(top_scores) else None
     return {"bias": _reported(bias), "hm": harmonic_mean, **found}
 
 
-def confidence_intervals(standings: Standings) -> Metrics:
-    accuracy = float(standings.thresholds(standings.top_k).hits(0).mean())
-    of_curve = Sweep(standings).intervals() if has_curve(standings) else {}
-    return of_curve | {"pair": accuracy_interval(accuracy, len(standings.labels))}
+def confidence_intervals(top_scores: TopScores) -> Metrics:
+    accuracy = float(top_scores.thresholds(top_scores.top_k).hits(0).mean())
+    of_curve = Sweep(top_scores).intervals() if has_curve(top_scores) else {}
+    return of_curve | {"pair": accuracy_interval(accuracy, len(top_scores.labels))}
 
 
-def confusions(standings: Standings, bias: float) -> Metrics:
+def confusions(top_scores: TopScores, bias: float) -> Metrics:
     """The commonest wrong top-1 answers, for pairs and for each kind of word."""
-    protocol = standings.protocol
+    pair_columns = top_scores.pair_columns
     answers = [
-        (protocol.name_of(true), protocol.name_of(predicted))
-        for true, predicted in zip(standings.labels, standings.predictions(bias), strict=True)
+        (pair_columns.name_of(true), pair_columns.name_of(predicted))
+        for true, predicted in zip(top_scores.labels, top_scores.predictions(bias), strict=True)
     ]
     table = {}
     for kind, part in [("pairs", slice(2)), ("attributes", slice(1)), ("objects", slice(1, 2))]:
@@ -95,24 +95,24 @@ def confusions(standings: Standings, bias: float) -> Metrics:
     return table
 
 
-def worst_mistakes(standings: Standings, bias: float, count: int) -> Positions:
+def worst_mistakes(top_scores: TopScores, bias: float, count: int) -> Positions:
     """The images whose top-1 answer leads their true pair by most."""
-    is_seen = standings.protocol.seen[standings.labels]
-    lead = standings.best_rivals(bias, 1)[0][:, 0] - (standings.true_scores - bias * is_seen)
-    wrong = np.flatnonzero(standings.predictions(bias) != standings.labels)
+    is_seen = top_scores.pair_columns.seen[top_scores.labels]
+    lead = top_scores.best_rivals(bias, 1)[0][:, 0] - (top_scores.true_scores - bias * is_seen)
+    wrong = np.flatnonzero(top_scores.predictions(bias) != top_scores.labels)
     return wrong[np.argsort(-lead[wrong], kind="stable")[:count]]
 
 
-def caveats(standings: Standings) -> list[str]:
-    protocol, labels = standings.protocol, standings.labels
-    outside = [protocol.name_of(label) for label in labels[~protocol.candidates[labels]]]
+def caveats(top_scores: TopScores) -> list[str]:
+    pair_columns, labels = top_scores.pair_columns, top_scores.labels
+    outside = [pair_columns.name_of(label) for label in labels[~pair_columns.candidates[labels]]]
     notes = name_and_count("Images that always miss, because their label is outside this phase's pair lists", outside)
-    if tied := int(standings.tied().sum()):
+    if tied := int(top_scores.tied().sum()):
         notes.append(f"Images whose true pair ties with a wrong one, which counts in the model's favour: {tied:,}")
-    if not protocol.seen.any():
+    if not pair_columns.seen.any():
         notes.append("AUC and the seen and unseen figures are undefined, because there are no training pairs")
-    elif not has_curve(standings):
-        absent = "unseen" if protocol.seen[labels].all() else "seen"
+    elif not has_curve(top_scores):
+        absent = "unseen" if pair_columns.seen[labels].all() else "seen"
         notes.append(f"AUC and the harmonic mean are undefined, because there are no images of {absent} pairs")
     return notes
 
@@ -121,9 +121,9 @@ def share(hits: Flags) -> float | None:
     return float(hits.mean()) if len(hits) else None
 
 
-def _curve_metrics(standings: Standings) -> Metrics:
-    if not has_curve(standings):
-        thresholds = standings.thresholds(standings.top_k)
+def _curve_metrics(top_scores: TopScores) -> Metrics:
+    if not has_curve(top_scores):
+        thresholds = top_scores.thresholds(top_scores.top_k)
         best = {
             "auc": None,
             "best_seen": share(thresholds.can_hit[thresholds.is_seen]),
@@ -131,7 +131,7 @@ def _curve_metrics(standings: Standings) -> Metrics:
             "best_hm": None,
         }
         return best | dict.fromkeys(["hm_seen", "hm_unseen", "hm_bias", "curve"]) | {"exact": best}
-    sweep = Sweep(standings)
+    sweep = Sweep(top_scores)
     curve = sweep.binned()
     return {
         **curve.summary(),
@@ -147,14 +147,14 @@ def _curve_metrics(standings: Standings) -> Metrics:
     }
 
 
-def _group_metrics(standings: Standings, bias: float) -> Metrics:
-    protocol, labels = standings.protocol, standings.labels
-    words = protocol.pairs[labels]
-    new_attribute, new_object = ~protocol.seen_attributes[words[:, 0]], ~protocol.seen_objects[words[:, 1]]
-    group = np.where(protocol.seen[labels], 0, 1 + new_attribute + 2 * new_object)
-    members = {name: (group == number) & protocol.candidates[labels] for number, name in enumerate(GROUPS)}
-    top_1, top_k = (standings.thresholds(k).hits(bias) for k in (1, standings.top_k))
-    attribute_right, object_right = (protocol.pairs[standings.predictions(bias)] == words).T
+def _group_metrics(top_scores: TopScores, bias: float) -> Metrics:
+    pair_columns, labels = top_scores.pair_columns, top_scores.labels
+    words = pair_columns.pairs[labels]
+    new_attribute, new_object = ~pair_columns.seen_attributes[words[:, 0]], ~pair_columns.seen_objects[words[:, 1]]
+    group = np.where(pair_columns.seen[labels], 0, 1 + new_attribute + 2 * new_object)
+    members = {name: (group == number) & pair_columns.candidates[labels] for number, name in enumerate(GROUPS)}
+    top_1, top_k = (top_scores.thresholds(k).hits(bias) for k in (1, top_scores.top_k))
+    attribute_right, object_right = (pair_columns.pairs[top_scores.predictions(bias)] == words).T
     return {
         "groups_top1": {name: share(top_1[images]) for name, images in members.items()},
         "groups_topk": {name: share(top_k[images]) for name, images in members.items()},

@@ -1,26 +1,24 @@
-"""A model folder's scores for a data set, from cached image embeddings."""
+"""A model's scores for the photos of a data set."""
 
-from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from ovczsl.arrays import Positions, Scores, Vectors
 from ovczsl.data.checks import unreadable
 from ovczsl.data.dataset import Dataset
+from ovczsl.encoding.vector_cache import VectorCache
 from ovczsl.errors import DatasetError
-from ovczsl.evaluation.protocol import Scores
-from ovczsl.evaluation.standings import rows_per_chunk
+from ovczsl.evaluation.top_scores import rows_per_chunk
 from ovczsl.files import sha256_of
-from ovczsl.inference.engine import Engine
-from ovczsl.inference.images import DECODER_VERSION
-from ovczsl.inference.runtime import Vectors
-from ovczsl.inference.search import ListedSearch
-from ovczsl.inference.vector_cache import VectorCache
-from ovczsl.inference.vocabulary import Vocabulary
+from ovczsl.images.decoder import DECODER_VERSION
 from ovczsl.progress import track
+from ovczsl.scoring.scorer import ScoreTable
+from ovczsl.vocabulary.vocabulary import Vocabulary
+
+_FAR_BELOW = 1e4
 
 
 def readable_digests(paths: Collection[Path]) -> dict[Path, str]:
@@ -38,22 +36,6 @@ def readable_digests(paths: Collection[Path]) -> dict[Path, str]:
     return readable
 
 
-def embed_photos(engine: Engine, photos: list[tuple[Path, str]]) -> Vectors:
-    """Photos come with their hashes. Each batch is cached at once, so an interrupted run loses nothing."""
-    cache = VectorCache("images", engine.image_fingerprint)
-    vectors = cache.get([digest for _, digest in photos])
-    new = list({digest: path for path, digest in photos if digest not in vectors}.items())
-    size = engine.batch_size
-    starts = range(0, len(new), size)
-    with ThreadPoolExecutor() as decoders:
-        for start in track(starts, "Encoding photos", len(starts), "photo" if size == 1 else "batch"):
-            digests, paths = zip(*new[start : start + size], strict=True)
-            encoded = dict(zip(digests, engine.embed(list(decoders.map(engine.pixels, paths))), strict=True))
-            cache.put(encoded)
-            vectors |= encoded
-    return np.stack([vectors[digest] for _, digest in photos])
-
-
 def vocabulary_of(dataset: Dataset, open_world: bool) -> Vocabulary:
     """Its pairs are in the order of the protocol's columns."""
     vocabulary = Vocabulary(dataset.attributes, dataset.objects) if open_world else Vocabulary(pairs=dataset.pairs)
@@ -62,21 +44,19 @@ def vocabulary_of(dataset: Dataset, open_world: bool) -> Vocabulary:
     return vocabulary
 
 
-def scorer_of(engine: Engine, vocabulary: Vocabulary) -> Callable[[Vectors], Iterator[Scores]]:
-    """From image embeddings to the scores that `predict` ranks by, for every pair of the vocabulary."""
-    vectors, rows = engine.pair_vectors(vocabulary)
-    search, corrections = ListedSearch(vocabulary, vocabulary._pair_positions(), rows), engine.corrections(vocabulary)
-
-    def score(images: Vectors) -> Scores:
-        images, additions = corrections.apply(images) if corrections else (images, None)
-        similarities = engine.cross_scorer.scores(images, vectors) if engine.cross_scorer else images @ vectors.T
-        return search.scores(similarities, additions)
-
-    return partial(score_chunks, score=score, columns=max(len(rows), len(vectors)))
-
-
-def score_chunks(images: Vectors, score: Callable[[Vectors], Scores], columns: int) -> Iterator[Scores]:
-    step = rows_per_chunk(columns)
+def score_chunks(images: Vectors, table: ScoreTable) -> Iterator[Scores]:
+    step = rows_per_chunk(table.width)
     starts = range(0, len(images), step)
     for start in track(starts, "Scoring", len(starts), "chunk"):
-        yield score(images[start : start + step])
+        yield table.score(images[start : start + step])
+
+
+def with_unlisted_last(chunks: Iterable[Scores], labels: Positions) -> Iterator[Scores]:
+    """Pairs off a shortlist get a finite score far below the rest, and a true one the lowest, so no tie favours it."""
+    done = 0
+    for chunk in chunks:
+        is_unlisted, rows, truths = np.isneginf(chunk), np.arange(len(chunk)), labels[done : done + len(chunk)]
+        chunk[is_unlisted] = chunk[~is_unlisted].min() - _FAR_BELOW
+        chunk[rows, truths] -= _FAR_BELOW * is_unlisted[rows, truths]
+        done += len(chunk)
+        yield chunk

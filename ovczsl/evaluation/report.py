@@ -15,7 +15,7 @@ from ovczsl.errors import ImageError, OvczslError
 from ovczsl.evaluation import summary
 from ovczsl.evaluation.api import FORMAT_VERSION, Evaluation
 from ovczsl.files import write_atomically
-from ovczsl.inference.images import decode
+from ovczsl.images.decoder import decode
 
 _THUMBNAIL_SIDE = 192
 # Okabe and Ito's colours, which people with colour blindness can tell apart.

@@ -13,10 +13,11 @@ from numpy.lib import format as npy
 from numpy.lib.npyio import NpzFile
 from numpy.typing import NDArray
 
+from ovczsl.arrays import Flags, Positions, Scores
 from ovczsl.errors import DatasetError
-from ovczsl.evaluation.protocol import Flags, Positions, Protocol, Scores
-from ovczsl.evaluation.standings import rows_per_chunk
-from ovczsl.inference.vocabulary import MAX_WORDS
+from ovczsl.evaluation.pair_columns import PairColumns
+from ovczsl.evaluation.top_scores import rows_per_chunk
+from ovczsl.vocabulary.vocabulary import MAX_WORDS
 
 ScoreSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -26,7 +27,7 @@ _KINDS = {"whole numbers": "iu", "true or false": "biu", "text": "U", "numbers":
 @contextmanager
 def open_scores(
     source: ScoreSource, phase: str, open_world: bool
-) -> Iterator[tuple[Protocol, Positions, Iterator[Scores]]]:
+) -> Iterator[tuple[PairColumns, Positions, Iterator[Scores]]]:
     """The protocol, each image's true column, and the rows of the matrix in chunks."""
     if isinstance(source, Mapping):
         yield _read(source, phase, open_world)
@@ -40,7 +41,7 @@ def open_scores(
         raise DatasetError(f"{source}: {error}") from None
 
 
-def _read(arrays: Mapping[str, Any], phase: str, open_world: bool) -> tuple[Protocol, Positions, Iterator[Scores]]:
+def _read(arrays: Mapping[str, Any], phase: str, open_world: bool) -> tuple[PairColumns, Positions, Iterator[Scores]]:
     pairs = _array(arrays, "pairs", "whole numbers", (None, 2)).astype(np.int64)
     labels = _array(arrays, "labels", "whole numbers", (None,)).astype(np.int64)
     if pairs.min() < 0 or pairs.max() >= MAX_WORDS or len(np.unique(pairs @ [MAX_WORDS, 1])) < len(pairs):
@@ -55,8 +56,8 @@ def _read(arrays: Mapping[str, Any], phase: str, open_world: bool) -> tuple[Prot
         raise DatasetError(f"No pair is in pair_train or pair_{phase}. Mark some, or choose the other phase.")
     attributes, seen_attributes = _words(arrays, "attribute", "attr_seen", pairs[:, 0], seen)
     objects, seen_objects = _words(arrays, "object", "obj_seen", pairs[:, 1], seen)
-    protocol = Protocol(attributes, objects, pairs, seen, candidates, seen_attributes, seen_objects)
-    return protocol, labels, _chunks(arrays, (len(labels), len(pairs)))
+    pair_columns = PairColumns(attributes, objects, pairs, seen, candidates, seen_attributes, seen_objects)
+    return pair_columns, labels, _chunks(arrays, (len(labels), len(pairs)))
 
 
 def _words(

@@ -30,6 +30,7 @@ def setting(fields: Fields) -> str:
         f"top-{fields['top_k']}",
         f"{fields['images']:,} images",
         f"{fields['candidate_pairs']:,} pairs",
+        fields["pairs_scored"] == "shortlist" and "shortlist",
         fields["softmax"] and f"softmax at temperature {fields['softmax']:g}",
         fields["precision"],
         fields["encoding"] == "phrases" and "phrases",

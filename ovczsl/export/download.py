@@ -16,7 +16,7 @@ from huggingface_hub import (
 
 from ovczsl.errors import ModelError
 from ovczsl.files import sha256_of
-from ovczsl.inference.store import PINNED_REVISIONS, is_hub_name
+from ovczsl.folder.names import PINNED_REVISIONS, is_hub_name
 
 _FAMILIES = ("siglip", "clip")
 _PATTERNS = ["*.json", "*.txt", "*.model", "model*.safetensors"]

@@ -9,7 +9,7 @@ import onnx
 from numpy.typing import DTypeLike, NDArray
 from onnx import helper, numpy_helper
 
-from ovczsl.inference.folder import weights_name
+from ovczsl.folder.manifest import weights_name
 
 Array = NDArray[Any]
 ORT_DOMAIN = "com.microsoft"

@@ -13,7 +13,8 @@ from torch import Tensor, nn
 
 from ovczsl.errors import ModelError
 from ovczsl.export.graph import save_model
-from ovczsl.inference.runtime import CPU, open_session
+from ovczsl.runtime.devices import CPU
+from ovczsl.runtime.session import open_session
 
 # Of the output's largest value.
 _TOLERANCE = 1e-4
@@ -51,7 +52,7 @@ def write_module(
 
     with torch.no_grad():
         expected = module(*inputs.values())
-    found = open_session(path, CPU).run(None, {name: value.numpy() for name, value in inputs.items()})
+    found = open_session(path, CPU).run({name: value.numpy() for name, value in inputs.items()}, outputs)
     for ours, theirs in zip(found, expected if isinstance(expected, tuple) else [expected], strict=True):
         if not (error := np.abs(ours - theirs.numpy()).max()) <= _TOLERANCE * max(float(theirs.abs().max()), 1):
             raise ModelError(f"The exported {path.name} differs from torch by {error:.2g}. Try another torch version.")

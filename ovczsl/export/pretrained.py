@@ -10,18 +10,21 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ovczsl.arrays import Vectors, cosines
+from ovczsl.encoding.tokens import PromptReader
 from ovczsl.errors import ModelError
 from ovczsl.export import projections
-from ovczsl.export.checkpoint import Checkpoint
 from ovczsl.export.graph import Array, Graph
 from ovczsl.export.projections import InputStatistics, Projection
+from ovczsl.export.torch_model import TorchModel
 from ovczsl.export.towers import image_tower, text_tower
-from ovczsl.inference import folder
-from ovczsl.inference.images import load_pixels
-from ovczsl.inference.probes import probe_pictures, probe_sentences
-from ovczsl.inference.runtime import CPU, Vectors, cosines, embed, open_session
-from ovczsl.inference.tokens import PromptReader
+from ovczsl.folder.files import write_manifest
+from ovczsl.folder.manifest import REFERENCE_PRECISION, TOKEN_TABLE_NAME, TOKENIZER_NAME, Prompts, Variant, weights_name
+from ovczsl.images.decoder import load_pixels
+from ovczsl.images.probes import probe_pictures, probe_sentences
 from ovczsl.progress import note
+from ovczsl.runtime.devices import CPU
+from ovczsl.runtime.session import embed, open_session
 from ovczsl.version import __version__
 
 _CARRIERS = {
@@ -30,8 +33,8 @@ _CARRIERS = {
     "object": ("animal", "person", "building", "landscape", "vehicle", "furniture"),
 }
 # Bare words suit SigLIP and every language alike. CLIP's authors found that it needs a sentence.
-_SIGLIP_PROMPTS = folder.Prompts(phrase="{attribute} {object}", object="{object}", carriers=_CARRIERS)
-_CLIP_PROMPTS = folder.Prompts(
+_SIGLIP_PROMPTS = Prompts(phrase="{attribute} {object}", object="{object}", carriers=_CARRIERS)
+_CLIP_PROMPTS = Prompts(
     phrase="a photo of a {attribute} {object}.", object="a photo of a {object}.", carriers=_CARRIERS
 )
 
@@ -47,15 +50,15 @@ class _TowerWriter:
     """Writes the graphs of one tower."""
 
     name: str
-    build: Callable[[Checkpoint, Graph, Projection], None]
-    checkpoint: Checkpoint
+    build: Callable[[TorchModel, Graph, Projection], None]
+    checkpoint: TorchModel
     destination: Path
     calibration_inputs: dict[str, Array]
     check_inputs: dict[str, Array]
     expected: Vectors
 
     def write_reference(self) -> str:
-        name = self.write(folder.REFERENCE_PRECISION, projections.float_projection, _REFERENCE_COSINE)
+        name = self.write(REFERENCE_PRECISION, projections.float_projection, _REFERENCE_COSINE)
         if name is None:
             raise ModelError(
                 f"The exported {self.name} encoder disagrees with torch: this checkpoint's layers, preprocessing or "
@@ -74,7 +77,7 @@ class _TowerWriter:
         note(f"  {self.name} encoder, {precision}: cosine {cosine:.4f} with torch{'' if kept else ', left out'}")
         if not kept:
             path.unlink()
-            path.with_name(folder.weights_name(path.name)).unlink(missing_ok=True)
+            path.with_name(weights_name(path.name)).unlink(missing_ok=True)
         return path.name if kept else None
 
     def calibrated_int8(self) -> Projection:
@@ -95,14 +98,14 @@ class _TowerWriter:
 
 def write_model(checkpoint_folder: Path, destination: Path, source: str) -> None:
     """Fill the empty folder `destination`."""
-    checkpoint = Checkpoint(checkpoint_folder)
-    (destination / folder.TOKENIZER_NAME).write_text(checkpoint.tokenizer_json(), encoding="utf-8")
-    np.save(destination / folder.TOKEN_TABLE_NAME, checkpoint.token_table.astype(np.float16))
+    checkpoint = TorchModel(checkpoint_folder)
+    (destination / TOKENIZER_NAME).write_text(checkpoint.tokenizer_json(), encoding="utf-8")
+    np.save(destination / TOKEN_TABLE_NAME, checkpoint.token_table.astype(np.float16))
     variants = _write_variants(_image_writer(checkpoint, destination), _text_writer(checkpoint, destination))
     provenance = {"source": source, "ovczsl": __version__, "transformers": version("transformers")}
     if checkpoint_folder.parent.name == "snapshots":
         provenance["revision"] = checkpoint_folder.name
-    folder.write_manifest(
+    write_manifest(
         destination,
         method="pretrained",
         preprocessing=checkpoint.preprocessing,
@@ -114,12 +117,12 @@ def write_model(checkpoint_folder: Path, destination: Path, source: str) -> None
     )
 
 
-def _write_variants(image: _TowerWriter, text: _TowerWriter) -> dict[str, folder.Variant]:
+def _write_variants(image: _TowerWriter, text: _TowerWriter) -> dict[str, Variant]:
     reference_image, reference_text = image.write_reference(), text.write_reference()
     int8_text = text.write("int8", text.calibrated_int8(), _TEXT_VARIANT_COSINE) or reference_text
     int8 = image.calibrated_int8()
     graphs = {
-        folder.REFERENCE_PRECISION: reference_image,
+        REFERENCE_PRECISION: reference_image,
         "fp16": image.write("fp16", projections.float_projection, _IMAGE_VARIANT_COSINE, np.float16),
         "int8": image.write("int8", int8, _IMAGE_VARIANT_COSINE),
         "int8-block": image.write("int8-block", projections.block_int8_projection, _IMAGE_VARIANT_COSINE),
@@ -128,13 +131,13 @@ def _write_variants(image: _TowerWriter, text: _TowerWriter) -> dict[str, folder
         merging = replace(image, build=partial(image_tower, merge_tokens=True))
         graphs["int8-merged"] = merging.write("int8-merged", int8, _IMAGE_VARIANT_COSINE)
     return {
-        precision: folder.Variant(image=graph, text=int8_text if precision.startswith("int8") else reference_text)
+        precision: Variant(image=graph, text=int8_text if precision.startswith("int8") else reference_text)
         for precision, graph in graphs.items()
         if graph
     }
 
 
-def _image_writer(checkpoint: Checkpoint, destination: Path) -> _TowerWriter:
+def _image_writer(checkpoint: TorchModel, destination: Path) -> _TowerWriter:
     calibration, check = probe_pictures(12, _CALIBRATION_SEED), probe_pictures(4, _CHECK_SEED)
     calibration_inputs, check_inputs = (
         {"pixels": np.stack([load_pixels(picture, checkpoint.preprocessing) for picture in pictures])}
@@ -144,10 +147,10 @@ def _image_writer(checkpoint: Checkpoint, destination: Path) -> _TowerWriter:
     return _TowerWriter("image", image_tower, checkpoint, destination, calibration_inputs, check_inputs, expected)
 
 
-def _text_writer(checkpoint: Checkpoint, destination: Path) -> _TowerWriter:
+def _text_writer(checkpoint: TorchModel, destination: Path) -> _TowerWriter:
     # A model that reads only English must still export, so unknown characters pass here.
     window = checkpoint.text_window.model_copy(update={"unknown_id": None})
-    reader = PromptReader(destination / folder.TOKENIZER_NAME, destination / folder.TOKEN_TABLE_NAME, window)
+    reader = PromptReader(destination / TOKENIZER_NAME, destination / TOKEN_TABLE_NAME, window)
     calibration, check = probe_sentences(24, _CALIBRATION_SEED), probe_sentences(8, _CHECK_SEED)
     calibration_inputs, check_inputs = (
         reader.graph_inputs([reader.tokenize(sentence) for sentence in sentences]) for sentences in (calibration, check)
@@ -158,5 +161,4 @@ def _text_writer(checkpoint: Checkpoint, destination: Path) -> _TowerWriter:
 
 def _run_all_outputs(path: Path, inputs: dict[str, Array]) -> dict[str, Array]:
     session = open_session(path, CPU)
-    names = [output.name for output in session.get_outputs()]
-    return dict(zip(names, session.run(names, inputs), strict=True))
+    return dict(zip(session.outputs, session.run(inputs, session.outputs), strict=True))

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from ovczsl.errors import ModelError
-from ovczsl.export.checkpoint import Checkpoint
 from ovczsl.export.graph import ORT_DOMAIN, Array, Graph
 from ovczsl.export.merging import TokenMerger
 from ovczsl.export.projections import Linear, Projection, float_projection
+from ovczsl.export.torch_model import TorchModel
 
 # By depth, from 0 to 1: the share of the tokens that is merged there. Early merges cost the most accuracy.
 _MERGES = {0.58: 0.3, 0.67: 0.3, 0.75: 0.3}
 
 
-def image_tower(checkpoint: Checkpoint, graph: Graph, projection: Projection, merge_tokens: bool = False) -> None:
+def image_tower(checkpoint: TorchModel, graph: Graph, projection: Projection, merge_tokens: bool = False) -> None:
     """uint8 `pixels` [batch, size, size, 3] to a unit `embedding`. Only SigLIP can merge tokens."""
     tower = _Tower(checkpoint, "vision_model", checkpoint.config.vision_config, graph, projection)
     patches = _embed_patches(tower, checkpoint)
@@ -29,7 +29,7 @@ def image_tower(checkpoint: Checkpoint, graph: Graph, projection: Projection, me
         tower.finish(graph.op("MatMul", pooled, checkpoint.weights["visual_projection.weight"].T))
 
 
-def text_tower(checkpoint: Checkpoint, graph: Graph, projection: Projection) -> None:
+def text_tower(checkpoint: TorchModel, graph: Graph, projection: Projection) -> None:
     """Embedded `tokens` [batch, window, width] and the position `pool_at` to a unit `embedding`."""
     tower = _Tower(checkpoint, "text_model", checkpoint.config.text_config, graph, projection)
     positions = tower.weight("embeddings.position_embedding.weight")
@@ -46,7 +46,7 @@ def text_tower(checkpoint: Checkpoint, graph: Graph, projection: Projection) -> 
 
 
 class _Tower:
-    def __init__(self, checkpoint: Checkpoint, prefix: str, config: Any, graph: Graph, projection: Projection) -> None:
+    def __init__(self, checkpoint: TorchModel, prefix: str, config: Any, graph: Graph, projection: Projection) -> None:
         self._weights = checkpoint.weights
         self._prefix = prefix
         self._projection = projection
@@ -113,7 +113,7 @@ class _Tower:
         return self.graph.op(kinds[self.config.hidden_act], value, domain=ORT_DOMAIN)
 
 
-def _embed_patches(tower: _Tower, checkpoint: Checkpoint) -> str:
+def _embed_patches(tower: _Tower, checkpoint: TorchModel) -> str:
     graph, size, patch = tower.graph, tower.config.image_size, tower.config.patch_size
     grid = size // patch
     pixels = graph.cast(graph.input("pixels", np.uint8, [size, size, 3]))

@@ -1,1 +1,1 @@
-"""From a model folder, a photo and words to ranked pairs. Nothing here imports torch."""
+"""`Recognizer` and its results. It wires the packages below it, and adds no method of its own."""

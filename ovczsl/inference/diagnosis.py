@@ -4,16 +4,16 @@ import platform
 from importlib import metadata
 from pathlib import Path
 
-import onnxruntime
-
+from ovczsl.encoding.vector_cache import cap_in_bytes
 from ovczsl.errors import OvczslError
 from ovczsl.files import cache_root
-from ovczsl.inference.engine import Engine
-from ovczsl.inference.runtime import choose_device, cuda_problem, thread_count
-from ovczsl.inference.store import folder_path, is_hub_name
-from ovczsl.inference.tuning import cpu_description, stored_tuning
-from ovczsl.inference.vector_cache import cap_in_bytes
-from ovczsl.inference.vector_index import faiss_device
+from ovczsl.folder.names import folder_path, is_hub_name
+from ovczsl.inference.model import load_parts
+from ovczsl.runtime.devices import cpu_description, thread_count
+from ovczsl.runtime.onnx_runtime import RUNTIME_VERSION, cuda_problem
+from ovczsl.runtime.session import choose_device
+from ovczsl.runtime.tuning import stored_tuning
+from ovczsl.runtime.vector_index import faiss_device
 from ovczsl.version import __version__
 
 _RIVAL_PACKAGES = [("onnxruntime", "onnxruntime-gpu"), ("faiss-cpu", "faiss-gpu")]
@@ -31,7 +31,7 @@ def diagnose(model: str, device_name: str) -> tuple[dict[str, str], list[str]]:
         "threads": str(thread_count() or "one per physical core"),
         "device": str(device),
         "cuda": cuda_problem(device.gpu or 0) or "works",
-        "onnxruntime": onnxruntime.__version__,
+        "onnxruntime": RUNTIME_VERSION,
         "faiss": f"{faiss.__version__} on {faiss_device(device)}",
     }
     problems = [
@@ -52,11 +52,11 @@ def diagnose(model: str, device_name: str) -> tuple[dict[str, str], list[str]]:
 def _model_facts(model: str, device_name: str) -> dict[str, str]:
     if is_hub_name(model) and not folder_path(model).exists():
         return {"model": f"{model}: not here yet; its first use downloads it", "precision": "chosen on first use"}
-    engine = Engine(model, device_name)
-    for name in engine.manifest.files:
-        engine.folder.verified(name)
-    facts = {"model": f"{engine.folder.path} (files intact)", "precision": engine.precision}
-    if tuning := stored_tuning(engine.folder, engine.device):
+    loaded = load_parts(model, device_name)
+    for name in loaded.folder.manifest.files:
+        loaded.folder.verified(name)
+    facts = {"model": f"{loaded.folder.path} (files intact)", "precision": loaded.precision}
+    if tuning := stored_tuning(loaded.folder, loaded.device):
         facts["tuning"] = "\n".join(
             f"{precision}: {trial.milliseconds:.0f} ms, cosine {trial.cosine:.4f}"
             for precision, trial in tuning.trials.items()

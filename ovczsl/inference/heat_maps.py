@@ -5,8 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image, ImageOps
 
-from ovczsl.inference.folder import Preprocessing
-from ovczsl.inference.runtime import Vectors
+from ovczsl.arrays import Vectors
+from ovczsl.errors import ModelError
+from ovczsl.folder.manifest import Preprocessing
+from ovczsl.images.decoder import MAX_PIXELS, ImageSource, decode
+from ovczsl.inference.model import ModelParts
+from ovczsl.scoring.scorer import NO_ATTENTION
+from ovczsl.vocabulary.vocabulary import Vocabulary
 
 LONG_SIDE = 448
 _HOT, _WARM = "#ffe100", "#e0301e"
@@ -19,6 +24,16 @@ class HeatMaps:
     attribute: Image.Image
     object: Image.Image
     weights: Vectors
+
+
+def heat_maps_of(
+    model: ModelParts, image: ImageSource, attribute: str, thing: str, max_pixels: int = MAX_PIXELS
+) -> HeatMaps:
+    if not model.scorer.has_attention:
+        raise ModelError(NO_ATTENTION)
+    pair, preprocessing = Vocabulary([attribute], [thing]), model.images.preprocessing
+    photo = decode(image, preprocessing.short_side or LONG_SIDE, max_pixels)
+    return draw_heat_maps(photo, model.scorer.attention(model.images.embed_one(photo), pair), preprocessing)
 
 
 def draw_heat_maps(photo: Image.Image, weights: Vectors, preprocessing: Preprocessing) -> HeatMaps:

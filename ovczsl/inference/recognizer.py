@@ -1,33 +1,33 @@
 """The front door: `predict` and `Recognizer`."""
 
 import os
-import threading
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
-from itertools import islice
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from pathlib import Path
 from typing import Literal, overload
 
 import numpy as np
 
+from ovczsl.arrays import Vectors
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.errors import ImageError
-from ovczsl.inference.engine import Engine, check_top_k
-from ovczsl.inference.folder import MANIFEST_NAME
-from ovczsl.inference.heat_maps import HeatMaps
-from ovczsl.inference.images import ImageSource
-from ovczsl.inference.index import PairIndex
-from ovczsl.inference.results import Result
-from ovczsl.inference.store import ModelName, folder_path, is_hub_name
-from ovczsl.inference.vocabulary import Vocabulary, VocabularySource
+from ovczsl.folder.manifest import MANIFEST_NAME
+from ovczsl.folder.names import ModelName, folder_path, is_hub_name
+from ovczsl.images.batches import raise_if_error
+from ovczsl.images.decoder import ImageSource
+from ovczsl.inference.heat_maps import HeatMaps, heat_maps_of
+from ovczsl.inference.model import ModelParts, load_parts
+from ovczsl.inference.results import Result, result_of
+from ovczsl.pool import Pool
+from ovczsl.scoring.scorer import check_top_k, index_pool
+from ovczsl.vocabulary.vocabulary import Vocabulary, VocabularySource
 
 
 class Recognizer:
     """A loaded model. Get one from `Recognizer.load`; it is safe to share between threads."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, model: ModelParts) -> None:
+        self._model = model
+        self._indexes = index_pool()
 
     @classmethod
     def load(
@@ -38,25 +38,25 @@ class Recognizer:
         `device` is `auto`, `cpu` or `cuda[:N]`. `precision` is `auto`, `fp32` or a variant of the model. `encoding`
         is `words` (pairs are composed from word vectors), `phrases` (each pair is encoded whole) or `auto`.
         """
-        return cls(Engine(model, device, precision, encoding))
+        return cls(load_parts(model, device, precision, encoding))
 
     @property
     def device(self) -> str:
         """The device in use, never `auto`."""
-        return str(self._engine.device)
+        return str(self._model.device)
 
     @property
     def precision(self) -> str:
         """The precision in use, never `auto`."""
-        return self._engine.precision
+        return self._model.precision
 
     def predict(self, image: ImageSource, vocabulary: VocabularySource | None = None, top_k: int = 5) -> Result:
         """Rank the vocabulary's pairs for one image. Without a vocabulary, the model's own words are used."""
         check_top_k(top_k)
         words = _load_words(vocabulary)
         # The image comes first, so that a bad one is refused before new words are encoded.
-        vector = self._engine.embed([self._engine.pixels(image)])[0]
-        return self._engine.index(words).rank(vector, top_k)
+        vector = self._model.images.embed_one(image)
+        return self._ranker(words, top_k)(vector)
 
     @overload
     def predict_many(
@@ -92,18 +92,20 @@ class Recognizer:
         check_top_k(top_k)
         if _is_one_image(images):
             raise ImageError("predict_many takes several images, but got one. Put it in a list, or call predict.")
-        outcomes = self._outcomes(iter(images), self._engine.index(_load_words(vocabulary)), top_k)
-        return outcomes if return_errors else map(_raise_if_error, outcomes)
+        rank = self._ranker(_load_words(vocabulary), top_k)
+        # Nothing is read ahead: the caller's generator may close or reuse an image once the next is asked for.
+        batches = self._model.images.embed_batches(images, ahead=0)
+        outcomes = (found if isinstance(found, ImageError) else rank(found) for batch in batches for _, found in batch)
+        return outcomes if return_errors else map(raise_if_error, outcomes)
 
     def heat_maps(self, image: ImageSource, attribute: str, object: str) -> HeatMaps:
         """Where an EpiCA model looks for each word of a pair."""
-        return self._engine.heat_maps(image, attribute, object)
+        return heat_maps_of(self._model, image, attribute, object)
 
-    def _outcomes(self, images: Iterator[ImageSource], index: PairIndex, top_k: int) -> Iterator[Result | ImageError]:
-        with ThreadPoolExecutor() as decoders:
-            while batch := list(islice(images, self._engine.batch_size)):
-                decoded = list((decoders.map if len(batch) > 1 else map)(self._engine.pixels_or_error, batch))
-                yield from self._engine.rank_batch(decoded, index, top_k)
+    def _ranker(self, vocabulary: Vocabulary | None, top_k: int) -> Callable[[Vectors], Result]:
+        words = self._model.scorer.own_vocabulary if vocabulary is None else vocabulary
+        index = self._indexes.get(words, self._model.scorer.index)
+        return lambda vector: result_of(index.rank(vector, top_k), words, top_k)
 
 
 def predict(
@@ -122,18 +124,16 @@ def predict(
     """
     check_top_k(top_k)
     words = _load_words(vocabulary)
+    return _shared_recognizer(model, device, precision, encoding).predict(image, words, top_k)
+
+
+def _shared_recognizer(model: ModelName, device: str, precision: str, encoding: str) -> Recognizer:
     name = model if isinstance(model, str) else Path(model)
-    with _LOADING:
-        recognizer = _shared_recognizer(name, _identity(name), device, precision, encoding)
-    return recognizer.predict(image, words, top_k)
+    key = name, _identity(name), device, precision, encoding
+    return _RECOGNIZERS.get(key, lambda _: Recognizer.load(name, device, precision, encoding=encoding))
 
 
-_LOADING = threading.Lock()
-
-
-@lru_cache(maxsize=2)
-def _shared_recognizer(model: str | Path, _: object, device: str, precision: str, encoding: str) -> Recognizer:
-    return Recognizer.load(model, device, precision, encoding=encoding)
+_RECOGNIZERS: Pool[Hashable, Recognizer] = Pool(entries=2)
 
 
 def _identity(model: ModelName) -> object:
@@ -154,9 +154,3 @@ def _is_one_image(images: object) -> bool:
         or hasattr(images, "read")
         or not isinstance(images, Iterable)
     )
-
-
-def _raise_if_error(outcome: Result | ImageError) -> Result:
-    if isinstance(outcome, ImageError):
-        raise outcome
-    return outcome

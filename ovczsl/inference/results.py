@@ -4,6 +4,16 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, overload
 
+import numpy as np
+
+from ovczsl.arrays import Floats, largest
+from ovczsl.scoring.scorer import Ranking
+from ovczsl.vocabulary.vocabulary import Vocabulary
+
+# Below this `match`, people are told that nothing fits.
+POOR_MATCH = 0.5
+_LEAST_WORDS_RANKED = 100
+
 
 @dataclass(frozen=True)
 class Prediction:
@@ -51,5 +61,23 @@ class Result(Sequence[Prediction]):
         }
 
 
-# Below this `match`, people are told that nothing fits.
-POOR_MATCH = 0.5
+def predictions_of(ranking: Ranking, vocabulary: Vocabulary) -> tuple[Prediction, ...]:
+    attributes, objects, found = vocabulary.attributes, vocabulary.objects, ranking.best
+    scores = np.minimum(found.pair_weights / found.attribute_weights.sum(), 1).tolist()
+    pairs = found.pairs.tolist()
+    return tuple(Prediction(attributes[a], objects[o], score) for (a, o), score in zip(pairs, scores, strict=True))
+
+
+def result_of(ranking: Ranking, vocabulary: Vocabulary, top_k: int) -> Result:
+    found, predictions = ranking.best, predictions_of(ranking, vocabulary)
+    total, word_count = found.attribute_weights.sum(), max(top_k, _LEAST_WORDS_RANKED)
+    return Result(
+        predictions,
+        rank_words(vocabulary.attributes, found.attribute_weights / total, word_count),
+        rank_words(vocabulary.objects, found.object_weights / total, word_count),
+        ranking.match,
+    )
+
+
+def rank_words(words: Sequence[str], scores: Floats, count: int) -> tuple[WordScore, ...]:
+    return tuple(WordScore(words[position], min(float(scores[position]), 1.0)) for position in largest(scores, count))

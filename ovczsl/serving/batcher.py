@@ -6,8 +6,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 
-from ovczsl.inference.images import Pixels
-from ovczsl.inference.runtime import Vectors
+from ovczsl.arrays import Vectors
+from ovczsl.images.decoder import Pixels
 
 
 class Batcher:

@@ -19,12 +19,13 @@ from starlette.types import ASGIApp
 from ovczsl.errors import ImageError, VocabularyError
 from ovczsl.inference.heat_maps import HeatMaps
 from ovczsl.inference.results import POOR_MATCH, Prediction, Result
-from ovczsl.inference.vocabulary import Vocabulary, split_typed_words
 from ovczsl.serving.demo_guard import DemoGuard, check_is_upload
 from ovczsl.serving.gate import Gate
 from ovczsl.serving.predictor import Predictor, named_file
 from ovczsl.serving.refusals import Refusal
 from ovczsl.serving.settings import Settings
+from ovczsl.vocabulary.vocabulary import Vocabulary
+from ovczsl.vocabulary.words import split_typed_words
 
 _OWN_WORDS = "The model's own words"
 # Model-written.
@@ -90,7 +91,7 @@ def _build_page(predictor: Callable[[], Predictor], uploads: Path) -> gr.Blocks:
             content = file.read_bytes()
             result = predictor().predict(named_file(file.name, content), words, _ROWS_SHOWN)
             maps = predictor().heat_maps(content, result[0].attribute, result[0].object)
-            training = predictor().engine.manifest.provenance.get("training")
+            training = predictor().model.folder.manifest.provenance.get("training")
             footer = f"<p>Model: {escape(training)}</p>" if training else ""
             return _describe(result) + (_show_attention(result[0], maps) if maps else "") + footer
         except (ImageError, VocabularyError, Refusal) as error:

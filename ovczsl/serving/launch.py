@@ -5,22 +5,19 @@ import os
 import signal
 import socket
 import sys
-from importlib.util import find_spec
 from tempfile import TemporaryDirectory
 
 from ovczsl.errors import OvczslError
-from ovczsl.inference.engine import Engine
-from ovczsl.inference.runtime import thread_count
+from ovczsl.inference.model import load_parts
 from ovczsl.progress import note
+from ovczsl.runtime.devices import thread_count
+from ovczsl.serving.named_vocabularies import VocabularyStore
 from ovczsl.serving.settings import Settings
 
 _GRACE_SECONDS = 20
 
 
 def serve(settings: Settings, host: str, port: int, workers: int) -> None:
-    _require_extra()
-    from ovczsl.serving.store import VocabularyStore
-
     if settings.demo and workers > 1:
         raise OvczslError("The demo keeps its sessions in one process. Use one worker, or run `ovczsl demo` beside.")
     VocabularyStore(settings.store)
@@ -30,13 +27,7 @@ def serve(settings: Settings, host: str, port: int, workers: int) -> None:
 
 
 def serve_demo(settings: Settings, host: str, port: int) -> None:
-    _require_extra()
     _run("ovczsl.serving.demo:make_app", settings, host, port, workers=1)
-
-
-def _require_extra() -> None:
-    if missing := [name for name in ("bentoml", "gradio", "fastapi") if find_spec(name) is None]:
-        raise OvczslError(f'{missing[0]} is not installed. In the ovczsl folder, run: pip install ".[serve]"')
 
 
 def _run(app: str, settings: Settings, host: str, port: int, workers: int) -> None:
@@ -90,6 +81,6 @@ def _check_address(host: str, port: int, settings: Settings) -> None:
 
 def _check_model(settings: Settings) -> None:
     """This also does a first use's export, tuning and encoding once, instead of in every worker."""
-    engine = Engine(settings.model, settings.device, settings.precision, settings.encoding)
-    engine.open_text_encoder()
-    engine.index(None)
+    model = load_parts(settings.model, settings.device, settings.precision, settings.encoding)
+    model.text.open()
+    model.scorer.index(model.scorer.own_vocabulary)

@@ -16,16 +16,16 @@ from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 
 from ovczsl.errors import ImageError, VocabularyError
-from ovczsl.inference.engine import MAX_TOP_K
-from ovczsl.inference.store import is_hub_name
-from ovczsl.inference.vocabulary import MAX_WORD_LENGTH, MAX_WORDS, Vocabulary
+from ovczsl.folder.names import is_hub_name
+from ovczsl.scoring.scorer import MAX_TOP_K
 from ovczsl.serving import schemas
 from ovczsl.serving.gate import MAX_STORING
+from ovczsl.serving.named_vocabularies import VocabularyStore
 from ovczsl.serving.predictor import Predictor, named_file
 from ovczsl.serving.refusals import Refusal
 from ovczsl.serving.settings import Settings
-from ovczsl.serving.store import VocabularyStore, fields_of
 from ovczsl.version import __version__
+from ovczsl.vocabulary.vocabulary import MAX_WORD_LENGTH, MAX_WORDS, Vocabulary, fields_of
 
 Body = TypeVar("Body", bound=BaseModel)
 Name = Annotated[str, fastapi.Path(json_schema_extra={"pattern": schemas.NAME_PATTERN})]
@@ -115,15 +115,15 @@ def build_api(settings: Settings, predictor: Callable[[], Predictor], store: Cal
 
     @api.get("/v1/model")
     async def describe_model() -> schemas.ModelFacts:
-        engine = predictor().engine
+        model = predictor().model
         limits = settings.model_dump(include={"max_megapixels", "max_body_mb", "max_new_words", "max_queue"})
         return schemas.ModelFacts(
             name=settings.model if is_hub_name(settings.model) else Path(settings.model).resolve().name,
-            method=engine.manifest.method,
-            training=engine.manifest.provenance.get("training"),
-            device=str(engine.device),
-            precision=engine.precision,
-            encoding=engine.encoding,
+            method=model.folder.manifest.method,
+            training=model.folder.manifest.provenance.get("training"),
+            device=str(model.device),
+            precision=model.precision,
+            encoding=model.scorer.encoding,
             limits=limits | {"max_words": MAX_WORDS, "max_word_length": MAX_WORD_LENGTH, "max_top_k": MAX_TOP_K},
         )
 

@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 
-from ovczsl.inference.engine import MAX_TOP_K
 from ovczsl.inference.results import Prediction, WordScore
-from ovczsl.inference.vocabulary import MAX_LISTED_PAIRS, MAX_WORD_LENGTH, MAX_WORDS
+from ovczsl.scoring.scorer import MAX_TOP_K
+from ovczsl.vocabulary.vocabulary import MAX_LISTED_PAIRS, MAX_WORD_LENGTH, MAX_WORDS
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 

@@ -5,11 +5,11 @@ from typing import Any
 import bentoml
 
 from ovczsl.serving.gate import Gate
+from ovczsl.serving.named_vocabularies import VocabularyStore
 from ovczsl.serving.paths import DEMO_PATH, KnownRoutesOnly, LabelByRoute
 from ovczsl.serving.predictor import Predictor
 from ovczsl.serving.routes import build_api
 from ovczsl.serving.settings import Settings
-from ovczsl.serving.store import VocabularyStore
 
 
 def _running() -> Any:
@@ -51,7 +51,7 @@ class Ovczsl:
 
     @bentoml.on_shutdown  # type: ignore[untyped-decorator]
     def stop(self) -> None:
-        self.predictor.engine.stop_encoding()
+        self.predictor.model.text.stop()
 
 
 _service: Any = Ovczsl

@@ -2,19 +2,22 @@
 
 import os
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import platformdirs
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.errors import OvczslError
 
+_PREFIX = "OVCZSL_"
 
-class Settings(BaseModel):
+
+class Settings(BaseSettings):
     """Each field is also the flag of that name, and the variable OVCZSL_<NAME>."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = SettingsConfigDict(env_prefix=_PREFIX, extra="forbid", frozen=True, allow_inf_nan=False)
 
     model: str = DEFAULT_MODEL
     device: str = "auto"
@@ -29,12 +32,10 @@ class Settings(BaseModel):
     max_queue: PositiveInt = 32
 
     @classmethod
-    def from_environment(cls, **flags: object) -> Self:
+    def from_environment(cls, **flags: Any) -> Self:
         """A flag that is not None wins over its variable."""
-        values = {name: os.environ.get(_variable(name)) for name in cls.model_fields}
-        given = {name: value for name, value in [*values.items(), *flags.items()] if value is not None}
         try:
-            return cls.model_validate(given)
+            return cls(**{name: value for name, value in flags.items() if value is not None})
         except ValidationError as error:
             first = error.errors()[0]
             name = str(first["loc"][0])
@@ -50,4 +51,4 @@ class Settings(BaseModel):
 
 
 def _variable(name: str) -> str:
-    return f"OVCZSL_{name.upper()}"
+    return f"{_PREFIX}{name.upper()}"

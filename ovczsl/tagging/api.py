@@ -8,15 +8,16 @@ from pathlib import Path
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.errors import DatasetError, OvczslError
 from ovczsl.files import atomic_file, remove_unfinished, sha256_of
-from ovczsl.inference.engine import Engine, check_top_k
-from ovczsl.inference.folder import MANIFEST_NAME
-from ovczsl.inference.store import ModelName, is_hub_name
-from ovczsl.inference.vocabulary import Vocabulary, VocabularySource
+from ovczsl.folder.manifest import MANIFEST_NAME
+from ovczsl.folder.names import ModelName, is_hub_name
+from ovczsl.inference.model import ModelParts, load_parts
 from ovczsl.progress import note, track
+from ovczsl.scoring.scorer import check_top_k
 from ovczsl.tagging.journal import Journal, open_journal
 from ovczsl.tagging.output import writer_for
 from ovczsl.tagging.sources import FilePath, Source, list_photos
-from ovczsl.tagging.tagger import Job, tag_here
+from ovczsl.tagging.tagger import Job, Tagger
+from ovczsl.vocabulary.vocabulary import Vocabulary, VocabularySource, digest_of
 
 
 @dataclass(frozen=True)
@@ -58,10 +59,10 @@ def tag(
             if not total:
                 raise DatasetError("The source has no photos. Give a folder of photos, or a list of their paths.")
             # A cluster's machines choose their own precision, and this one may lack their GPUs.
-            loaded = Engine(model, *(("cpu", "fp32") if address else (device, precision)), encoding)
+            loaded = load_parts(model, *(("cpu", "fp32") if address else (device, precision)), encoding)
             name = str(model) if is_hub_name(model) else str(loaded.folder.path)
-            words = loaded.own_vocabulary if words is None else words
-            job = Job(name, device, precision if address else loaded.precision, loaded.encoding, words, top_k)
+            words = loaded.scorer.own_vocabulary if words is None else words
+            job = Job(name, device, precision if address else loaded.precision, loaded.scorer.encoding, words, top_k)
             _check_is_same_job(journal, progress, loaded, job, precision)
             if done:
                 note(f"Going on after {done:,} of {total:,} photos")
@@ -69,11 +70,11 @@ def tag(
                 if on_ray:
                     from ovczsl.tagging.cluster import tag_on_ray
 
-                    loaded.index(words)  # A bad word is named here, and not by every worker.
+                    loaded.scorer.index(words)  # A bad word is named here, and not by every worker.
                     del loaded
                     tagged = tag_on_ray(job, journal.waiting(), total - done, address, workers)
                 else:
-                    tagged = tag_here(loaded, job, journal.waiting())
+                    tagged = Tagger(loaded, job).tag(journal.waiting())
                 with closing(tagged):
                     for path, tags in track(tagged, "Tagging", total - done, "photo"):
                         journal.record(path, tags)
@@ -98,10 +99,10 @@ def _is_ray(engine: str, address: str | None, workers: int | None) -> bool:
     return name == "ray"
 
 
-def _check_is_same_job(journal: Journal, progress: Path, engine: Engine, job: Job, precision: str) -> None:
+def _check_is_same_job(journal: Journal, progress: Path, model: ModelParts, job: Job, precision: str) -> None:
     settings = {
-        "model": sha256_of(engine.folder.path / MANIFEST_NAME),
-        "vocabulary": job.vocabulary._digest.hex(),
+        "model": sha256_of(model.folder.path / MANIFEST_NAME),
+        "vocabulary": digest_of(job.vocabulary),
         "top_k": str(job.top_k),
         "precision": precision.strip().lower(),
         "encoding": job.encoding,

@@ -13,9 +13,9 @@ import pyarrow
 import ray
 
 from ovczsl.errors import OvczslError
-from ovczsl.inference.engine import Engine
-from ovczsl.inference.runtime import parse_device
-from ovczsl.tagging.tagger import Job, Tagged, tag_here
+from ovczsl.inference.model import load_parts
+from ovczsl.runtime.devices import parse_device
+from ovczsl.tagging.tagger import Job, Tagged, Tagger
 
 # A block is what a killed worker loses, and what the last worker may still hold when the others are done.
 _BLOCKS_PER_WORKER, _LARGEST_BLOCK = 16, 1024
@@ -29,13 +29,14 @@ class Worker:
         self._job = job
 
     @cached_property
-    def _engine(self) -> Engine:
+    def _tagger(self) -> Tagger:
         """Not in the constructor, whose failure Ray would answer by starting the actor again and again."""
-        return Engine(self._job.model, self._job.device, self._job.precision, self._job.encoding)
+        job = self._job
+        return Tagger(load_parts(job.model, job.device, job.precision, job.encoding), job)
 
     def __call__(self, block: pyarrow.Table) -> pyarrow.Table:
         paths = map(os.fsdecode, block["path"].to_pylist())
-        return block.append_column("tags", [[tags for _, tags in tag_here(self._engine, self._job, paths)]])
+        return block.append_column("tags", [[tags for _, tags in self._tagger.tag(paths)]])
 
 
 def tag_on_ray(

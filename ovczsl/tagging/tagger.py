@@ -1,18 +1,14 @@
 """Tagging in one process. Ray's workers each run this too."""
 
 import json
-import os
-from collections import deque
 from collections.abc import Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import asdict, dataclass
-from itertools import islice
+from dataclasses import dataclass
 
+from ovczsl.arrays import Vectors
 from ovczsl.errors import ImageError
-from ovczsl.inference.engine import Engine
-from ovczsl.inference.images import Pixels
-from ovczsl.inference.results import Result
-from ovczsl.inference.vocabulary import Vocabulary
+from ovczsl.inference.model import ModelParts
+from ovczsl.inference.results import predictions_of
+from ovczsl.vocabulary.vocabulary import Vocabulary
 
 # A path, and its tags as JSON.
 Tagged = tuple[str, str]
@@ -28,22 +24,18 @@ class Job:
     top_k: int
 
 
-def tag_here(engine: Engine, job: Job, paths: Iterable[str]) -> Generator[Tagged, None, None]:
-    """Two batches are decoded ahead, and no more."""
-    index, size, waiting = engine.index(job.vocabulary), engine.batch_size, iter(paths)
-    ahead: deque[tuple[str, Future[Pixels | ImageError]]] = deque()
-    with ThreadPoolExecutor(min(2 * size, os.cpu_count() or 1)) as decoders:
-        while True:
-            for path in islice(waiting, 3 * size - len(ahead)):
-                ahead.append((path, decoders.submit(engine.pixels_or_error, path)))
-            if not (batch := [ahead.popleft() for _ in range(min(size, len(ahead)))]):
-                return
-            outcomes = engine.rank_batch([pixels.result() for _, pixels in batch], index, job.top_k)
-            yield from zip([path for path, _ in batch], map(_tags_of, outcomes), strict=True)
+class Tagger:
+    def __init__(self, model: ModelParts, job: Job) -> None:
+        self._model, self._job, self._index = model, job, model.scorer.index(job.vocabulary)
 
+    def tag(self, paths: Iterable[str]) -> Generator[Tagged, None, None]:
+        for batch in self._model.images.embed_batches(paths):
+            yield from ((path, self._tags_of(vector)) for path, vector in batch)
 
-def _tags_of(outcome: Result | ImageError) -> str:
-    if isinstance(outcome, ImageError):
-        message = str(outcome).encode(errors="backslashreplace").decode()
-        return json.dumps({"predictions": [], "match": None, "error": {"code": "bad_image", "message": message}})
-    return json.dumps({"predictions": list(map(asdict, outcome)), "match": outcome.match, "error": None})
+    def _tags_of(self, vector: Vectors | ImageError) -> str:
+        if isinstance(vector, ImageError):
+            message = str(vector).encode(errors="backslashreplace").decode()
+            return json.dumps({"predictions": [], "match": None, "error": {"code": "bad_image", "message": message}})
+        ranking = self._index.rank(vector, self._job.top_k)
+        predictions = list(map(vars, predictions_of(ranking, self._job.vocabulary)))
+        return json.dumps({"predictions": predictions, "match": ranking.match, "error": None})

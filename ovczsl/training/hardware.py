@@ -9,8 +9,7 @@ import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
 
 from ovczsl.errors import ModelError
-from ovczsl.inference.runtime import parse_device
-from ovczsl.inference.tuning import cpu_description
+from ovczsl.runtime.devices import cpu_description, parse_device
 
 
 @dataclass(frozen=True)

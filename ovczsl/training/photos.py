@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ovczsl.data.checks import review
-from ovczsl.data.dataset import Dataset, Pair, Photo
+from ovczsl.data.dataset import Dataset, Photo
 from ovczsl.data.layouts import load_dataset
 from ovczsl.data.splitting import validation_split
+from ovczsl.encoding.photo_cache import HashedPhoto
 from ovczsl.errors import DatasetError
 from ovczsl.evaluation.model_scores import readable_digests, vocabulary_of
 from ovczsl.progress import note
-from ovczsl.training.features import HashedPhoto
-from ovczsl.training.recipe import Recipe
+from ovczsl.training.recipes.recipe import Recipe
+from ovczsl.vocabulary.vocabulary import Pair
 
 
 @dataclass(frozen=True)

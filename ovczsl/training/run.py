@@ -7,38 +7,37 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from ovczsl.arrays import Scores
 from ovczsl.data.dataset import name_and_count
 from ovczsl.evaluation.metrics import Metrics, accuracy_at
-from ovczsl.evaluation.protocol import Scores
-from ovczsl.evaluation.standings import find_standings
-from ovczsl.inference.folder import PRIORS_NAME, write_manifest
+from ovczsl.evaluation.top_scores import collect_top_scores
+from ovczsl.folder.files import write_manifest
+from ovczsl.folder.manifest import PRIORS_NAME
 from ovczsl.progress import note
-from ovczsl.training import output_folder
-from ovczsl.training.calibration import Calibrated, calibrate, priors_by_column
-from ovczsl.training.checkpoints import Checkpoint
-from ovczsl.training.curves import plot_curves
-from ovczsl.training.encoders import Encoders
-from ovczsl.training.features import in_order
+from ovczsl.training.backbones.encoders import Encoders
+from ovczsl.training.backbones.features import in_order
+from ovczsl.training.backbones.paper_encoders import PaperEncoders
+from ovczsl.training.backbones.pretrained_encoders import PretrainedEncoders
 from ovczsl.training.hardware import Hardware
+from ovczsl.training.loop.checkpoints import RunCheckpoint
+from ovczsl.training.loop.curves import plot_curves
+from ovczsl.training.loop.trainer import Trainer
+from ovczsl.training.loop.transductive import TransductiveTrainer, find_unlabelled, second_recipe
+from ovczsl.training.loop.validation import Validation
 from ovczsl.training.methods import method_named
-from ovczsl.training.methods.base import PretrainedMethod
-from ovczsl.training.methods.epica import EpiCA
-from ovczsl.training.neighbours import NeighbourLists, find_neighbours
-from ovczsl.training.paper_encoders import PaperEncoders
+from ovczsl.training.methods.task import Task
+from ovczsl.training.nel.neighbours import NeighbourLists, find_neighbours
 from ovczsl.training.photos import RunPhotos, load_photos
-from ovczsl.training.pretrained_encoders import PretrainedEncoders
-from ovczsl.training.recipe import Recipe
-from ovczsl.training.task import Task
-from ovczsl.training.trainer import Trainer
-from ovczsl.training.transductive import TransductiveTrainer, find_unlabelled, second_recipe
-from ovczsl.training.validation import Validation
+from ovczsl.training.publish import output_folder
+from ovczsl.training.publish.calibration import Calibrated, calibrate, priors_by_column
+from ovczsl.training.recipes.recipe import Recipe
 from ovczsl.version import __version__
 
 
 @dataclass(frozen=True)
 class Outcome:
     title: str
-    checkpoint: Checkpoint
+    checkpoint: RunCheckpoint
     measure: str | None
     # On validation, as each model is served.
     zero_shot: Metrics | None
@@ -55,7 +54,7 @@ class Run:
         seen, train = sorted(dataset.listed["train"]), photos.hashed("train")
         self.encoders: Encoders = (
             PretrainedEncoders(recipe, hardware)
-            if issubclass(kind, PretrainedMethod)
+            if kind.is_pretrained
             else PaperEncoders(recipe, seen, hardware, kind.reads_cells)
         )
         self.encoders.words([*dataset.attributes, *dataset.objects])
@@ -67,16 +66,15 @@ class Run:
         features = self.encoders.features(train, augment=True)
         self.trainer = Trainer(self.method, features, self.held_out("val") if photos.hashed("val") else None, hardware)
         self.method.measure(in_order(features))
-        self.zero_shot = self._as_served(0) if isinstance(self.method, PretrainedMethod) else None
+        self.zero_shot = self._as_served(0) if kind.is_pretrained else None
         if self._unlabelled:
             self._unlabelled_features = self.encoders.features(self._unlabelled.photos)
 
-    def fit(self, checkpoint: Checkpoint, path: Path) -> Checkpoint:
+    def fit(self, checkpoint: RunCheckpoint, path: Path) -> RunCheckpoint:
         """Every phase, with its curves. Returns the checkpoint of the phase whose weights are kept."""
         self._fit_phase(self.trainer, checkpoint, path, "curves.png")
         if self._unlabelled is None:
             return checkpoint
-        assert isinstance(self.method, EpiCA)
         first, unlabelled = self.trainer, self._unlabelled
         second = TransductiveTrainer(
             self.method,
@@ -96,7 +94,7 @@ class Run:
         self._fit_phase(second, checkpoint, path, "curves-transductive.png")
         return checkpoint
 
-    def _fit_phase(self, trainer: Trainer, checkpoint: Checkpoint, path: Path, plot_name: str) -> None:
+    def _fit_phase(self, trainer: Trainer, checkpoint: RunCheckpoint, path: Path, plot_name: str) -> None:
         note(f"Training {self.title} on {len(trainer.features):,} photos; {self.hardware}")
         trainer.fit(checkpoint, path)
         if self.hardware.accelerator.is_main_process:
@@ -131,10 +129,10 @@ class Run:
     def _as_served(self, seen_bias: float, priors: Scores | None = None) -> Metrics | None:
         if (validation := self.trainer.validation) is None:
             return None
-        protocol = validation.protocol
-        offsets = 0 if priors is None else priors_by_column(priors, self.method, protocol)
+        pair_columns = validation.pair_columns
+        offsets = 0 if priors is None else priors_by_column(priors, self.method, pair_columns)
         chunks = (chunk + offsets for chunk in validation.scores(self.method))
-        return accuracy_at(find_standings(chunks, validation.labels, protocol, 1), seen_bias)
+        return accuracy_at(collect_top_scores(chunks, validation.labels, pair_columns, 1), seen_bias)
 
     def _neighbours(self) -> NeighbourLists | None:
         if not self.recipe.nel.enabled:

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import dropout, one_hot
 
-from ovczsl.data.dataset import Pair
 from ovczsl.defaults import DEFAULT_MODEL
-from ovczsl.inference.corrections import places_among
+from ovczsl.scoring.corrections import places_among
 from ovczsl.training.methods.base import PretrainedMethod
-from ovczsl.training.recipe import Dropout, Section
-from ovczsl.training.task import Task
+from ovczsl.training.methods.task import Task
+from ovczsl.training.recipes.recipe import Dropout, Section
+from ovczsl.vocabulary.vocabulary import Pair
 
 
 class AdapterSettings(Section):

@@ -2,17 +2,24 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from ovczsl.data.dataset import Pair
 from ovczsl.errors import OvczslError
-from ovczsl.training.nel import Neighbourhood
-from ovczsl.training.recipe import NelSettings, Recipe, Section, TextSettings
-from ovczsl.training.task import Task
+from ovczsl.training.methods.task import Task
+from ovczsl.training.nel.loss import Neighbourhood
+from ovczsl.training.recipes.recipe import NelSettings, Recipe, Section, TextSettings
+from ovczsl.vocabulary.vocabulary import Pair
+
+
+class CrossScoring(NamedTuple):
+    """`compare` turns images and [1, pairs, n] pair rows into scores and attention, in place of their dot product."""
+
+    compare: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+    has_attention: bool
 
 
 class Method(nn.Module, ABC):
@@ -23,6 +30,10 @@ class Method(nn.Module, ABC):
     defaults: ClassVar[dict[str, Any]] = {}
     # Whether features are the cells of the backbone's map, or their mean.
     reads_cells: ClassVar[bool] = False
+    # Whether it is built on a pretrained image-text model, or on the papers' separate encoders.
+    is_pretrained: ClassVar[bool] = False
+    # Whether it has `pseudo_label_logits`.
+    has_transductive_phase: ClassVar[bool] = False
 
     seen_texts: Tensor
 
@@ -37,7 +48,7 @@ class Method(nn.Module, ABC):
         """Refuse settings that do not go with this method."""
         if recipe.images.live and recipe.images.views > 1:
             raise OvczslError("images.live draws fresh views, and images.views caches some. Set just one of them.")
-        if recipe.transductive.enabled and recipe.method != "epica":
+        if recipe.transductive.enabled and not cls.has_transductive_phase:
             raise OvczslError(f"The transductive phase is EpiCA's, and {recipe.method} has none. Use --method epica.")
 
     @abstractmethod
@@ -58,6 +69,14 @@ class Method(nn.Module, ABC):
         """From features to [photos, pairs] scores."""
         vectors = self.pair(self.texts_of(pairs).to(self.seen_texts.device))
         return lambda features: self.image(features) @ vectors.T
+
+    def cross_scoring(self) -> CrossScoring | None:
+        """None if a score is the dot product of `image` and `pair`."""
+        return None
+
+    def pseudo_label_logits(self, candidates: Sequence[Pair]) -> Callable[[Tensor, Tensor], Tensor]:
+        """From features and their guessed positions in `candidates` to logits, of which the guess's is the first."""
+        raise NotImplementedError
 
     def measure(self, features: Iterable[Tensor]) -> None:
         """A hook, called with the training photos' features before the first epoch."""
@@ -82,6 +101,8 @@ class Method(nn.Module, ABC):
 
 class PretrainedMethod(Method):
     """Built on an image-text model, whose zero-shot scores it gives before training."""
+
+    is_pretrained = True
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)

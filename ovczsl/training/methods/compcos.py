@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
 from ovczsl.errors import OvczslError
-from ovczsl.training.feasibility import feasibility
 from ovczsl.training.methods.base import Method
-from ovczsl.training.recipe import Dropout, Recipe, Section
-from ovczsl.training.task import Task
+from ovczsl.training.methods.feasibility import feasibility
+from ovczsl.training.methods.task import Task
+from ovczsl.training.recipes.recipe import Dropout, Recipe, Section
 
 
 class CompCosSettings(Section):

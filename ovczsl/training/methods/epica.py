@@ -8,11 +8,11 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from ovczsl.data.dataset import Pair
 from ovczsl.errors import OvczslError
-from ovczsl.training.methods.base import Method
-from ovczsl.training.recipe import Dropout, Recipe, Section
-from ovczsl.training.task import Task
+from ovczsl.training.methods.base import CrossScoring, Method
+from ovczsl.training.methods.task import Task
+from ovczsl.training.recipes.recipe import Dropout, Recipe, Section
+from ovczsl.vocabulary.vocabulary import Pair
 
 # Bounds the memory of one call of `compare`: photos times pairs.
 _COMPARED_AT_ONCE = 4096
@@ -79,6 +79,7 @@ class EpiCA(Method):
         "text": {"input": "words", "standardise": True},
     }
     reads_cells = True
+    has_transductive_phase = True
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
@@ -117,6 +118,13 @@ class EpiCA(Method):
         if len(rows) <= 2 * episodes.shape[1]:  # Scoring them all is then cheaper than copying each episode's rows.
             return self.compare(images, rows[None])[0].gather(1, episodes).float()
         return self.compare(images, rows.index_select(0, episodes.flatten()).unflatten(0, episodes.shape))[0].float()
+
+    def pseudo_label_logits(self, candidates: Sequence[Pair]) -> Callable[[Tensor, Tensor], Tensor]:
+        rows = self.rows_of(candidates)
+        return lambda features, guesses: self.episode_logits(self.image(features), rows(), guesses)
+
+    def cross_scoring(self) -> CrossScoring:
+        return CrossScoring(self.compare, self.settings.cross_attention)
 
     def image(self, features: Tensor) -> Tensor:
         cells: Tensor = self.embed_cell(features)

@@ -8,7 +8,7 @@ from torch.nn.functional import normalize
 
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.training.methods.base import PretrainedMethod
-from ovczsl.training.task import Task
+from ovczsl.training.methods.task import Task
 
 
 class FineTune(PretrainedMethod):

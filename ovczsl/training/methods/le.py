@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize, triplet_margin_loss
 
 from ovczsl.training.methods.base import Method
-from ovczsl.training.recipe import Section
-from ovczsl.training.task import Task
+from ovczsl.training.methods.task import Task
+from ovczsl.training.recipes.recipe import Section
 
 
 class LabelEmbedSettings(Section):

@@ -10,9 +10,9 @@ from torch.nn.functional import cross_entropy, dropout, normalize
 from ovczsl.data.dataset import name_and_count
 from ovczsl.progress import note
 from ovczsl.training.methods.base import Method, classification_loss, masked_mean
-from ovczsl.training.nel import Neighbourhood
-from ovczsl.training.recipe import Dropout, Section
-from ovczsl.training.task import Task
+from ovczsl.training.methods.task import Task
+from ovczsl.training.nel.loss import Neighbourhood
+from ovczsl.training.recipes.recipe import Dropout, Section
 
 _SHARPNESS = 10
 _WORD_DROPOUT = 0.05

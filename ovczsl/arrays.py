@@ -1,0 +1,34 @@
+"""The array types that the packages share, and a few operations on them."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Vectors = NDArray[np.float32]
+Scores = NDArray[np.float32]
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+Positions = NDArray[np.int64]
+
+
+def cosines(first: Vectors, second: Vectors) -> Vectors:
+    """Row by row."""
+    result: Vectors = (unit(first) * unit(second)).sum(axis=-1)
+    return result
+
+
+def unit(vectors: Vectors) -> Vectors:
+    result: Vectors = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return result
+
+
+def largest(values: Floats, count: int) -> Positions:
+    """Positions of the largest values, best first. Ties go to the earlier one, so `count` never reorders them."""
+    cut = max(len(values) - count, 0)
+    candidates = np.flatnonzero(values >= np.partition(values, cut)[cut])
+    return candidates[np.argsort(-values[candidates], kind="stable")[:count]]
+
+
+def row_products(rows: Vectors, vector: Vectors) -> Vectors:
+    """`rows @ vector`, without BLAS: its threads would go on spinning while the next photo is encoded."""
+    products: Vectors = np.einsum("rd,d->r", rows, vector)
+    return products

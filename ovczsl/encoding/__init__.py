@@ -1,0 +1,1 @@
+"""Photos and words to vectors, and the caches of both."""

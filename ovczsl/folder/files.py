@@ -1,0 +1,73 @@
+"""Writing a model folder's manifest, and opening a folder with its files checked."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from ovczsl.errors import ModelError
+from ovczsl.files import sha256_of, write_atomically
+from ovczsl.folder.manifest import MANIFEST_NAME, Manifest, StoredFile, weights_name
+
+
+def write_manifest(destination: Path, copied: dict[str, StoredFile] | None = None, **fields: Any) -> None:
+    """Written last: it lists every file of the folder, and makes it a model folder.
+
+    Files `copied` from another folder keep their entries, so that damage to the original still shows.
+    """
+    paths = [path for path in sorted(destination.iterdir()) if path.is_file() and not path.name.startswith(".")]
+    files = dict(copied or {})
+    files |= {p.name: StoredFile(size=p.stat().st_size, sha256=sha256_of(p)) for p in paths if p.name not in files}
+    write_atomically(destination / MANIFEST_NAME, Manifest(**fields, files=files).model_dump_json(indent=2) + "\n")
+
+
+class ModelFolder:
+    """An opened folder. Sizes are checked at once, and each file's hash when the file is first needed."""
+
+    def __init__(self, path: Path, repair: str = "Copy the folder again, or export it anew.") -> None:
+        self.path = path.absolute()
+        self._repair = repair
+        self.manifest = self._read_manifest()
+        for name, stored in self.manifest.files.items():
+            if not (self.path / name).is_file() or (self.path / name).stat().st_size != stored.size:
+                raise self._damaged(name, "is missing or has the wrong size")
+
+    def verified(self, name: str) -> Path:
+        """The path of a file, once it and any weights stored beside it match the manifest."""
+        for part in self._parts(name):
+            try:
+                intact = sha256_of(self.path / part) == self.manifest.files[part].sha256
+            except OSError as error:
+                raise self._damaged(part, f"cannot be read ({error.strerror})") from error
+            if not intact:
+                raise self._damaged(part, "is damaged")
+        return self.path / name
+
+    def fingerprint(self, names: list[str], *settings: object) -> str:
+        """A cache key that changes with the contents of these files or with any of the settings."""
+        hashes = [self.manifest.files[part].sha256 for name in names for part in self._parts(name)]
+        return hashlib.sha256(repr((hashes, settings)).encode()).hexdigest()[:32]
+
+    def _parts(self, name: str) -> list[str]:
+        return [part for part in (name, weights_name(name)) if part in self.manifest.files]
+
+    def _read_manifest(self) -> Manifest:
+        try:
+            fields = json.loads((self.path / MANIFEST_NAME).read_bytes())
+            if fields["format_version"] > FORMAT_VERSION:
+                raise ModelError(
+                    f"{self.path} has format version {fields['format_version']}, and this ovczsl reads up to "
+                    f"version {FORMAT_VERSION}. Upgrade ovczsl."
+                )
+            return Manifest.model_validate(fields)
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = ".".join(map(str, first["loc"]))
+            raise self._damaged(MANIFEST_NAME, f"is not valid ({place} {first['msg']})") from error
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise self._damaged(MANIFEST_NAME, "is missing or damaged") from error
+
+    def _damaged(self, name: str, problem: str) -> ModelError:
+        return ModelError(f"{self.path / name} {problem}. {self._repair}")

@@ -1,0 +1,166 @@
+"""The one image decoder: every accepted form of a picture becomes the same upright RGB pixels."""
+
+import io
+import os
+from contextlib import suppress
+from typing import IO, TypeAlias
+
+import numpy as np
+import pi_heif
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from ovczsl.errors import ImageError
+from ovczsl.folder.manifest import Preprocessing
+
+ImageSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | IO[bytes] | Image.Image | NDArray[np.uint8]
+Pixels = NDArray[np.uint8]
+
+MAX_PIXELS = 210_000_000
+# Part of the key of cached embeddings. Raise it when a file's pixels come out differently.
+DECODER_VERSION = 1
+# Named one by one, because some other Pillow plugins start outside programs.
+_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF")
+# A large JPEG is decoded at 1/2, 1/4 or 1/8 scale, but never below this multiple of the size needed.
+_DRAFT_MARGIN = 3
+# Past this shape only the part that is kept is resized: the whole could take gigabytes.
+_EXTREME_ASPECT = 32
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+pi_heif.register_heif_opener()
+if Image.MAX_IMAGE_PIXELS is not None:
+    # Pillow's guard is process-wide, and by default refuses photos that are within our limit.
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+
+
+def load_pixels(source: ImageSource, preprocessing: Preprocessing, max_pixels: int = MAX_PIXELS) -> Pixels:
+    """The [size, size, 3] array that an image graph takes."""
+    picture = decode(source, preprocessing.short_side or preprocessing.size, max_pixels)
+    return np.asarray(_fit(picture, preprocessing))
+
+
+def decode(source: ImageSource, needed_side: int, max_pixels: int = MAX_PIXELS) -> Image.Image:
+    """An upright RGB picture, with transparency laid on white. The caller's own image is left as it was."""
+    name = _name_of(source)
+    try:
+        if isinstance(source, np.ndarray):
+            source = _from_array(source)
+        if isinstance(source, Image.Image):
+            _check_size(source, name, max_pixels)
+            return _upright_rgb(source)
+        with Image.open(_readable(source), formats=_FORMATS) as picture:
+            _check_size(picture, name, max_pixels)
+            picture.draft(None, (needed_side * _DRAFT_MARGIN,) * 2)
+            return _upright_rgb(picture)
+    except ImageError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise ImageError(f"{name} is past the limit of {max_pixels / 1e6:g} megapixels. Scale it down.") from error
+    except UnidentifiedImageError as error:
+        raise ImageError(
+            f"{name} is empty, damaged or not an image. Use JPEG, PNG, WebP, HEIC, AVIF, TIFF, BMP or GIF."
+        ) from error
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise ImageError(f"Cannot open {name}: {error.strerror}. Give the path of an image file.") from error
+    except Exception as error:  # Decoders raise many unrelated types on broken files.
+        raise ImageError(f"{name} is cut off or damaged ({str(error).strip()}). Save or copy it again.") from error
+
+
+def _name_of(source: object) -> str:
+    if isinstance(source, str | os.PathLike):
+        return str(source)[:300]
+    name = getattr(source, "name", None) or getattr(source, "filename", None)
+    return name if isinstance(name, str) and name else "The image"
+
+
+def _readable(source: object) -> str | IO[bytes]:
+    if isinstance(source, str) and source.lower().startswith(("http://", "https://")):
+        raise ImageError(f"{_name_of(source)} is a URL, and URLs are never fetched. Download the image first.")
+    if isinstance(source, str | os.PathLike):
+        return os.fsdecode(source)
+    if isinstance(source, bytes | bytearray | memoryview):
+        return io.BytesIO(source)
+    if hasattr(source, "read") and not isinstance(source, io.TextIOBase):
+        return source  # type: ignore[return-value]
+    raise ImageError(
+        f"Cannot read an image from a {type(source).__name__}. "
+        "Give a path, bytes, a binary file, a PIL image or a uint8 array."
+    )
+
+
+def _from_array(array: Pixels) -> Image.Image:
+    if array.dtype != np.uint8 or array.ndim < 2 or array.shape[2:] not in {(), (1,), (3,), (4,)}:
+        raise ImageError(
+            f"The image array is {array.dtype} with shape {array.shape}. "
+            "Give uint8 with shape (height, width), or (height, width, 1, 3 or 4) in RGB order."
+        )
+    return Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)
+
+
+def _check_size(picture: Image.Image, name: str, max_pixels: int) -> None:
+    width, height = picture.size
+    if width * height == 0:
+        raise ImageError(f"{name} has no pixels ({width} x {height}). Give at least one.")
+    if width * height > max_pixels:
+        raise ImageError(
+            f"{name} is {width} x {height}, past the limit of {max_pixels / 1e6:g} megapixels. Scale it down."
+        )
+
+
+def _upright_rgb(picture: Image.Image) -> Image.Image:
+    """Pillow's `exif_transpose` writes the metadata back, which fails on the odd tags of some cameras."""
+    picture.load()  # First, because loading a TIFF turns it and drops the tag.
+    turn = None
+    with suppress(Exception):  # Broken metadata must not cost a sound picture.
+        turn = _TURNS.get(picture.getexif().get(ExifTags.Base.Orientation, 1))
+    return _to_rgb(picture) if turn is None else _to_rgb(picture).transpose(turn)
+
+
+def _to_rgb(picture: Image.Image) -> Image.Image:
+    if picture.mode.startswith(("I", "F")):
+        picture = _to_eight_bits(picture)
+    if not picture.has_transparency_data:
+        return picture if picture.mode == "RGB" else picture.convert("RGB")
+    layer = picture.convert("RGBA")
+    page = Image.new("RGB", picture.size, "white")
+    page.paste(layer, mask=layer)
+    return page
+
+
+def _to_eight_bits(picture: Image.Image) -> Image.Image:
+    """Pillow's own conversion clips deep grey images to white."""
+    values = np.nan_to_num(np.array(picture, dtype=np.float32), copy=False)
+    # 32-bit modes state no range, so take the narrowest usual one that holds the values.
+    ranges = [65535] if picture.mode.startswith("I;16") else [1, 255, 65535]
+    white = next((top for top in ranges if values.max() <= top), values.max())
+    grey = Image.fromarray(np.rint(values.clip(0) * (255 / white)).astype(np.uint8))
+    if "transparency" in picture.info:
+        grey.putalpha(Image.fromarray(values != picture.info["transparency"]))
+    return grey
+
+
+def _fit(picture: Image.Image, preprocessing: Preprocessing) -> Image.Image:
+    size, short_side, resample = preprocessing.size, preprocessing.short_side, preprocessing.resample
+    if short_side is None:
+        return picture.resize((size, size), resample)
+    shortest = min(picture.size)
+    width, height = (side * short_side // shortest for side in picture.size)
+    left, top = (width - size) // 2, (height - size) // 2
+    if max(width, height) <= _EXTREME_ASPECT * short_side:
+        return picture.resize((width, height), resample).crop((left, top, left + size, top + size))
+    across, down = picture.width / width, picture.height / height
+    kept = (
+        left * across,
+        top * down,
+        min((left + size) * across, picture.width),
+        min((top + size) * down, picture.height),
+    )
+    return picture.resize((size, size), resample, box=kept)

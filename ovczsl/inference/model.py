@@ -1,0 +1,33 @@
+"""The parts of a loaded model, which the library, the evaluation, tagging and the server all take from here."""
+
+from dataclasses import dataclass
+
+from ovczsl.encoding.images import ImageEncoder
+from ovczsl.encoding.texts import TextEncoder
+from ovczsl.folder.files import ModelFolder
+from ovczsl.folder.names import ModelName
+from ovczsl.inference.first_use import open_folder
+from ovczsl.runtime.devices import Device
+from ovczsl.runtime.session import choose_device
+from ovczsl.runtime.tuning import choose_precision
+from ovczsl.scoring.choice import check_encoding, scorer_for
+from ovczsl.scoring.scorer import Scorer
+
+
+@dataclass(frozen=True)
+class ModelParts:
+    folder: ModelFolder
+    device: Device
+    precision: str
+    images: ImageEncoder
+    text: TextEncoder
+    scorer: Scorer
+
+
+def load_parts(model: ModelName, device: str = "auto", precision: str = "auto", encoding: str = "auto") -> ModelParts:
+    check_encoding(encoding)
+    place, folder = choose_device(device), open_folder(model)
+    chosen = choose_precision(folder, place, precision)
+    text = TextEncoder(folder, chosen, place)
+    scorer = scorer_for(folder, text, place, encoding)
+    return ModelParts(folder, place, chosen, ImageEncoder(folder, chosen, place), text, scorer)

@@ -1,0 +1,1 @@
+"""Running one graph, or one vector search, on one device."""

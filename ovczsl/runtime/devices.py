@@ -1,0 +1,69 @@
+"""The devices of this machine, whichever back end runs on them."""
+
+import ctypes
+import os
+import platform
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from ovczsl.errors import OvczslError
+
+
+@dataclass(frozen=True)
+class Device:
+    gpu: int | None = None
+
+    @property
+    def is_cuda(self) -> bool:
+        return self.gpu is not None
+
+    def __str__(self) -> str:
+        return f"cuda:{self.gpu}" if self.is_cuda else "cpu"
+
+
+CPU = Device()
+
+
+def parse_device(name: str) -> tuple[str, int]:
+    """`auto`, `cpu` or `cuda`, and the number of the GPU."""
+    parsed = re.fullmatch(r"auto|cpu|cuda(?::(\d+))?", str(name).strip().lower())
+    if not parsed:
+        raise OvczslError(f"Unknown device {name!r}. Use auto, cpu, cuda or cuda:N.")
+    return parsed[0].partition(":")[0], int(parsed[1] or 0)
+
+
+def count_gpus() -> int:
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return 0
+    count = ctypes.c_int()
+    return count.value if driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 else 0
+
+
+def thread_count() -> int:
+    """Threads for one graph run. 0 leaves it to ONNX Runtime, which takes one per physical core."""
+    if setting := os.environ.get("OVCZSL_THREADS"):
+        if not setting.isdecimal():
+            raise OvczslError(f"OVCZSL_THREADS is {setting!r}. Set it to a whole number.")
+        return int(setting)
+    # ONNX Runtime's own choice ignores an affinity mask.
+    allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    return allowed if allowed and allowed != os.cpu_count() else 0
+
+
+def cpu_description() -> str:
+    """The CPU model and its vector extensions. Virtual machines give many generations the same name."""
+    try:
+        info = Path("/proc/cpuinfo").read_text(encoding="utf-8")
+    except OSError:
+        return platform.processor() or platform.machine()
+    fields = dict(re.findall(r"^(.+?)\s*: (.*)$", info, re.MULTILINE))
+    flags = fields.get("flags", fields.get("Features", "")).split()
+    vector = [
+        flag for flag in ("avx2", "avx512f", "avx_vnni", "avx512_vnni", "amx_int8", "asimddp", "i8mm") if flag in flags
+    ]
+    generation = f"{fields.get('cpu family', 'part')}/{fields.get('model', fields.get('CPU part'))}"
+    return f"{fields.get('model name', platform.machine())} ({', '.join([generation, *vector])})"

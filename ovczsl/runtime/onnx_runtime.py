@@ -1,0 +1,62 @@
+"""The ONNX Runtime back end: sessions on the device that was asked for and no other."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import onnxruntime
+from numpy.typing import NDArray
+
+from ovczsl.errors import ModelError
+from ovczsl.runtime.devices import Device, count_gpus, thread_count
+
+_CUDA = "CUDAExecutionProvider"
+_FATAL_ONLY = 4
+RUNTIME_VERSION: str = onnxruntime.__version__
+
+
+class OnnxRuntimeSession:
+    def __init__(self, graph: Path | str, device: Device) -> None:
+        self._session = _start(graph, device)
+        self.outputs: list[str] = [output.name for output in self._session.get_outputs()]
+
+    def run(self, inputs: Mapping[str, NDArray[Any]], outputs: Sequence[str]) -> list[NDArray[Any]]:
+        return list(self._session.run(outputs, inputs))
+
+
+@cache
+def cuda_problem(gpu: int) -> str | None:
+    """Why this GPU cannot be used, or None. ONNX Runtime lists CUDA as available even where there is no card."""
+    if _CUDA not in onnxruntime.get_available_providers():
+        return "this onnxruntime build has no CUDA support"
+    count = count_gpus()
+    if gpu >= count:
+        return f"the NVIDIA driver reports {count} GPU(s)" if count else "no NVIDIA driver or GPU was found"
+    with redirect_stdout(sys.stderr):  # It prints its complaints, and stdout is for results.
+        onnxruntime.preload_dlls()
+    try:
+        from onnxruntime.datasets import get_example
+
+        OnnxRuntimeSession(get_example("sigmoid.onnx"), Device(gpu))
+    except ModelError:
+        return "ONNX Runtime cannot start CUDA; run pip install 'onnxruntime-gpu[cuda,cudnn]' and check the driver"
+    return None
+
+
+def _start(graph: Path | str, device: Device) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = _FATAL_ONLY
+    options.intra_op_num_threads = thread_count()
+    # Idle threads that keep spinning would slow the decoding and search between runs.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    cuda = [(_CUDA, {"device_id": device.gpu, "use_tf32": 0})] if device.is_cuda else []
+    try:
+        session = onnxruntime.InferenceSession(graph, options, [*cuda, "CPUExecutionProvider"], enable_fallback=0)
+    except Exception as error:  # ONNX Runtime's errors share no narrower base.
+        raise ModelError(f"ONNX Runtime cannot load a graph on {device}: {error}") from error
+    if device.is_cuda and _CUDA not in session.get_providers():
+        raise ModelError(f"ONNX Runtime could not start on {device}. Run `ovczsl doctor`, or use the device 'cpu'.")
+    return session

@@ -1,0 +1,39 @@
+"""`Session`: one graph on one device. It is all that other packages know of a back end."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
+
+from ovczsl.arrays import Vectors
+from ovczsl.errors import ModelError
+from ovczsl.runtime.devices import CPU, Device, parse_device
+from ovczsl.runtime.onnx_runtime import OnnxRuntimeSession, cuda_problem
+
+
+class Session(Protocol):
+    """It is safe to share between threads."""
+
+    outputs: list[str]
+
+    def run(self, inputs: Mapping[str, NDArray[Any]], outputs: Sequence[str]) -> list[NDArray[Any]]: ...
+
+
+def open_session(graph: Path, device: Device) -> Session:
+    return OnnxRuntimeSession(graph, device)
+
+
+def embed(session: Session, inputs: Mapping[str, NDArray[Any]]) -> Vectors:
+    return session.run(inputs, ["embedding"])[0]
+
+
+def choose_device(name: str) -> Device:
+    """Turn `auto`, `cpu` or `cuda[:N]` into a device that works."""
+    kind, gpu = parse_device(name)
+    if kind == "cpu":
+        return CPU
+    problem = cuda_problem(gpu)
+    if problem and kind != "auto":
+        raise ModelError(f"Cannot use the device {name!r}: {problem}. Use the device 'cpu' or 'auto' instead.")
+    return CPU if problem else Device(gpu)

@@ -1,0 +1,131 @@
+"""Choosing a precision: the fastest variant that stays close to fp32 on this machine."""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+from pydantic import BaseModel
+
+from ovczsl.arrays import Vectors, cosines
+from ovczsl.errors import ModelError
+from ovczsl.files import cache_root, write_atomically
+from ovczsl.folder.files import ModelFolder
+from ovczsl.folder.manifest import REFERENCE_PRECISION
+from ovczsl.images.decoder import Pixels, load_pixels
+from ovczsl.images.probes import probe_pictures
+from ovczsl.progress import note
+from ovczsl.runtime.devices import Device, cpu_description, thread_count
+from ovczsl.runtime.onnx_runtime import RUNTIME_VERSION
+from ovczsl.runtime.session import Session, embed, open_session
+
+CUDA_BATCH = 32
+_CUDA_PRECISIONS = (REFERENCE_PRECISION, "fp16")
+_LOWEST_MEAN_COSINE = 0.99
+# A variant must beat fp32 by more than timing noise to be worth its error.
+_LEAST_SPEED_UP = 1.1
+_PROBE_COUNT, _PROBE_SEED, _ROUNDS = 4, 2, 2
+
+
+class Trial(BaseModel):
+    milliseconds: float
+    cosine: float
+
+
+class Tuning(BaseModel):
+    trials: dict[str, Trial]
+
+    @property
+    def best(self) -> str:
+        bar = self.trials[REFERENCE_PRECISION].milliseconds / _LEAST_SPEED_UP
+        good = {
+            precision: trial.milliseconds
+            for precision, trial in self.trials.items()
+            if trial.cosine >= _LOWEST_MEAN_COSINE and trial.milliseconds < bar
+        }
+        return min(good, key=good.__getitem__, default=REFERENCE_PRECISION)
+
+
+def choose_precision(folder: ModelFolder, device: Device, wanted: str) -> str:
+    offered = _precisions_for(folder, device)
+    name = str(wanted).strip().lower()
+    if name in offered:
+        return name
+    if name != "auto":
+        raise ModelError(f"This model has no precision {wanted!r} on {device}. Use auto, {', '.join(offered)}.")
+    if len(offered) == 1:
+        return REFERENCE_PRECISION
+    return (stored_tuning(folder, device) or _tune_once(folder, device)).best
+
+
+def stored_tuning(folder: ModelFolder, device: Device) -> Tuning | None:
+    """What an earlier run measured here. A damaged record counts as none."""
+    try:
+        tuning = Tuning.model_validate_json(_record_path(folder, device).read_bytes())
+    except (OSError, ValueError):
+        return None
+    return tuning if REFERENCE_PRECISION in tuning.trials.keys() <= folder.manifest.variants.keys() else None
+
+
+def _precisions_for(folder: ModelFolder, device: Device) -> list[str]:
+    if device.is_cuda:
+        return [precision for precision in folder.manifest.variants if precision in _CUDA_PRECISIONS]
+    return [precision for precision in folder.manifest.variants if precision != "fp16"]
+
+
+def _record_path(folder: ModelFolder, device: Device) -> Path:
+    graphs = [variant.image for variant in folder.manifest.variants.values()]
+    machine = (cpu_description(), thread_count() or os.cpu_count(), RUNTIME_VERSION, str(device))
+    return cache_root() / "tuning" / f"{folder.fingerprint(graphs, machine)}.json"
+
+
+def _tune_once(folder: ModelFolder, device: Device) -> Tuning:
+    path = _record_path(folder, device)
+    tuning = None
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # Two processes that timed the graphs at once would spoil each other's figures.
+        with FileLock(path.parent / "lock"):
+            tuning = stored_tuning(folder, device) or _measure(folder, device)
+            write_atomically(path, tuning.model_dump_json())
+            return tuning
+    note(f"Cannot remember the tuning in {path.parent}. Set OVCZSL_CACHE to a writable folder, or name a precision.")
+    return tuning or _measure(folder, device)
+
+
+def _measure(folder: ModelFolder, device: Device) -> Tuning:
+    note(f"Timing the model's variants on {device}, once")
+    pictures = probe_pictures(CUDA_BATCH if device.is_cuda else _PROBE_COUNT, _PROBE_SEED)
+    pixels = np.stack([load_pixels(picture, folder.manifest.preprocessing) for picture in pictures])
+    batches = [pixels] if device.is_cuda else np.split(pixels, len(pixels))
+    sessions = {}
+    for precision in _precisions_for(folder, device):
+        graph = folder.verified(folder.manifest.variants[precision].image)
+        try:
+            sessions[precision] = open_session(graph, device)
+        except ModelError as error:
+            if precision == REFERENCE_PRECISION:
+                raise
+            note(f"Leaving out {precision}: {error}")
+    return Tuning(trials=_race(sessions, batches))
+
+
+def _race(sessions: dict[str, Session], batches: list[Pixels]) -> dict[str, Trial]:
+    """Variants take turns and keep their best time, so that other load on the machine favours none."""
+    seconds: dict[str, list[float]] = {precision: [] for precision in sessions}
+    vectors: dict[str, list[Vectors]] = {precision: [] for precision in sessions}
+    for batch in batches * _ROUNDS:
+        for precision, session in sessions.items():
+            start = time.perf_counter()
+            vectors[precision].append(embed(session, {"pixels": batch}))
+            seconds[precision].append((time.perf_counter() - start) / len(batch))
+    reference = np.concatenate(vectors[REFERENCE_PRECISION])
+    return {
+        precision: Trial(
+            milliseconds=1000 * min(seconds[precision]),
+            cosine=float(np.nan_to_num(cosines(np.concatenate(vectors[precision]), reference).mean())),
+        )
+        for precision in sessions
+    }

@@ -1,0 +1,88 @@
+"""Ranking pairs whose logit is the dot product of the image vector and the pair's vector."""
+
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from ovczsl.arrays import Vectors, row_products, unit
+from ovczsl.encoding.composition import Composition
+from ovczsl.folder.manifest import Calibration
+from ovczsl.runtime.vector_index import VectorIndex
+from ovczsl.scoring.corrections import Corrections
+from ovczsl.scoring.scorer import MAX_TOP_K, Ranking
+from ovczsl.scoring.search import BestPairs, ListedSearch, LogitOffsets, search_among_sums
+from ovczsl.vocabulary.numbering import PairNumbering
+
+# Pairs that are left out of a search hold less than this share of the probability, all together.
+_NEGLIGIBLE = 1e-10
+
+
+class _DotProductIndex(ABC):
+    """With `is_composed`, pair vectors are sums, whose length `match` must take out."""
+
+    def __init__(
+        self, numbering: PairNumbering, calibration: Calibration, corrections: Corrections | None, is_composed: bool
+    ) -> None:
+        self._numbering, self._calibration, self._corrections = numbering, calibration, corrections
+        self._is_composed = is_composed
+
+    @abstractmethod
+    def _find(self, image: Vectors, top_k: int, offsets: LogitOffsets | None) -> tuple[BestPairs, Vectors]:
+        """The best pairs, and the vector of the very best."""
+
+    def rank(self, image: Vectors, top_k: int) -> Ranking:
+        scale = self._calibration.logit_scale
+        image, offsets = self._corrections.apply(image, scale) if self._corrections else (image, None)
+        found, best = self._find(image, min(top_k, len(self._numbering)), offsets)
+        fit = float((unit(best) if self._is_composed else best) @ image)
+        if offsets:
+            fit += float(offsets.attributes[found.pairs[0, 0]] + offsets.objects[found.pairs[0, 1]]) / scale
+        return Ranking(found, self._calibration.match(fit))
+
+
+class WordIndex(_DotProductIndex):
+    """Holds a vector per word. One matrix product gives their logits, and a pair's logit is the sum of two."""
+
+    def __init__(
+        self,
+        vectors: Vectors,
+        composition: Composition,
+        numbering: PairNumbering,
+        calibration: Calibration,
+        corrections: Corrections | None,
+    ) -> None:
+        super().__init__(numbering, calibration, corrections, is_composed=True)
+        self._vectors, self._search = vectors, search_among_sums(numbering, composition)
+        # A listed pair holds two positions in the vocabulary and two in the search.
+        self.size_in_bytes = vectors.nbytes + (0 if numbering.listed is None else 32 * len(numbering))
+
+    def _find(self, image: Vectors, top_k: int, offsets: LogitOffsets | None) -> tuple[BestPairs, Vectors]:
+        logits = self._calibration.logit_scale * row_products(self._vectors, image).astype(np.float64)
+        found = self._search.find(logits, top_k, offsets)
+        return found, self._vectors[found.rows_of_best].sum(axis=0)
+
+
+class HeldIndex(_DotProductIndex):
+    """Holds a vector per pair in FAISS, which finds the pairs that can matter to a photo."""
+
+    def __init__(
+        self,
+        vectors: VectorIndex,
+        numbering: PairNumbering,
+        calibration: Calibration,
+        corrections: Corrections | None,
+        is_composed: bool = False,
+    ) -> None:
+        super().__init__(numbering, calibration, corrections, is_composed)
+        self._vectors, self._pairs = vectors, numbering.pairs()
+        self.size_in_bytes = vectors.size_in_bytes + self._pairs.nbytes
+
+    def _find(self, image: Vectors, top_k: int, offsets: LogitOffsets | None) -> tuple[BestPairs, Vectors]:
+        scale, spread = self._calibration.logit_scale, offsets.spread() if offsets else 0
+        reach = math.log(len(self._pairs) / _NEGLIGIBLE)
+        # The most that anyone may ask for, so that no score depends on `top_k`.
+        rows, products = self._vectors.search(image, MAX_TOP_K, reach / scale, spread / scale)
+        search = ListedSearch(self._numbering.just(self._pairs[rows]))
+        found = search.find(scale * products.astype(np.float64), top_k, offsets)
+        return found, self._vectors.row(int(rows[found.rows_of_best[0]]))

@@ -1,0 +1,104 @@
+"""`Scorer`: how a model folder turns an image vector and a vocabulary into scores."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from numbers import Integral
+from typing import Literal, NamedTuple, Protocol
+
+from ovczsl.arrays import Positions, Scores, Vectors
+from ovczsl.encoding.texts import TextEncoder
+from ovczsl.errors import ModelError, OvczslError
+from ovczsl.folder.files import ModelFolder
+from ovczsl.pool import Pool
+from ovczsl.runtime.devices import CPU, Device
+from ovczsl.runtime.session import open_session
+from ovczsl.scoring.corrections import Corrections, seen_words
+from ovczsl.scoring.search import BestPairs, ListedSearch
+from ovczsl.vocabulary.vocabulary import Vocabulary, everyday_vocabulary, numbering_of
+
+MAX_TOP_K = 1000
+_POOL_ENTRIES, _POOL_BYTES = 64, 512 * 2**20
+NO_ATTENTION = "This model has no attention to show. Heat maps need EpiCA, with its cross-attention."
+
+
+def check_top_k(top_k: object) -> None:
+    if isinstance(top_k, bool) or not isinstance(top_k, Integral) or not 1 <= int(top_k) <= MAX_TOP_K:
+        raise OvczslError(f"top_k is {top_k!r}. Give a whole number from 1 to {MAX_TOP_K:,}.")
+
+
+class Ranking(NamedTuple):
+    best: BestPairs
+    match: float
+
+
+class PairIndex(Protocol):
+    """A vocabulary made ready for ranking."""
+
+    size_in_bytes: int
+
+    def rank(self, image: Vectors, top_k: int) -> Ranking: ...
+
+
+class ScoreTable(NamedTuple):
+    """`score` turns image vectors into [images, pairs] scores. A pair that a shortlist left out has minus infinity."""
+
+    score: Callable[[Vectors], Scores]
+    # The most values that it holds for one image.
+    width: int
+    pairs_scored: Literal["all", "shortlist"] = "all"
+
+
+class Scorer(ABC):
+    # "words" or "phrases": what the text encoder reads.
+    encoding: str
+    has_attention = False
+
+    def __init__(self, folder: ModelFolder, text: TextEncoder, device: Device) -> None:
+        self._folder, self._text, self._device = folder, text, device
+        self._prompts, self._calibration = folder.manifest.prompts, folder.manifest.calibration
+        head = folder.manifest.image_head
+        self._head = open_session(folder.verified(head), CPU) if head else None
+
+    @abstractmethod
+    def index(self, vocabulary: Vocabulary) -> PairIndex: ...
+
+    @abstractmethod
+    def pair_vectors(self, vocabulary: Vocabulary) -> tuple[Vectors, Positions]:
+        """Vectors, and for each pair of the vocabulary the rows of them whose sum is that pair's vector."""
+
+    @abstractmethod
+    def count_new_words(self, vocabulary: Vocabulary) -> int:
+        """How many words, or phrases in that encoding, the text encoder has yet to meet."""
+
+    def score_table(self, vocabulary: Vocabulary, all_pairs: bool = False) -> ScoreTable:
+        """The scores that `index` ranks by. With `all_pairs`, a scorer that would shortlist scores every pair."""
+        vectors, rows = self.pair_vectors(vocabulary)
+        search, corrections = ListedSearch(numbering_of(vocabulary), rows), self.corrections(vocabulary)
+
+        def score(images: Vectors) -> Scores:
+            images, offsets = corrections.apply(images) if corrections else (images, None)
+            return search.scores(self.compare(images, vectors), offsets)
+
+        return ScoreTable(score, max(len(rows), len(vectors)))
+
+    def compare(self, images: Vectors, vectors: Vectors) -> Scores:
+        """[images, vectors]"""
+        return images @ vectors.T
+
+    def corrections(self, vocabulary: Vocabulary) -> Corrections | None:
+        return Corrections(self._folder, vocabulary, self._head) if self._folder.manifest.seen_pairs else None
+
+    def attention(self, image: Vectors, pair: Vocabulary) -> Vectors:
+        """[attribute and object, rows, columns], each summing to 1."""
+        raise ModelError(NO_ATTENTION)
+
+    @cached_property
+    def own_vocabulary(self) -> Vocabulary:
+        """The words that the model was trained on, or the everyday list."""
+        seen = self._folder.manifest.seen_pairs
+        return Vocabulary(*seen_words(seen)) if seen else everyday_vocabulary()
+
+
+def index_pool() -> Pool[Vocabulary, PairIndex]:
+    return Pool(_POOL_ENTRIES, _POOL_BYTES, lambda index: index.size_in_bytes)

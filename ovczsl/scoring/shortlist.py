@@ -1,0 +1,108 @@
+"""Which pairs a cross scorer is shown for a photo: all of them or, if they are too many to hold, a shortlist."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ovczsl.arrays import Floats, Positions, Vectors, largest
+from ovczsl.encoding.composition import Composition
+from ovczsl.encoding.pair_network import PairEncoder
+from ovczsl.runtime.devices import Device
+from ovczsl.runtime.vector_index import VectorIndex
+from ovczsl.scoring.search import ListedSearch, LogitOffsets, search_among_sums
+from ovczsl.vocabulary.numbering import PairPositions
+from ovczsl.vocabulary.vocabulary import MAX_WORDS, Vocabulary, numbering_of
+from ovczsl.vocabulary.words import word_key
+
+_SHORTLIST = _PROBES = 1000
+_ROUNDS = _WORDS_PER_ROUND = 4
+# Of the probes' mean square.
+_RIDGE = 1e-2
+
+# From pair vectors to their logits for one photo.
+Logits = Callable[[Vectors], Vectors]
+
+
+class AllPairs:
+    def __init__(self, encoder: PairEncoder, vocabulary: Vocabulary) -> None:
+        self._pairs, self._rows = numbering_of(vocabulary).pairs(), encoder.encode(vocabulary)
+        self.size_in_bytes = self._rows.nbytes
+
+    def offer(self, logits_of: Logits, offsets: LogitOffsets | None) -> tuple[PairPositions, Vectors]:
+        return self._pairs, logits_of(self._rows)
+
+
+class Shortlist:
+    """FAISS holds a row per word, so memory grows with the words and not with the pairs.
+
+    A pair is stood in for by the sum of its words' rows. The photo's true logits for some fixed probe pairs give, by
+    ridge regression, the query whose inner product with such sums comes closest to them. Some pairs score far
+    above their sum, so every pair of the words that have done best is then scored too.
+    """
+
+    def __init__(self, encoder: PairEncoder, vocabulary: Vocabulary, device: Device) -> None:
+        self._numbering = numbering_of(vocabulary)
+        self._encoder, self._words = encoder, encoder.word_vectors(vocabulary)
+        # In alphabetical order, so that the order of the user's words changes nothing.
+        orders = [np.argsort(list(map(word_key, words))) for words in (vocabulary.attributes, vocabulary.objects)]
+        attributes, objects = (self._beside_first(side, orders[1 - side][0]) for side in (0, 1))
+        rows = np.concatenate([objects - objects.mean(axis=0), attributes - attributes.mean(axis=0)])
+        composition = Composition(np.zeros(len(objects), np.int64), len(attributes))
+        random = np.random.default_rng(0)
+        probes = np.stack([np.resize(random.permutation(order), _PROBES) for order in orders], axis=1)
+        probes[:, 1] = random.permutation(probes[:, 1])
+
+        stand_ins = rows[composition.rows(probes)].sum(axis=1, dtype=np.float64)
+        stand_ins -= stand_ins.mean(axis=0)
+        products = stand_ins @ stand_ins.T
+        products += (_RIDGE * products.diagonal().mean() or 1) * np.eye(_PROBES)
+        self._to_query = np.linalg.solve(products, stand_ins).astype(np.float32)
+        self._probes = encoder.of_words(*self._words, probes)
+        self._indexes = [VectorIndex(side, device) for side in np.split(rows, [len(objects)])]
+        self._search = search_among_sums(self._numbering, composition)
+        self._length = min(_SHORTLIST, len(vocabulary))
+        held = (rows, self._to_query, self._probes, *self._words)
+        self.size_in_bytes = sum(array.nbytes for array in held)
+
+    def offer(self, logits_of: Logits, offsets: LogitOffsets | None) -> tuple[PairPositions, Vectors]:
+        logits = logits_of(self._probes)
+        estimates = self._estimates((logits - logits.mean()) @ self._to_query, offsets)
+        pairs = self._search.find(estimates, self._length, offsets).pairs
+        logits = logits_of(self._encoder.of_words(*self._words, pairs))
+        is_waiting = [np.ones(count, bool) for count in self._numbering.shape]
+        for _ in range(_ROUNDS):
+            scores = ListedSearch(self._numbering.just(pairs)).scores(logits, offsets)
+            chosen = [_take_best(pairs[:, side], scores, is_waiting[side]) for side in (0, 1)]
+            numbers = np.setdiff1d(self._numbering.numbers_with(*chosen), self._numbering.numbers_of(pairs))
+            if len(numbers):
+                more = self._numbering.pairs_of(numbers)
+                pairs = np.concatenate([pairs, more])
+                logits = np.concatenate([logits, logits_of(self._encoder.of_words(*self._words, more))])
+        return pairs, logits
+
+    def _estimates(self, query: Vectors, offsets: LogitOffsets | None) -> Floats:
+        """Each word's part of a pair's logit, or minus infinity for a word that cannot reach the shortlist."""
+        # Among all combinations, one of the n best pairs has both its words among the n best. A list gives no such rule.
+        count = self._length + len(self._numbering.excluded) if self._numbering.listed is None else MAX_WORDS
+        parts = []
+        for index, size in zip(self._indexes, self._numbering.shape[::-1], strict=True):
+            words, products = index.search(query, count, slack=offsets.spread() if offsets else 0)
+            parts.append(np.full(size, -np.inf))
+            parts[-1][words] = products
+        return np.concatenate(parts)
+
+    def _beside_first(self, side: int, partner: int) -> Vectors:
+        """The pair vector of each word of one side with one fixed word of the other."""
+        pairs = np.full((len(self._words[side]), 2), partner)
+        pairs[:, side] = np.arange(len(pairs))
+        return self._encoder.of_words(*self._words, pairs)
+
+
+def _take_best(words: Positions, scores: Vectors, is_waiting: np.ndarray) -> Positions:
+    """The waiting words whose best pair scores highest. They wait no longer."""
+    best = np.full(len(is_waiting), -np.inf)
+    np.maximum.at(best, words, scores)
+    candidates = np.flatnonzero(is_waiting & np.isfinite(best))
+    chosen = candidates[largest(best[candidates], _WORDS_PER_ROUND)] if len(candidates) else candidates
+    is_waiting[chosen] = False
+    return chosen

@@ -1,0 +1,88 @@
+"""Named vocabularies: one JSON file each, written atomically, in a folder that all workers share."""
+
+import json
+import re
+from functools import lru_cache
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from ovczsl.errors import OvczslError, VocabularyError
+from ovczsl.files import write_atomically
+from ovczsl.serving.refusals import Refusal
+from ovczsl.serving.schemas import NAME_PATTERN
+from ovczsl.vocabulary.vocabulary import Vocabulary, fields_of
+
+FORMAT_VERSION = 1
+MAX_VOCABULARIES = 1000
+_KEPT_IN_MEMORY = 64
+
+
+class VocabularyStore:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder.expanduser()
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            TemporaryFile(dir=self._folder).close()
+        except OSError as error:
+            raise OvczslError(
+                f"Cannot keep vocabularies in {folder}: {error.strerror}. Choose another --store."
+            ) from error
+
+    def names(self) -> list[str]:
+        return sorted(path.stem for path in self._folder.glob("[!.]*.json"))
+
+    def check_room(self, name: str) -> None:
+        if not self._path(name).exists() and len(self.names()) >= MAX_VOCABULARIES:
+            raise Refusal(409, "store_full", f"{MAX_VOCABULARIES:,} vocabularies are the limit. Delete one first.")
+
+    def put(self, name: str, vocabulary: Vocabulary) -> bool:
+        """Whether the name is new."""
+        path = self._path(name)
+        is_new = not path.exists()
+        write_atomically(path, json.dumps({"format_version": FORMAT_VERSION, "vocabulary": fields_of(vocabulary)}))
+        return is_new
+
+    def get(self, name: str) -> Vocabulary:
+        """Each call looks at the file, so a change by another worker shows at once."""
+        path = self._path(name)
+        try:
+            status = path.stat()
+            return _read(path, (status.st_ino, status.st_mtime_ns, status.st_size))
+        except FileNotFoundError:
+            raise _unknown(name) from None
+
+    def delete(self, name: str) -> None:
+        try:
+            self._path(name).unlink()
+        except FileNotFoundError:
+            raise _unknown(name) from None
+
+    def _path(self, name: str) -> Path:
+        if not re.fullmatch(NAME_PATTERN, name):
+            raise Refusal(
+                400,
+                "bad_name",
+                f"{name[:80]!r} is no vocabulary name. Use up to 64 letters, digits, dots, hyphens and underscores, "
+                "and start with a letter or digit.",
+            )
+        # Some file systems ignore case, so all must.
+        return self._folder / f"{name.lower()}.json"
+
+
+@lru_cache(maxsize=_KEPT_IN_MEMORY)
+def _read(path: Path, _version: object) -> Vocabulary:
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["format_version"] > FORMAT_VERSION:
+            raise Refusal(
+                409, "newer_format", f"A newer ovczsl stored the vocabulary {path.stem!r}. Upgrade the server."
+            )
+        return Vocabulary(**stored["vocabulary"])
+    except (ValueError, KeyError, TypeError, VocabularyError) as error:
+        raise Refusal(409, "damaged_vocabulary", f"The vocabulary {path.stem!r} is damaged. PUT it again.") from error
+
+
+def _unknown(name: str) -> Refusal:
+    return Refusal(
+        404, "unknown_vocabulary", f"There is no vocabulary {name!r}. PUT it to /v1/vocabularies/{name} first."
+    )

@@ -1,0 +1,1 @@
+"""The Neighborhood Expansion Loss, and the neighbours that it needs."""

@@ -1,0 +1,73 @@
+"""Reading, merging and checking the settings of a recipe."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from ovczsl.errors import OvczslError
+from ovczsl.tables import read_text
+from ovczsl.training.recipes.recipe import Recipe, Section
+
+Checked = TypeVar("Checked", bound=Section)
+
+
+def differences(first: Recipe, second: Recipe) -> list[str]:
+    old, new = _flat(first.model_dump()), _flat(second.model_dump())
+    return [f"{key} was {old[key]!r} and is {new.get(key)!r}" for key in old if old[key] != new.get(key)]
+
+
+def read_toml(file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(file, OvczslError))
+    except tomllib.TOMLDecodeError as error:
+        raise OvczslError(f"The recipe {file} is not valid TOML: {error}. Correct that place.") from error
+
+
+def read_override(override: str) -> dict[str, Any]:
+    key, equals, text = (part.strip() for part in override.partition("="))
+    if not equals or not key:
+        raise OvczslError(f"The setting {override!r} has no key or no value. Write it as in nel.k=10.")
+    try:
+        value = tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        value = text  # A shell takes the quotes off a name or a path.
+    *sections, name = key.split(".")
+    fields = {name: text if value == {} else value}  # A bare "{}" is a template.
+    for section in reversed(sections):
+        fields = {section: fields}
+    return fields
+
+
+def merge(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(under)
+    for key, value in over.items():
+        nested = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = merge(merged[key], value) if nested else value
+    return merged
+
+
+def checked(kind: type[Checked], fields: Mapping[str, Any], prefix: str) -> Checked:
+    try:
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        problems = []
+        for problem in error.errors():
+            key = prefix + ".".join(map(str, problem["loc"]))
+            if problem["type"] == "extra_forbidden":
+                section: Any = kind
+                for part in problem["loc"][:-1]:
+                    section = section.model_fields[part].annotation
+                problems.append(f"{key} is no setting. The ones there are {', '.join(section.model_fields)}.")
+            else:
+                problems.append(f"{key} is {problem['input']!r}. {problem['msg']}.")
+        raise OvczslError("The recipe cannot be used: " + " ".join(problems)) from error
+
+
+def _flat(fields: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in fields.items():
+        flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat

@@ -1,0 +1,91 @@
+"""A recipe: every setting of a training run. `training/README.md` explains each."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from ovczsl.scoring.scorer import MAX_TOP_K
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Dropout = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, strict=True)
+
+
+class OptimiserSettings(Section):
+    """Adam. The rate is multiplied by `factor` after each milestone, and when `patience` epochs bring no gain."""
+
+    rate: PositiveFloat = 1e-3
+    weight_decay: NonNegativeFloat = 0.0
+    milestones: list[PositiveInt] = []
+    patience: NonNegativeInt = 0
+    factor: PositiveFloat = 0.1
+    # An epoch's model is the mean of its steps' weights, which is steadier than the last step's.
+    average: bool = False
+
+
+class ImageSettings(Section):
+    backbone: str = "microsoft/resnet-18"
+    live: bool = False
+    views: PositiveInt = 1
+    photos_per_pair: NonNegativeInt = 0
+    val_photos: NonNegativeInt = 0
+
+
+class TextSettings(Section):
+    encoder: str = "google-bert/bert-base-uncased"
+    input: Literal["phrases", "words"] = "phrases"
+    template: str = "{}"
+    standardise: bool = False
+
+
+class NelSettings(Section):
+    enabled: bool = False
+    k: PositiveInt = 5
+    smoothing: Share = 0.8
+    true_share: Share = 0.5
+    pair_weight: Share = 0.2
+    word_weight: Share = 0.05
+    draw: Literal["random", "nearest"] = "random"
+    leakage: Literal["unfiltered", "no-held-out-pairs", "no-held-out-words"] = "unfiltered"
+    lists: str = ""
+    words: str = ""
+    similarity: str = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+class TransductiveSettings(Section):
+    enabled: bool = False
+    # "test", "val" or a folder.
+    photos: str = "test"
+    candidates: Literal["all", "unseen"] = "all"
+    balance: bool = True
+    epochs: PositiveInt = 10
+    rate: PositiveFloat = 1e-4
+    ratio: float = Field(default=10.0, ge=1)
+    q: float = Field(default=0.5, gt=0, le=1)
+
+
+class Recipe(Section):
+    method: str
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    epochs: NonNegativeInt = 30
+    batch_size: PositiveInt = 128
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    keep: Literal["best", "last"] = "best"
+    top_k: int = Field(default=1, ge=1, le=MAX_TOP_K)
+    open_world: bool = False
+    feasibility: Literal["none", "mask", "penalty"] = "none"
+    optimiser: OptimiserSettings = OptimiserSettings()
+    images: ImageSettings = ImageSettings()
+    text: TextSettings = TextSettings()
+    nel: NelSettings = NelSettings()
+    transductive: TransductiveSettings = TransductiveSettings()
+    # Checked against the method's own `Settings`.
+    model: dict[str, Any] = {}
+
+    @property
+    def title(self) -> str:
+        """What must be said wherever a result of this recipe is shown. A second phase adds to it."""
+        return self.method + (f" + NEL (neighbours: {self.nel.leakage})" if self.nel.enabled else "")

@@ -1,0 +1,1 @@
+"""Words, the pairs that they make, and the files that hold them."""
