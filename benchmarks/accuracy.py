@@ -22,27 +22,27 @@ SETS = ("chop", "fruit", "fashion")
 MOST_PHOTOS = 700
 
 
-def embed(engine: Engine, images: list) -> np.ndarray:
-    return np.concatenate([engine.embed([engine.pixels(image)]) for image in images])
+def embed(model: ModelParts, images: list) -> np.ndarray:
+    return np.stack([model.images.embed_one(image) for image in images])
 
 
 def accuracy(answers: list[tuple[str, str]], photos: list[Photo]) -> float:
     return 100 * np.mean([answer == photo[1:] for answer, photo in zip(answers, photos, strict=True)])
 
 
-def best_pairs(engine: Engine, words: Vocabulary, vectors: np.ndarray) -> list[tuple[str, str]]:
-    best = [engine.index(words).rank(vector, 1)[0] for vector in vectors]
+def best_pairs(model: ModelParts, words: Vocabulary, vectors: np.ndarray) -> list[tuple[str, str]]:
+    index = model.scorer.index(words)
+    best = [predictions_of(index.rank(vector, 1), words)[0] for vector in vectors]
     return [(pair.attribute, pair.object) for pair in best]
 
 
-def best_sentences(engine: Engine, words: Vocabulary, vectors: np.ndarray) -> list[tuple[str, str]]:
+def best_sentences(model: ModelParts, words: Vocabulary, vectors: np.ndarray) -> list[tuple[str, str]]:
     pairs = list(words)
-    text = TextEncoder(engine.folder, engine.precision, engine.device)
-    sentences = text.encode([f"a photo of {attribute} {thing}.".lower() for attribute, thing in pairs])
+    sentences = model.text.encode([f"a photo of {attribute} {thing}.".lower() for attribute, thing in pairs])
     return [pairs[column] for column in (vectors @ sentences.T).argmax(axis=1)]
 
 
-def compare_with_transformers(fp32: Engine, photos: list[Photo]) -> None:
+def compare_with_transformers(fp32: ModelParts, photos: list[Photo]) -> None:
     original = TorchModel(find_checkpoint(DEFAULT_MODEL))
     paths = [photo.path for photo in photos]
     large = [io.BytesIO() for _ in paths[::10]]
@@ -54,10 +54,11 @@ def compare_with_transformers(fp32: Engine, photos: list[Photo]) -> None:
         print(f"fp32 against transformers, {len(files)} {name}: mean {found.mean():.5f}, lowest {found.min():.5f}")
 
 
-def measure_match(auto: Engine, words: dict[str, Vocabulary], vectors: dict[str, np.ndarray]) -> None:
+def measure_match(auto: ModelParts, words: dict[str, Vocabulary], vectors: dict[str, np.ndarray]) -> None:
     names = ("fruit", "fashion")
+    indexes = {name: auto.scorer.index(words[name]) for name in names}
     match = {
-        (photos, vocabulary): np.array([auto.index(words[vocabulary]).rank(v, 1).match for v in vectors[photos]])
+        (photos, vocabulary): np.array([indexes[vocabulary].rank(v, 1).match for v in vectors[photos]])
         for photos, vocabulary in product(names, names)
     }
     for (photos, vocabulary), values in match.items():
@@ -70,15 +71,15 @@ def measure_match(auto: Engine, words: dict[str, Vocabulary], vectors: dict[str,
 
 def main() -> None:
     print_machine()
-    auto, fp32 = Engine(DEFAULT_MODEL), Engine(DEFAULT_MODEL, precision="fp32")
-    phrases = Engine(DEFAULT_MODEL, precision="fp32", encoding="phrases")
+    auto, fp32 = load_parts(DEFAULT_MODEL), load_parts(DEFAULT_MODEL, precision="fp32")
+    phrases = load_parts(DEFAULT_MODEL, precision="fp32", encoding="phrases")
     print(f"auto is {auto.precision}. Top-1 pair accuracy: auto, fp32, fp32 phrases, fp32 'a photo of' phrases")
     words, vectors, table, sample = {}, {}, [], []
     for name in SETS:
         every = labelled_photos(name)
         photos = [photo for row, photo in enumerate(every) if row % 3][:MOST_PHOTOS]
         words[name] = Vocabulary([photo.attribute for photo in every], [photo.object for photo in every])
-        vectors[name], exact = (embed(engine, [photo.path for photo in photos]) for engine in (auto, fp32))
+        vectors[name], exact = (embed(model, [photo.path for photo in photos]) for model in (auto, fp32))
         answers = [
             best_pairs(auto, words[name], vectors[name]),
             best_pairs(fp32, words[name], exact),

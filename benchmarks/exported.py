@@ -34,11 +34,11 @@ def words_for(run: Run, attributes: int, objects: int) -> ovczsl.Vocabulary:
 
 
 @torch.no_grad()
-def time_the_scorer(run: Run, engine: Engine, images: np.ndarray) -> None:
+def time_the_scorer(run: Run, model: ModelParts, images: np.ndarray) -> None:
     words, method = words_for(run, 18, 109), run.method
-    rows, concepts = engine.pair_vectors(words)[0], literal_concepts(method, method.texts_of(list(words)))
+    rows, concepts = model.scorer.pair_vectors(words)[0], literal_concepts(method, method.texts_of(list(words)))
     rivals = {
-        "ours": lambda image: engine.cross_scorer.scores(image[None], rows)[0],
+        "ours": lambda image: model.scorer.compare(image[None], rows)[0],
         "literal": lambda image: literal_scores(method, torch.from_numpy(image).view(49, -1), concepts)[0].numpy(),
     }
     seconds = median_seconds(rivals, images)
@@ -50,11 +50,10 @@ def time_the_scorer(run: Run, engine: Engine, images: np.ndarray) -> None:
     )
 
 
-def measure_the_shortlist(run: Run, engine: Engine, images: np.ndarray) -> None:
+def measure_the_shortlist(run: Run, model: ModelParts, images: np.ndarray) -> None:
     words = words_for(run, 125, 200)
-    scoring = engine.cross_scorer, engine.manifest.calibration, engine.corrections(words)
-    indexes = engine.index(words), CrossIndex(words, AllPairs(engine.pair_encoder, words), *scoring)
-    best = [[{(p.attribute, p.object) for p in index.rank(image, 5)} for index in indexes] for image in images]
+    tables = (model.scorer.score_table(words, all_pairs).score(images) for all_pairs in (False, True))
+    best = [[set(largest(row, 5)) for row in rows] for rows in zip(*tables, strict=True)]
     print(f"{len(words):,} pairs: the shortlist's recall@5 is {np.mean([len(a & b) / 5 for a, b in best]):.3f}")
 
 
@@ -67,10 +66,10 @@ def main(source: str, recipe_file: str, out: str, variation: str = "") -> None:
     print(f"Scores differ by at most {np.abs(np.subtract(*folder_and_torch_scores(run, out, PHOTOS))).max():.1e}")
     evaluation = ovczsl.evaluate(source, out, phase="val")
     print(f"Val AUC: folder {100 * evaluation.auc:.2f}, torch {100 * run.trainer.validation.figure(run.method):.2f}")
-    if (engine := Engine(out)).cross_scorer:
-        images = engine.embed([engine.pixels(path) for path, _ in run.photos.hashed("val")[:PHOTOS]])
-        time_the_scorer(run, engine, images)
-        measure_the_shortlist(run, engine, images)
+    if (model := load_parts(out)).folder.manifest.cross_scorer:
+        images = model.images.embed([model.images.pixels(path) for path, _ in run.photos.hashed("val")[:PHOTOS]])
+        time_the_scorer(run, model, images)
+        measure_the_shortlist(run, model, images)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,14 @@
 """`ovczsl tag` against the bare image encoder and on Ray, and its memory at two sizes.
 
-python benchmarks/tagging.py [throughput] [memory]
+python benchmarks/tagging.py [throughput] [ray] [memory]
 """
 
 import statistics
 import sys
 import time
 from collections.abc import Iterable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
@@ -41,13 +43,13 @@ def tag_rate(paths: Iterable[Path], out: Path, **settings: object) -> tuple[floa
 
 
 def throughput(scratch: Path) -> None:
-    paths, engine = [photo.path for photo in labelled_photos("fashion")[:PHOTOS]], Engine(DEFAULT_MODEL)
-    pixels = [engine.pixels(path) for path in paths]
+    paths, encoder = [photo.path for photo in labelled_photos("fashion")[:PHOTOS]], load_parts(DEFAULT_MODEL).images
+    pixels = [encoder.pixels(path) for path in paths]
 
     def encoder_rate(start_at: int) -> float:
         start = time.perf_counter()
-        for at in range(start_at, start_at + TURN, engine.batch_size):
-            engine.embed(pixels[at : at + engine.batch_size])
+        for at in range(start_at, start_at + TURN, encoder.batch_size):
+            encoder.embed(pixels[at : at + encoder.batch_size])
         return TURN / (time.perf_counter() - start)
 
     # They take turns, so that changing load hits both alike.
@@ -56,8 +58,22 @@ def throughput(scratch: Path) -> None:
     ]
     bare, local = (statistics.harmonic_mean(rates) for rates in zip(*turns, strict=True))
     print(f"One machine: {local:.1f} photos/s against {bare:.1f} for the bare encoder, {local / bare:.0%}")
-    on_ray, start_up = tag_rate(paths, scratch / "ray.csv", engine="ray", workers=2)
-    print(f"Ray, two workers: {on_ray:.1f} photos/s, {on_ray / local:.0%} of that, after {start_up:.0f} s of start-up")
+
+
+def on_ray(scratch: Path) -> None:
+    """Both sides tag the same photos with two one-thread processes, so the difference is Ray's own cost."""
+    paths = [photo.path for photo in labelled_photos("fashion")[:PHOTOS]]
+    load_parts(DEFAULT_MODEL).scorer.index(ovczsl.Vocabulary.load(FIFTY_PAIRS))
+    rate = partial(tag_rate, precision=load_parts(DEFAULT_MODEL).precision)
+    plain, clustered = [], []
+    for turn in range(2):
+        with patch.dict(os.environ, OVCZSL_THREADS="1"), ProcessPoolExecutor(2, get_context("spawn")) as processes:
+            halves = processes.map(rate, [paths[::2], paths[1::2]], [scratch / f"{turn}{half}.csv" for half in "ab"])
+            plain.append(sum(photos_per_second for photos_per_second, _ in halves))
+        clustered.append(rate(paths, scratch / f"{turn}.csv", engine="ray", workers=2))
+    (ours, start_up), theirs = np.mean(clustered, axis=0), np.mean(plain)
+    print(f"Ray, two workers: {ours:.1f} photos/s against {theirs:.1f} for two plain processes, {ours / theirs:.0%}")
+    print(f"  after {start_up:.0f} s of start-up")
 
 
 def memory(scratch: Path) -> None:
@@ -74,6 +90,6 @@ def memory(scratch: Path) -> None:
 
 if __name__ == "__main__":
     print_machine()
-    for part in sys.argv[1:] or ["throughput", "memory"]:
+    for part in sys.argv[1:] or ["throughput", "ray", "memory"]:
         with TemporaryDirectory() as folder:
-            {"throughput": throughput, "memory": memory}[part](Path(folder))
+            {"throughput": throughput, "ray": on_ray, "memory": memory}[part](Path(folder))

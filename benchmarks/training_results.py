@@ -4,6 +4,7 @@
 
 It is `ovczsl train` and `ovczsl evaluate` without the export between them, which saves minutes a run.
 Checkpoints stay in the cache's benchmark-runs folder, so scoring the test set later trains nothing again.
+Any change to the package's source trains anew.
 """
 
 import hashlib
@@ -15,6 +16,7 @@ from pathlib import Path
 import numpy as np
 from common import mean_and_deviation, print_machine
 
+import ovczsl
 from ovczsl.data.dataset import GROUPS
 from ovczsl.data.layouts import load_dataset
 from ovczsl.evaluation.metrics import compute_metrics
@@ -28,11 +30,16 @@ from ovczsl.training.recipe_loading import load_recipe
 from ovczsl.training.run import Run
 
 
+def source_digest() -> str:
+    files = sorted(path for path in Path(ovczsl.__file__).parent.rglob("*") if path.suffix in {".py", ".yaml"})
+    return hashlib.sha256("".join(map(sha256_of, files)).encode()).hexdigest()
+
+
 def trained(source: Path, recipe_file: Path, overrides: list[str]) -> tuple[Run, list[RunCheckpoint]]:
     recipe = load_recipe(recipe_file, overrides)
     photos = load_photos(source, recipe, skip_bad_images=False)
     run = Run(photos, recipe, Hardware.choose("auto", recipe.precision))
-    first_phase = recipe.model_dump(exclude={"transductive"}), photos.fingerprint
+    first_phase = recipe.model_dump(exclude={"transductive"}), photos.fingerprint, source_digest()
     path = cache_root() / "benchmark-runs" / hashlib.sha256(repr(first_phase).encode()).hexdigest()[:32] / "checkpoint"
     path.with_name(SECOND_CHECKPOINT_NAME).unlink(missing_ok=True)
     first = RunCheckpoint.load(path) if path.exists() else RunCheckpoint(recipe, photos.fingerprint)

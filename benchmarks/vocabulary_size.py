@@ -20,24 +20,24 @@ from ovczsl.encoding.texts import TextEncoder
 from ovczsl.vocabulary.vocabulary import everyday_vocabulary
 
 
-def dictionary(engine: Engine) -> list[str]:
+def dictionary(parts: ModelParts) -> list[str]:
     """Whole lower-case words from the model's own tokenizer, commonest first."""
-    tokens = json.loads((engine.folder.path / "tokenizer.json").read_bytes())["model"]["vocab"]
+    tokens = json.loads((parts.folder.path / "tokenizer.json").read_bytes())["model"]["vocab"]
     return [token[1:] for token in sorted(tokens, key=tokens.get) if re.fullmatch("▁[a-z]{5,}", token)]
 
 
-def large_vocabulary(engine: Engine) -> ovczsl.Vocabulary:
-    words, everyday = dictionary(engine), everyday_vocabulary()
+def large_vocabulary(parts: ModelParts) -> ovczsl.Vocabulary:
+    words, everyday = dictionary(parts), everyday_vocabulary()
     return ovczsl.Vocabulary(
         list(dict.fromkeys([*everyday.attributes, *words]))[:2000],
         list(dict.fromkeys([*everyday.objects, *words[2000:]]))[:5000],
     )
 
 
-def first_use(engine: Engine, words: ovczsl.Vocabulary, photo: Path) -> None:
+def first_use(parts: ModelParts, words: ovczsl.Vocabulary, photo: Path) -> None:
     def seconds_with_empty_cache(vocabulary: ovczsl.Vocabulary, encoding: str) -> float:
         with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, OVCZSL_CACHE=cache):
-            model = ovczsl.Recognizer.load(engine.folder.path, "cpu", engine.precision, encoding=encoding)
+            model = ovczsl.Recognizer.load(parts.folder.path, "cpu", parts.precision, encoding=encoding)
             if encoding == "phrases":  # Opening the text encoder must not be multiplied with the rest.
                 model.predict(photo, {"pairs": [["warm", "up"]]})
             start = time.perf_counter()
@@ -57,8 +57,8 @@ def first_use(engine: Engine, words: ovczsl.Vocabulary, photo: Path) -> None:
     print(f"First use of 100 x 250: {composed:.1f} s; phrases {phrases:.0f} s; {phrases / composed:.1f}x")
 
 
-def cached_search(engine: Engine, words: ovczsl.Vocabulary, photos: list[Path]) -> None:
-    model = ovczsl.Recognizer(engine)
+def cached_search(parts: ModelParts, words: ovczsl.Vocabulary, photos: list[Path]) -> None:
+    model = ovczsl.Recognizer(parts)
     rivals = {
         "small": partial(model.predict, vocabulary=FIFTY_PAIRS),
         "large": partial(model.predict, vocabulary=words),
@@ -72,33 +72,32 @@ def cached_search(engine: Engine, words: ovczsl.Vocabulary, photos: list[Path]) 
     print(f"  whole process: {run.seconds:.1f} s, peak {run.peak_megabytes:.0f} MB")
 
 
-def recall(engine: Engine, words: ovczsl.Vocabulary, images: np.ndarray) -> None:
+def recall(parts: ModelParts, words: ovczsl.Vocabulary, images: np.ndarray) -> None:
     """Brute force builds each of the ten million pair vectors and scores it."""
-    text = TextEncoder(engine.folder, engine.precision, engine.device)
-    vectors, composition = compose(text, engine.manifest.prompts, words)
+    vectors, composition = compose(parts.text, parts.folder.manifest.prompts, words)
     objects = np.arange(len(words.objects))
     scores = np.empty((len(images), len(words.attributes), len(objects)), dtype=np.float32)
     for attribute in range(len(words.attributes)):
         rows = composition.rows(np.stack([np.full_like(objects, attribute), objects], axis=1))
         scores[:, attribute] = images @ (vectors[rows[:, 0]] + vectors[rows[:, 1]]).T
-    hits = 0
+    hits, index = 0, parts.scorer.index(words)
     for image, table in zip(images, scores, strict=True):
         best = zip(*np.unravel_index(np.argpartition(-table.ravel(), 10)[:10], table.shape), strict=True)
-        found = {(pair.attribute, pair.object) for pair in engine.index(words).rank(image, 10)}
+        found = {(pair.attribute, pair.object) for pair in predictions_of(index.rank(image, 10), words)}
         hits += sum((words.attributes[a], words.objects[o]) in found for a, o in best)
     print(f"  recall@10 over {len(images)} photos: {hits / (10 * len(images)):.3f}")
 
 
-def held_against_factorised(engine: Engine, words: ovczsl.Vocabulary, images: np.ndarray) -> None:
+def held_against_factorised(parts: ModelParts, words: ovczsl.Vocabulary, images: np.ndarray) -> None:
     """Why composed pairs are never held whole, even where they would fit."""
     for attributes, objects in [(5, 10), (100, 250)]:
         vocabulary = ovczsl.Vocabulary(words.attributes[:attributes], words.objects[:objects])
-        vectors, rows = engine.pair_vectors(vocabulary)
+        vectors, rows = parts.scorer.pair_vectors(vocabulary)
         held = faiss.IndexFlatIP(vectors.shape[1])
         held.add(vectors[rows].sum(axis=1))
         rivals = {
             "every pair held in FAISS": lambda image, held=held: held.search(image[None], 5),
-            "factorised": partial(engine.index(vocabulary).rank, top_k=5),
+            "factorised": partial(parts.scorer.index(vocabulary).rank, top_k=5),
         }
         times = median_seconds(rivals, images)
         print(
@@ -108,11 +107,11 @@ def held_against_factorised(engine: Engine, words: ovczsl.Vocabulary, images: np
 
 if __name__ == "__main__":
     print_machine()
-    default = Engine(DEFAULT_MODEL, "cpu")
+    default = load_parts(DEFAULT_MODEL, "cpu")
     many_words = large_vocabulary(default)
     paths = [photo.path for name in ("chop", "fashion") for photo in labelled_photos(name)[::20][:20]]
     cached_search(default, many_words, paths)
-    embeddings = np.concatenate([default.embed([default.pixels(path)]) for path in paths])
+    embeddings = np.stack([default.images.embed_one(path) for path in paths])
     recall(default, many_words, embeddings)
     held_against_factorised(default, many_words, embeddings)
     first_use(default, many_words, paths[0])

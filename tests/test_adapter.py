@@ -33,8 +33,8 @@ def adapted(toy_photos, settings, tmp_path_factory):
 
 
 def folder_scores(folder, photos, vocabulary, encoding="auto"):
-    engine = Engine(folder, "cpu", encoding=encoding)
-    return np.concatenate(list(scorer_of(engine, vocabulary)(embed_photos(engine, photos))))
+    model = load_parts(folder, "cpu", encoding=encoding)
+    return model.scorer.score_table(vocabulary).score(embed_photos(model.images, photos))
 
 
 @torch.no_grad()
@@ -45,7 +45,7 @@ def torch_scores(run, vocabulary):
 
 def without_bias(run, out, found, vocabulary):
     is_seen = np.array([(a.lower(), o) in run.method.task.pairs for a, o in vocabulary])
-    return found + Engine(out, "cpu").manifest.calibration.seen_bias * is_seen
+    return found + ModelFolder(out).manifest.calibration.seen_bias * is_seen
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_the_adapter_learns_and_its_folder_scores_as_torch_does(adapted, toy_pho
 def test_predict_gives_the_softmax_of_the_evaluated_scores(adapted):
     run, out = adapted
     photo, model = run.photos.hashed("val")[0], ovczsl.Recognizer.load(out, "cpu")
-    logits = Engine(out, "cpu").manifest.calibration.logit_scale * folder_scores(out, [photo], MIXED)[0]
+    logits = ModelFolder(out).manifest.calibration.logit_scale * folder_scores(out, [photo], MIXED)[0]
     expected = dict(zip(MIXED, torch.from_numpy(logits).softmax(dim=0).tolist(), strict=True))
     for words in (MIXED, {"pairs": list(MIXED)}):
         assert scores(model.predict(photo[0], words, len(MIXED))) == pytest.approx(expected, abs=1e-4)

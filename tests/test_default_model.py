@@ -55,9 +55,9 @@ def test_embeddings_equal_the_original_model():
     with torch.no_grad():
         original = transformers.AutoModel.from_pretrained(**pinned)(**inputs)
     for precision, lowest in [("fp32", 0.9999), ("auto", 0.98)]:
-        engine = Engine(DEFAULT_MODEL, precision=precision, encoding="phrases")
-        text, _ = engine.pair_vectors(ovczsl.Vocabulary(["Grün"], ["coffee cup"]))
-        assert cosines(engine.embed([engine.pixels(APPLE)]), original.image_embeds.numpy()) > lowest
+        model = load_parts(DEFAULT_MODEL, precision=precision, encoding="phrases")
+        text, _ = model.scorer.pair_vectors(ovczsl.Vocabulary(["Grün"], ["coffee cup"]))
+        assert cosines(model.images.embed_one(APPLE), original.image_embeds.numpy()) > lowest
         assert cosines(text, original.text_embeds.numpy()) > lowest
 
 

@@ -10,7 +10,7 @@ from ovczsl.data.layouts import load_dataset
 from ovczsl.data.splitting import conventional_split
 from ovczsl.folder.manifest import Preprocessing
 from ovczsl.inference.heat_maps import draw_heat_maps
-from ovczsl.scoring import shortlist
+from ovczsl.scoring import cross, shortlist
 from ovczsl.training.loop.transductive import generalised_cross_entropy
 from ovczsl.training.methods.epica import draw_episodes
 from tests import toy
@@ -115,7 +115,7 @@ def test_a_shortlist_finds_the_best_pairs_whatever_the_order_of_words(epica, mon
         return scores(ovczsl.Recognizer.load(epica[1]).predict(toy.draw("green", "stone", seed=999), words, top_k=35))
 
     exact = ranked(1)
-    monkeypatch.setattr(engine, "MAX_EXACT_PAIRS", 10)
+    monkeypatch.setattr(cross, "MAX_EXACT_PAIRS", 10)
     monkeypatch.setattr(shortlist, "_SHORTLIST", 18)
     monkeypatch.setattr(shortlist, "_ROUNDS", 0)
     short = ranked(1)
@@ -129,6 +129,21 @@ def test_a_shortlist_finds_the_best_pairs_whatever_the_order_of_words(epica, mon
     monkeypatch.setattr(shortlist, "_SHORTLIST", 1)
     monkeypatch.setattr(shortlist, "_ROUNDS", 4)
     assert ranked(1) == pytest.approx(exact, rel=1e-3)
+
+
+def test_a_shortlist_is_evaluated_as_it_is_served(epica, toy_photos, monkeypatch):
+    def evaluated(**settings):
+        return ovczsl.evaluate(toy_photos, epica[1], open_world=True, top_k=4, **settings).to_dict()
+
+    exact = evaluated()
+    monkeypatch.setattr(cross, "MAX_EXACT_PAIRS", 5)
+    monkeypatch.setattr(shortlist, "_SHORTLIST", 4)
+    monkeypatch.setattr(shortlist, "_ROUNDS", 0)
+    model, short = ovczsl.Recognizer.load(epica[1]), evaluated()
+    hits = [photo.pair in scores(model.predict(photo.path, top_k=4)) for photo in load_dataset(toy_photos).photos_of("test")]
+    assert (exact["pairs_scored"], short["pairs_scored"]) == ("all", "shortlist")
+    assert short["at_bias_0"]["pair"] == pytest.approx(np.mean(hits))
+    assert evaluated(all_pairs=True) == exact != short
 
 
 def test_heat_lies_on_its_cell_of_the_crop():

@@ -35,8 +35,8 @@ def split(photos, tmp_path):
 
 @pytest.fixture
 def encoded_photos(monkeypatch, empty_cache):
-    calls, embed = [], Engine.embed
-    monkeypatch.setattr(Engine, "embed", lambda self, pictures: calls.extend(pictures) or embed(self, pictures))
+    calls, embed = [], ImageEncoder.embed
+    monkeypatch.setattr(ImageEncoder, "embed", lambda self, pictures: calls.extend(pictures) or embed(self, pictures))
     return calls
 
 
@@ -75,7 +75,7 @@ def test_unsplit_photos_get_plain_accuracy(photos, folder, model):
 
 
 def test_photos_are_encoded_once_even_across_an_interruption(photos, folder, encoded_photos, monkeypatch):
-    embed = Engine.embed
+    embed = ImageEncoder.embed
 
     def interrupted(self, pictures):
         if len(encoded_photos) == 20:
@@ -83,7 +83,7 @@ def test_photos_are_encoded_once_even_across_an_interruption(photos, folder, enc
         return embed(self, pictures)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Engine, "embed", interrupted)
+        patch.setattr(ImageEncoder, "embed", interrupted)
         evaluate(photos, folder)
     assert evaluate(photos, folder) == evaluate(photos, folder)
     assert len(encoded_photos) == 55

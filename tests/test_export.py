@@ -60,7 +60,7 @@ def test_composed_scores_follow_the_documented_formula(checkpoints, folder, mode
     [("siglip", "int8"), ("siglip", "int8-block"), ("siglip", "int8-merged"), ("clip", "int8"), ("clip", "int8-block")],
 )
 def test_variants_stay_close_and_ignore_the_rest_of_their_batch(folders, family, precision):
-    reference, variant = (Engine(folders[family], "cpu", name) for name in ("fp32", precision))
+    reference, variant = (load_parts(folders[family], "cpu", name).images for name in ("fp32", precision))
     pixels = [reference.pixels(picture) for picture in (PICTURE, PICTURE.rotate(70), Image.new("RGB", (9, 9)))]
     together = variant.embed(pixels)
     assert cosines(together, reference.embed(pixels)).min() > 0.99

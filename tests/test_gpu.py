@@ -32,7 +32,7 @@ def test_cuda_batches_give_the_cpus_answers(folders, family, precision, toleranc
 def test_faiss_on_the_gpu():
     vectors = np.random.default_rng(0).normal(size=(5000, 16)).astype(np.float32)
     index = VectorIndex(vectors, Device(0))
-    np.testing.assert_allclose(index.similarities(vectors[7]), vectors @ vectors[7], atol=1e-4)
+    np.testing.assert_allclose(index.search(vectors[7], 5000)[1], vectors @ vectors[7], atol=1e-4)
     np.testing.assert_allclose(index.row(4321), vectors[4321])
 
 

@@ -42,7 +42,8 @@ def assert_still_holds(found, stored):
 
 
 def test_the_public_interface_is_the_listed_one():
-    listed, found = set((STORED / "interface.txt").read_text().splitlines()), set(interface())
+    lists = [STORED / "interface.txt", STORED.with_name("new_interface.txt")]
+    listed, found = {line for path in lists for line in path.read_text().splitlines()}, set(interface())
     assert not listed - found, "these were released, and must go on working"
     assert not found - listed, "add these to interface.txt, if they are to be kept for good"
 

@@ -9,6 +9,8 @@ from tokenizers import Tokenizer, models
 import ovczsl
 from ovczsl import ImageError, ModelError, OvczslError, Recognizer, Vocabulary, VocabularyError
 from ovczsl.encoding.tokens import PromptReader
+from ovczsl.inference import recognizer
+from ovczsl.scoring import composed
 from tests.helpers import APPLE, WORDS, scores
 
 PICTURES = [Image.open(APPLE).rotate(40 * turn) for turn in range(5)]
@@ -59,7 +61,7 @@ def test_a_phrase_past_the_text_window_is_refused_not_cut(model):
 
 def test_characters_that_a_model_cannot_read_are_refused(folder, model, tmp_path):
     Tokenizer(models.BPE({"<unk>": 0, "a": 1}, [], unk_token="<unk>")).save(str(tmp_path / "latin.json"))
-    window = model._engine.manifest.text_window.model_copy(update={"unknown_id": 0})
+    window = model._model.folder.manifest.text_window.model_copy(update={"unknown_id": 0})
     reader = PromptReader(tmp_path / "latin.json", folder / "tokens.npy", window)
     assert reader.tokenize("aa") == [1, 1]
     with pytest.raises(VocabularyError, match="cannot read some characters or words of 'a苹'"):
@@ -103,7 +105,7 @@ def test_a_checkpoint_or_a_mistyped_path_is_explained(checkpoints, tmp_path, mon
 
 @pytest.mark.parametrize("batch_size", [1, 3])
 def test_predict_many_is_lazy_ordered_and_survives_bad_images(model, batch_size, monkeypatch):
-    monkeypatch.setattr(model._engine, "batch_size", batch_size)
+    monkeypatch.setattr(model._model.images, "batch_size", batch_size)
     expected = [pytest.approx(scores(model.predict(picture, WORDS)), rel=1e-4) for picture in PICTURES]
     endless = model.predict_many(itertools.cycle(PICTURES), WORDS)
     assert [scores(result) for result in itertools.islice(endless, 5)] == expected
@@ -134,20 +136,19 @@ def test_threads_sharing_a_recognizer_get_their_own_answers(folder, model, empty
 
 def test_repeated_calls_reuse_the_model_and_the_index(folder, monkeypatch):
     first = ovczsl.predict(APPLE, WORDS, model=folder)
-    monkeypatch.delattr(engine, "open_model")
-    monkeypatch.delattr(engine, "VectorIndex")
+    monkeypatch.delattr(recognizer, "load_parts")
+    monkeypatch.delattr(composed, "WordIndex")
     assert ovczsl.predict(APPLE, dict(WORDS), model=folder) == first
 
 
-def test_the_index_pool_is_bounded_and_one_slow_build_stalls_no_other(model, monkeypatch):
-    monkeypatch.setattr(index, "_POOL_ENTRIES", 2)
-    pool, built, release = index.IndexPool(), [], threading.Event()
+def test_the_index_pool_is_bounded_and_one_slow_build_stalls_no_other(model):
+    pool, built, release = Pool(entries=2), [], threading.Event()
     slow, *others = (Vocabulary([word], ["x"]) for word in ("slow", "a", "b", "c"))
 
     def build(vocabulary):
         built.append(vocabulary)
         assert vocabulary is not slow or release.wait(60)
-        return model._engine.build_index(vocabulary)
+        return model._model.scorer.index(vocabulary)
 
     with ThreadPoolExecutor(2) as threads:
         waiting = [threads.submit(pool.get, slow, build) for _ in range(2)]
@@ -156,3 +157,23 @@ def test_the_index_pool_is_bounded_and_one_slow_build_stalls_no_other(model, mon
         release.set()
     assert waiting[0].result() is waiting[1].result()
     assert [built.count(vocabulary) for vocabulary in [slow, *others]] == [1, 2, 1, 1]
+
+
+def test_loading_one_model_stalls_no_call_for_another(folders, monkeypatch):
+    started, release, load = threading.Event(), threading.Event(), recognizer.load_parts
+
+    def load_clip_slowly(model, *settings):
+        if model == folders["clip"]:
+            started.set()
+            assert release.wait(60)
+        return load(model, *settings)
+
+    monkeypatch.setattr(recognizer, "_RECOGNIZERS", Pool(entries=2))
+    monkeypatch.setattr(recognizer, "load_parts", load_clip_slowly)
+    with ThreadPoolExecutor(1) as threads:
+        slow = threads.submit(ovczsl.predict, APPLE, WORDS, model=folders["clip"], precision="fp32")
+        assert started.wait(60)
+        assert len(ovczsl.predict(APPLE, WORDS, model=folders["siglip"], precision="fp32")) == 5
+        assert not slow.done()
+        release.set()
+    assert len(slow.result()) == 5

@@ -27,11 +27,10 @@ def test_both_searches_equal_brute_force(seed, attributes, objects, top_k, share
     best = np.argsort(-table, axis=None)[:top_k]
 
     composition, pairs = Composition(carrier_of_object, attributes), np.argwhere(~excluded)
-    words = Vocabulary(map(str, range(attributes)), map(str, range(objects)))
     logits = np.concatenate([object_logits, shifts.ravel()])
     for search in (
         FactorisedSearch(composition, np.argwhere(excluded)),
-        ListedSearch(words, pairs, composition.rows(pairs)),
+        ListedSearch(PairNumbering((attributes, objects), pairs), composition.rows(pairs)),
     ):
         found = search.find(logits, top_k)
         total = found.attribute_weights.sum()
@@ -58,5 +57,26 @@ def test_ties_keep_their_order_for_any_count(values, count):
 def test_faiss_returns_every_inner_product_across_shards():
     vectors = np.random.default_rng(0).normal(size=(5000, 16)).astype(np.float32)
     index = VectorIndex(vectors, CPU)
-    assert_allclose(index.similarities(vectors[7]), vectors @ vectors[7], atol=1e-5)
+    assert_allclose(index.search(vectors[7], 5000)[1], vectors @ vectors[7], atol=1e-5)
     assert_allclose(index.row(4321), vectors[4321])
+
+
+@given(st.integers(0, 10**6), st.integers(1, 300), st.sampled_from([0, 3, 9]), st.sampled_from([0, 2]))
+def test_faiss_leaves_out_only_rows_that_cannot_matter(seed, count, reach, slack):
+    vectors = np.random.default_rng(seed).normal(size=(7000, 16)).astype(np.float32)
+    products = vectors @ vectors[7]
+    rows, found = VectorIndex(vectors, CPU).search(vectors[7], count, reach, slack)
+    floor = min(np.sort(products)[-count], products.max() - reach) - slack
+    assert set(np.flatnonzero(products > floor + 1e-4)) <= set(rows)
+    assert len(rows) < len(vectors)
+    assert_allclose(found, products[rows], atol=1e-4)
+
+
+@pytest.mark.parametrize("form", ["lists", "pairs"])
+def test_a_pairs_column_is_its_place_in_the_vocabulary(form):
+    words = Vocabulary("a b c".split(), "w x y z".split(), exclude=[("b", "x"), ("a", "w")])
+    words = words if form == "lists" else Vocabulary(pairs=list(words)[::-1])
+    numbering, listed = numbering_of(words), list(words)
+    every = numbering.pairs_of(np.arange(12))
+    names = [(words.attributes[a], words.objects[o]) for a, o in every]
+    assert numbering.columns_of(every).tolist() == [listed.index(pair) if pair in listed else -1 for pair in names]

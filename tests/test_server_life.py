@@ -65,7 +65,7 @@ def test_a_kill_in_mid_write_leaves_the_old_vocabulary(tmp_path):
     store = VocabularyStore(tmp_path)
     store.put("words", Vocabulary.load(WORDS))
     dying = f"""
-import os, pathlib, ovczsl, ovczsl.serving.store as store
+import os, pathlib, ovczsl, ovczsl.serving.named_vocabularies as store
 os.fsync = lambda file: (os.ftruncate(file, 9), os._exit(9))
 store.VocabularyStore(pathlib.Path({str(tmp_path)!r})).put("words", ovczsl.Vocabulary(["a"], ["b"]))
 """
@@ -125,7 +125,7 @@ def test_a_batch_is_whatever_waits_and_each_caller_gets_its_own_row():
 def test_readiness_follows_the_model(folder, monkeypatch):
     predictor = Predictor(Settings(model=str(folder)))
     with monkeypatch.context() as patch:
-        patch.setattr(predictor.engine, "_session", None)
+        patch.setattr(predictor.model.images, "_session", None)
         with pytest.raises(AttributeError):
             predictor.predict(APPLE, None, 1)
         assert not predictor.answers()

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from ovczsl.errors import ModelError
 from ovczsl.files import sha256_of, write_atomically
-from ovczsl.folder.manifest import MANIFEST_NAME, Manifest, StoredFile, weights_name
+from ovczsl.folder.manifest import FORMAT_VERSION, MANIFEST_NAME, Manifest, StoredFile, weights_name
 
 
 def write_manifest(destination: Path, copied: dict[str, StoredFile] | None = None, **fields: Any) -> None:

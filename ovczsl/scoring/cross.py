@@ -36,10 +36,10 @@ class CrossScorer(HeldScorer):
         self._chunk = _CUDA_CHUNK if device.is_cuda else _CPU_CHUNK
         self.has_attention = graph.has_attention
 
-    def index(self, vocabulary: Vocabulary, all_pairs: bool = False) -> "CrossIndex":
+    def index(self, vocabulary: Vocabulary) -> "CrossIndex":
         candidates = (
             AllPairs(self._network, vocabulary)
-            if all_pairs or len(vocabulary) <= MAX_EXACT_PAIRS
+            if len(vocabulary) <= MAX_EXACT_PAIRS
             else Shortlist(self._network, vocabulary, self._device)
         )
         corrections = self.corrections(vocabulary)

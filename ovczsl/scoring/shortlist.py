@@ -82,7 +82,7 @@ class Shortlist:
 
     def _estimates(self, query: Vectors, offsets: LogitOffsets | None) -> Floats:
         """Each word's part of a pair's logit, or minus infinity for a word that cannot reach the shortlist."""
-        # Among all combinations, one of the n best pairs has both its words among the n best. A list gives no such rule.
+        # Among all combinations, the n best pairs have their words among the n best. A list gives no such rule.
         count = self._length + len(self._numbering.excluded) if self._numbering.listed is None else MAX_WORDS
         parts = []
         for index, size in zip(self._indexes, self._numbering.shape[::-1], strict=True):
