@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: example test lint install
+.PHONY: example test quick lint install
 
 example: $(INSTALLED)
 	$(BIN)/ovczsl predict examples/apple.png
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+
+quick: $(INSTALLED)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -m "not slow and not default_model"
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

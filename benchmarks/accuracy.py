@@ -13,10 +13,10 @@ from PIL import Image
 from ovczsl import Vocabulary
 from ovczsl.arrays import cosines
 from ovczsl.defaults import DEFAULT_MODEL
-from ovczsl.encoding.texts import TextEncoder
 from ovczsl.export.download import find_checkpoint
 from ovczsl.export.torch_model import TorchModel
-from ovczsl.inference.results import POOR_MATCH
+from ovczsl.inference.model import ModelParts, load_parts
+from ovczsl.inference.results import POOR_MATCH, predictions_of
 
 SETS = ("chop", "fruit", "fashion")
 MOST_PHOTOS = 700

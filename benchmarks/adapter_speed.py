@@ -12,6 +12,7 @@ from common import FIFTY_PAIRS, labelled_photos, median_seconds, print_machine, 
 import ovczsl
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.files import cache_root
+from ovczsl.inference.model import load_parts
 
 ENCODE = """
 import csv, sys

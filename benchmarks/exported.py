@@ -14,8 +14,8 @@ from common import median_seconds, print_machine
 from training_results import trained
 
 import ovczsl
-from ovczsl.scoring.cross import CrossIndex
-from ovczsl.scoring.shortlist import AllPairs
+from ovczsl.arrays import largest
+from ovczsl.inference.model import ModelParts, load_parts
 from ovczsl.training.nel.neighbours import BUILT_IN_WORDS
 from ovczsl.training.run import Run
 

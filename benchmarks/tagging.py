@@ -3,21 +3,25 @@
 python benchmarks/tagging.py [throughput] [ray] [memory]
 """
 
+import os
 import statistics
 import sys
 import time
 from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
+import numpy as np
 from common import FIFTY_PAIRS, labelled_photos, print_machine, run_python
 
 import ovczsl
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.export import export_pretrained
+from ovczsl.inference.model import load_parts
 from ovczsl.tagging.journal import Journal
 
 sys.path.append(str(Path(__file__).parents[1]))

@@ -16,7 +16,8 @@ from common import FIFTY_PAIRS, labelled_photos, median_seconds, print_machine, 
 import ovczsl
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.encoding.composition import compose
-from ovczsl.encoding.texts import TextEncoder
+from ovczsl.inference.model import ModelParts, load_parts
+from ovczsl.inference.results import predictions_of
 from ovczsl.vocabulary.vocabulary import everyday_vocabulary
 
 

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-APPLE = Path(__file__).parents[1] / "examples" / "apple.png"
+ROOT = Path(__file__).parents[1]
+APPLE = ROOT / "examples" / "apple.png"
 SAMPLES = Path(__file__).with_name("samples")
 WORDS = {"attributes": ["sliced", "whole", "red"], "objects": ["apple", "pear", "coffee cup", "shoe"]}
 CLI = [sys.executable, "-m", "ovczsl"]

@@ -12,6 +12,7 @@ import ovczsl
 from ovczsl.arrays import cosines
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.folder.names import PINNED_REVISIONS
+from ovczsl.inference.model import load_parts
 from tests.helpers import APPLE, real_data, run_cli
 
 pytestmark = [pytest.mark.default_model, pytest.mark.usefixtures("users_cache")]

@@ -13,10 +13,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import APPLE
+from tests.helpers import APPLE, ROOT
 from tests.servers import running
 
-ROOT = Path(__file__).parents[1]
 IS_FULL = os.environ.get("OVCZSL_TEST_INSTALL") == "full"
 PIP_FLAGS = [] if IS_FULL else ["--no-deps", "--no-build-isolation"]
 

@@ -8,6 +8,7 @@ from PIL import Image
 
 from ovczsl import Vocabulary
 from ovczsl.encoding.photo_cache import embed_photos
+from ovczsl.inference.model import load_parts
 from ovczsl.training.backbones.resnet import ResNet, view_of
 from ovczsl.training.hardware import Hardware
 from ovczsl.training.loop.checkpoints import RunCheckpoint

@@ -1,13 +1,10 @@
 """The same job on Ray Data. It needs the `ray` extra."""
 
-import logging
 import os
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
 from functools import cached_property
 from itertools import islice
 from typing import Any
-from unittest.mock import patch
 
 import pyarrow
 import ray
@@ -15,6 +12,7 @@ import ray
 from ovczsl.errors import OvczslError
 from ovczsl.inference.model import load_parts
 from ovczsl.runtime.devices import parse_device
+from ovczsl.tagging.ray_connection import connected
 from ovczsl.tagging.tagger import Job, Tagged, Tagger
 
 # A block is what a killed worker loses, and what the last worker may still hold when the others are done.
@@ -43,7 +41,7 @@ def tag_on_ray(
     job: Job, paths: Iterator[str], count: int, address: str | None, workers: int | None
 ) -> Generator[Tagged, None, None]:
     """In any order. Ray gives the block of a worker that dies to another."""
-    with _connected(address, workers):
+    with connected(address, workers):
         workers, threads, gpus = _share_out(job.device, workers, count)
         size = min(max(count // (workers * _BLOCKS_PER_WORKER), 1), _LARGEST_BLOCK)
         blocks: list[Any] = []
@@ -85,34 +83,3 @@ def _share_out(device: str, wanted: int | None, photos: int) -> tuple[int, int, 
         return workers, max(min(int(node["CPU"] // node["GPU"]) for node in with_gpus), 1), 1
     # As many cores as still leave room for every worker.
     return workers, max(t for t in range(1, max(slots) + 1) if sum(cores // t for cores in slots) >= workers), 0
-
-
-@contextmanager
-def _connected(address: str | None, workers: int | None) -> Iterator[None]:
-    """A Ray that the caller has started is used, and left running."""
-    if ray.is_initialized():
-        yield
-        return
-    try:
-        if address:
-            ray.init(address, logging_level=logging.ERROR)
-        else:
-            _start_private_ray(workers)
-    except (ConnectionError, ValueError, RuntimeError) as error:
-        raise OvczslError(f"Cannot use Ray at {address or 'this machine'}: {error} Check the address.") from error
-    logging.getLogger("ray.data").setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        ray.shutdown()
-
-
-def _start_private_ray(workers: int | None) -> None:
-    """On loopback, and without the API server, which asks cloud metadata services even when usage stats are off."""
-    cores = int(ray._private.utils.get_num_cpus(override_docker_cpu_warning=True))
-    with (
-        patch.dict(os.environ, RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
-        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
-        patch("ray._private.node.Node.start_api_server"),
-    ):
-        ray.init("local", num_cpus=max(cores, workers or 0), include_dashboard=False, logging_level=logging.ERROR)

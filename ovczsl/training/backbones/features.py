@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader, Dataset
 from ovczsl.encoding.photo_cache import HashedPhoto
 from ovczsl.images.decoder import DECODER_VERSION
 from ovczsl.progress import track
-from ovczsl.training.backbones.feature_table import Rows, FeatureTable
+from ovczsl.training.backbones.feature_table import FeatureTable, Rows
 from ovczsl.training.backbones.resnet import ResNet, view_of
 from ovczsl.training.hardware import Hardware
 

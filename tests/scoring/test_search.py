@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -9,6 +10,8 @@ from ovczsl.encoding.composition import Composition
 from ovczsl.runtime.devices import CPU
 from ovczsl.runtime.vector_index import VectorIndex
 from ovczsl.scoring.search import FactorisedSearch, ListedSearch
+from ovczsl.vocabulary.numbering import PairNumbering
+from ovczsl.vocabulary.vocabulary import numbering_of
 
 
 @given(st.integers(0, 10**6), st.integers(1, 9), st.integers(1, 9), st.integers(1, 90), st.sampled_from([0, 0.2, 0.9]))
@@ -74,7 +77,7 @@ def test_faiss_leaves_out_only_rows_that_cannot_matter(seed, count, reach, slack
 
 @pytest.mark.parametrize("form", ["lists", "pairs"])
 def test_a_pairs_column_is_its_place_in_the_vocabulary(form):
-    words = Vocabulary("a b c".split(), "w x y z".split(), exclude=[("b", "x"), ("a", "w")])
+    words = Vocabulary(["a", "b", "c"], ["w", "x", "y", "z"], exclude=[("b", "x"), ("a", "w")])
     words = words if form == "lists" else Vocabulary(pairs=list(words)[::-1])
     numbering, listed = numbering_of(words), list(words)
     every = numbering.pairs_of(np.arange(12))

@@ -14,6 +14,7 @@ from ovczsl.export import export_pretrained
 from ovczsl.export.graph import Graph
 from ovczsl.export.merging import TokenMerger
 from ovczsl.export.projections import _quantise_columns
+from ovczsl.inference.model import load_parts
 from ovczsl.runtime.devices import CPU
 from ovczsl.runtime.session import open_session
 from tests.helpers import APPLE, WORDS, scores

@@ -10,6 +10,8 @@ import ovczsl
 from ovczsl.cli.train import _print_outcome
 from ovczsl.data.layouts import load_dataset
 from ovczsl.encoding.photo_cache import embed_photos
+from ovczsl.folder.files import ModelFolder
+from ovczsl.inference.model import load_parts
 from ovczsl.training import run as training
 from ovczsl.training.recipe_loading import load_recipe
 from tests import toy

@@ -1,4 +1,5 @@
 import csv
+import ipaddress
 import json
 import os
 import sqlite3
@@ -10,6 +11,7 @@ import pytest
 from pyarrow import parquet
 
 import ovczsl
+from ovczsl.encoding.images import ImageEncoder
 from ovczsl.tagging import api, journal
 from tests.helpers import CLI, WORDS, save_photo
 from tests.servers import listening_for_fetches, wait_until
@@ -42,6 +44,12 @@ def many(tmp_path_factory, folder):
     (root / "photos" / "broken.jpg").write_bytes(b"no picture")
     ovczsl.tag(root / "photos", root / "whole.jsonl", WORDS, model=folder, device="cpu", precision="fp32")
     return root / "photos", lines(root / "whole.jsonl")
+
+
+def listening_sockets(process):
+    with suppress(psutil.Error):
+        return [one.laddr.ip for one in process.net_connections("tcp") if one.status == psutil.CONN_LISTEN]
+    return []
 
 
 def lines(path):
@@ -173,6 +181,8 @@ def test_ray_gives_the_same_rows_when_a_worker_is_killed(many, folder, tmp_path)
         first.kill()
         assert not out.exists()
         assert not any("dashboard/dashboard.py" in command for command in commands.values()), "it uses the network"
+        sockets = [one for child in commands if child.is_running() for one in listening_sockets(child)]
+        assert sockets and all(ipaddress.ip_address(one.removeprefix("::ffff:")).is_loopback for one in sockets)
         assert driver.communicate(timeout=600)[0] == f"Wrote {out}: 1,501 photos, 1 of them with an error\n"
     finally:
         with suppress(psutil.Error):

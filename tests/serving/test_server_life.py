@@ -9,7 +9,6 @@ import sys
 import threading
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,7 +20,7 @@ from ovczsl.serving.named_vocabularies import VocabularyStore
 from ovczsl.serving.predictor import Predictor
 from ovczsl.serving.refusals import Refusal
 from ovczsl.serving.settings import Settings
-from tests.helpers import APPLE, WORDS, run_cli
+from tests.helpers import APPLE, ROOT, WORDS, run_cli
 from tests.servers import free_port, refusal, running, wait_until
 
 
@@ -134,7 +133,7 @@ def test_readiness_follows_the_model(folder, monkeypatch):
 
 def test_the_bento_builds_and_serves(folder, model, tmp_path):
     bentoml, home = [sys.executable, "-m", "bentoml"], {"BENTOML_HOME": str(tmp_path), "BENTOML_DO_NOT_TRACK": "True"}
-    root = Path(__file__).parents[1]
+    root = ROOT
     built = subprocess.run([*bentoml, "build", "-f", "serving/bentofile.yaml", "."], cwd=root, env=os.environ | home)
     assert built.returncode == 0
     project = tomllib.loads((root / "pyproject.toml").read_text())["project"]

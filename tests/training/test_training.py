@@ -23,7 +23,7 @@ from ovczsl.training.nel.neighbours import find_neighbours
 from ovczsl.training.recipe_loading import load_recipe
 from ovczsl.training.recipes.recipe import NelSettings, OptimiserSettings
 from tests import toy
-from tests.helpers import real_data
+from tests.helpers import ROOT, real_data
 
 CHECKPOINT = Path("training", "checkpoint.safetensors")
 
@@ -44,7 +44,7 @@ def train(toy_photos, tiny_settings, monkeypatch):
     return go
 
 
-@pytest.mark.parametrize("file", sorted((Path(__file__).parents[1] / "training").glob("*.toml")), ids=lambda p: p.stem)
+@pytest.mark.parametrize("file", sorted((ROOT / "training").glob("*.toml")), ids=lambda p: p.stem)
 def test_a_shipped_recipe_loads(file):
     assert load_recipe(file).method in file.stem
 

@@ -140,7 +140,9 @@ def test_a_shortlist_is_evaluated_as_it_is_served(epica, toy_photos, monkeypatch
     monkeypatch.setattr(shortlist, "_SHORTLIST", 4)
     monkeypatch.setattr(shortlist, "_ROUNDS", 0)
     model, short = ovczsl.Recognizer.load(epica[1]), evaluated()
-    hits = [photo.pair in scores(model.predict(photo.path, top_k=4)) for photo in load_dataset(toy_photos).photos_of("test")]
+    hits = [
+        photo.pair in scores(model.predict(photo.path, top_k=4)) for photo in load_dataset(toy_photos).photos_of("test")
+    ]
     assert (exact["pairs_scored"], short["pairs_scored"]) == ("all", "shortlist")
     assert short["at_bias_0"]["pair"] == pytest.approx(np.mean(hits))
     assert evaluated(all_pairs=True) == exact != short

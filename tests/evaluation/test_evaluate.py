@@ -10,6 +10,7 @@ from ovczsl import DatasetError
 from ovczsl.data.layouts import load_dataset
 from ovczsl.data.split_folder import write_split
 from ovczsl.data.splitting import standard_split
+from ovczsl.encoding.images import ImageEncoder
 from tests.brute_force import BruteForce, random_case
 from tests.helpers import real_data, run_cli, save_labelled_photos, save_photo, scores
 

@@ -10,6 +10,7 @@ import ovczsl
 from ovczsl import ImageError, ModelError, OvczslError, Recognizer, Vocabulary, VocabularyError
 from ovczsl.encoding.tokens import PromptReader
 from ovczsl.inference import recognizer
+from ovczsl.pool import Pool
 from ovczsl.scoring import composed
 from tests.helpers import APPLE, WORDS, scores
 

@@ -1,0 +1,70 @@
+"""Joining a Ray cluster, or starting a private one that stays off the network."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import ray
+from ray._private import ray_constants
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+from ray._private.utils import get_num_cpus
+
+from ovczsl.errors import OvczslError
+
+# The second keeps Ray on loopback, on Linux too.
+_PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+
+
+class _HeadWithoutApiServer(Node):
+    """Ray's API server asks cloud metadata services even when usage stats are off, and no option leaves it out."""
+
+    def start_api_server(self, **_: Any) -> None:
+        pass
+
+
+@contextmanager
+def connected(address: str | None, workers: int | None) -> Iterator[None]:
+    """A Ray that the caller has started is used, and left running."""
+    with ExitStack() as stack:
+        if not ray.is_initialized():
+            try:
+                ray.init(address or stack.enter_context(_private_head(workers)), logging_level=logging.ERROR)
+            except (ConnectionError, ValueError, RuntimeError) as error:
+                place = address or "this machine"
+                raise OvczslError(f"Cannot use Ray at {place}: {error} Check the address.") from error
+            stack.callback(ray.shutdown)
+            logging.getLogger("ray.data").setLevel(logging.ERROR)
+        yield
+
+
+@contextmanager
+def _private_head(workers: int | None) -> Iterator[str]:
+    """Yields its address."""
+    cores = max(int(get_num_cpus(override_docker_cpu_warning=True)), workers or 0)
+    with _on_loopback():
+        settings = RayParams(num_cpus=cores, include_dashboard=False, no_monitor=True)
+        head = _HeadWithoutApiServer(settings, head=True, shutdown_at_exit=False, ray_init_cluster=True)
+        try:
+            yield head.address
+        finally:
+            head.kill_all_processes(check_alive=False, allow_graceful=True)
+
+
+@contextmanager
+def _on_loopback() -> Iterator[None]:
+    """Ray's processes read the variables. This one read them when it imported Ray, so its setting is changed too."""
+    variables, was_open = {name: os.environ.get(name) for name in _PRIVATE}, ray_constants.ENABLE_RAY_CLUSTER
+    os.environ.update(_PRIVATE)
+    ray_constants.ENABLE_RAY_CLUSTER = False
+    try:
+        yield
+    finally:
+        ray_constants.ENABLE_RAY_CLUSTER = was_open
+        for name, value in variables.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
