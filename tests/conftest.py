@@ -1,4 +1,7 @@
+import os
+
 import pytest
+import torch
 from hypothesis import settings
 
 import ovczsl
@@ -11,6 +14,19 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 _USERS_CACHE = cache_root()
+
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # Each worker has one core, and so have the processes that it starts.
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", OVCZSL_THREADS="1")
+    torch.set_num_threads(1)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a costly fixture go to the same worker, so that it is made once."""
+    for item in items:
+        group = "epica" if "epica" in item.fixturenames else item.path.stem
+        item.add_marker(pytest.mark.xdist_group("default" if item.get_closest_marker("default_model") else group))
 
 
 @pytest.fixture(scope="session", autouse=True)
