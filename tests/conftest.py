@@ -23,10 +23,13 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share a costly fixture go to the same worker, so that it is made once."""
+    """Tests that share a costly fixture go to the same worker, so that it is made once. The longest groups go first."""
     for item in items:
         group = "epica" if "epica" in item.fixturenames else item.path.stem
         item.add_marker(pytest.mark.xdist_group("default" if item.get_closest_marker("default_model") else group))
+        if group == "epica":
+            item.add_marker(pytest.mark.slow)
+    items.sort(key=lambda item: (not item.get_closest_marker("default_model"), "epica" not in item.fixturenames))
 
 
 @pytest.fixture(scope="session", autouse=True)

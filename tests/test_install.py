@@ -16,6 +16,8 @@ import pytest
 from tests.helpers import APPLE, ROOT
 from tests.servers import running
 
+pytestmark = pytest.mark.slow
+
 IS_FULL = os.environ.get("OVCZSL_TEST_INSTALL") == "full"
 PIP_FLAGS = [] if IS_FULL else ["--no-deps", "--no-build-isolation"]
 

@@ -55,6 +55,7 @@ def test_a_stored_model_gives_its_answer(name):
 
 
 @pytest.mark.parametrize("method", ["adapter", "finetune", "oadis", "le", "compcos", "epica"])
+@pytest.mark.slow
 def test_a_stored_checkpoint_resumes(method, monkeypatch):
     monkeypatch.setattr(run.Run, "export", lambda *_: None)
     Path("out/training").mkdir(parents=True)

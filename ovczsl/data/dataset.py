@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from ovczsl.vocabulary.vocabulary import Pair
+from ovczsl.vocabulary.words import Pair
 
 PHASES = ("train", "val", "test")
 # A star marks what training never saw.

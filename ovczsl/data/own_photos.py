@@ -7,8 +7,7 @@ from pathlib import Path, PureWindowsPath
 from ovczsl.data.dataset import PHASES, Dataset, Photo, name_and_count
 from ovczsl.errors import DatasetError
 from ovczsl.tables import read_rows
-from ovczsl.vocabulary.vocabulary import Pair
-from ovczsl.vocabulary.words import tidy, word_key
+from ovczsl.vocabulary.words import Pair, tidy, word_key
 
 LABELS_NAME = "labels.csv"
 LABEL_COLUMNS = ("image", "attribute", "object")

@@ -12,7 +12,7 @@ from ovczsl.data.pickles import read_plain
 from ovczsl.data.splitting import assign_photos
 from ovczsl.errors import DatasetError
 from ovczsl.tables import read_text
-from ovczsl.vocabulary.vocabulary import Pair
+from ovczsl.vocabulary.words import Pair
 
 NATURAL_SPLIT = "compositional-split-natural"
 CONVENTIONAL_SPLIT = "compositional-split"

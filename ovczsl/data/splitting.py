@@ -9,8 +9,7 @@ from numpy.random import Generator
 
 from ovczsl.data.dataset import GROUPS, Dataset, Photo
 from ovczsl.errors import DatasetError
-from ovczsl.vocabulary.vocabulary import Pair
-from ovczsl.vocabulary.words import spoken
+from ovczsl.vocabulary.words import Pair, spoken
 
 Item = TypeVar("Item", str, Pair, Photo)
 

@@ -14,7 +14,7 @@ from ovczsl.errors import DatasetError
 from ovczsl.evaluation.model_scores import readable_digests, vocabulary_of
 from ovczsl.progress import note
 from ovczsl.training.recipes.recipe import Recipe
-from ovczsl.vocabulary.vocabulary import Pair
+from ovczsl.vocabulary.words import Pair
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,6 @@ MAX_WORDS = 20_000
 MAX_LISTED_PAIRS = 1_000_000
 MAX_WORD_LENGTH = 200
 
-Pair: TypeAlias = tuple[str, str]
 # As a caller may write it: ["red", "apple"], or {"attribute": "red", "object": "apple"}.
 PairInput: TypeAlias = Sequence[str] | Mapping[str, str]
 

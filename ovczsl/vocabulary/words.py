@@ -3,6 +3,9 @@
 import re
 import unicodedata
 
+# An attribute and an object.
+Pair = tuple[str, str]
+
 
 def tidy(word: str) -> str:
     """With single spaces, and with accents in one form: macOS writes file names with the other."""

@@ -47,6 +47,7 @@ def test_errors_are_one_message_on_stderr(arguments, message):
     assert message in done.stderr
 
 
+@pytest.mark.slow
 def test_export_then_doctor(checkpoints, tmp_path):
     assert run_cli("export", checkpoints["clip"], "--out", tmp_path / "model").returncode == 0
     doctor = ["doctor", "--model", tmp_path / "model", "--device", "cpu"]

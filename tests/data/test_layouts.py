@@ -118,6 +118,7 @@ def test_pickled_code_is_never_run(tmp_path):
         load_dataset(tmp_path)
 
 
+@pytest.mark.slow
 def test_ut_zappos():
     dataset = load_dataset(real_data("ut-zappos"))
     assert Counter(photo.phase for photo in dataset.photos) == {"train": 22_998, "val": 3_214, "test": 2_914}
@@ -126,6 +127,7 @@ def test_ut_zappos():
 
 
 @pytest.mark.parametrize(("name", "release"), [("mit-states", "MIT"), ("c-gqa", "CGQA"), ("vaw-czsl", "VAW")])
+@pytest.mark.slow
 def test_the_published_open_vocabulary_splits(name, release, tmp_path):
     expected = json.loads((real_data("splits") / f"{name}.json").read_text())
     shutil.copytree(real_data("published") / "ov-czsl" / release, tmp_path, dirs_exist_ok=True)
@@ -173,6 +175,7 @@ def test_the_published_open_vocabulary_splits(name, release, tmp_path):
         ("mit-states/compositional-split", (115, 245), (1262, 700)),
     ],
 )
+@pytest.mark.slow
 def test_the_published_pair_lists(folder, words, pairs, tmp_path):
     source = real_data("published") / folder
     lists = {path.name.partition("_")[0]: path.read_text() for path in source.iterdir()}

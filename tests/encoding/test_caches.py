@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from ovczsl import ModelError, Recognizer
+from ovczsl.encoding import texts
 from ovczsl.encoding.vector_cache import VectorCache, cache_path
 from ovczsl.export import export_pretrained
 from ovczsl.runtime import tuning
 from ovczsl.runtime.tuning import Trial, Tuning
-from ovczsl.vocabulary import words
 from tests.helpers import APPLE, WORDS, scores
 from tests.tiny import save_checkpoint
 
@@ -33,8 +33,8 @@ def copy(folder, tmp_path):
 
 def test_cached_words_need_no_text_graph_even_in_a_moved_folder(folder, copy, empty_cache, monkeypatch):
     first = answer(folder)
-    monkeypatch.delattr(words, "PromptReader")
-    monkeypatch.delattr(words, "open_session")
+    monkeypatch.delattr(texts, "PromptReader")
+    monkeypatch.delattr(texts, "open_session")
     assert answer(copy) == first
 
 

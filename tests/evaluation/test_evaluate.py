@@ -128,6 +128,7 @@ class Page(HTMLParser):
         self.text += data
 
 
+@pytest.mark.slow
 def test_the_command_compares_models_in_one_self_contained_report(split, folders, tmp_path):
     models = [part for folder in folders.values() for part in ("--model", folder)]
     done = run_cli(

@@ -83,6 +83,7 @@ def test_the_validation_bias_comes_from_validation_alone():
     assert_holds(found, BruteForce(test, 1, False).at(bias))
 
 
+@pytest.mark.slow
 def test_intervals_are_as_wide_as_the_spread_between_samples():
     whole = random_case(5, images=30_000)
     parts = [whole | {key: whole[key][start::30] for key in ("scores", "labels")} for start in range(30)]

@@ -84,7 +84,7 @@ def test_merging_averages_the_most_alike_tokens_by_their_size(tmp_path):
     # The first two merge, and then join the last one.
     given = np.array([[[1, 0], [3, 0], [0, 1], [5, 0.3]]], np.float32)
     session = open_session(tmp_path / "merge.onnx", CPU)
-    left, bias = session.run(None, {"tokens": given})
+    left, bias = session.run({"tokens": given}, session.outputs)
     assert_allclose(left[0], [[0, 1], [3, 0.1]], atol=1e-6)
     assert_allclose(np.exp(bias[0, 0]), [1, 3], atol=1e-6)
 

@@ -27,6 +27,7 @@ def start():
     return subprocess.Popen([*CLI, *PREDICT], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
+@pytest.mark.slow
 def test_first_use_survives_a_kill_and_a_double_start_and_then_needs_no_torch(downloaded, empty_cache):
     with start() as killed:
         while not any(empty_cache.glob("models/*.partial/*")) and killed.poll() is None:
@@ -49,6 +50,7 @@ def test_first_use_survives_a_kill_and_a_double_start_and_then_needs_no_torch(do
 
 
 @pytest.mark.parametrize("network", ["refuses", "never answers"])
+@pytest.mark.slow
 def test_no_network_and_no_model_says_how_to_get_it(tmp_path, empty_cache, network):
     with socket.socket() as server:
         server.bind(("127.0.0.1", 0))

@@ -10,6 +10,8 @@ from PIL import Image
 from tests.helpers import APPLE, WORDS, encoded
 from tests.servers import listening_for_fetches, refusal, running, wait_until
 
+pytestmark = pytest.mark.slow
+
 PHOTO = APPLE.read_bytes()
 BASE64 = base64.b64encode(PHOTO).decode()
 QUEUE = 12

@@ -13,6 +13,8 @@ from tests import toy
 from tests.helpers import APPLE, WORDS, encoded
 from tests.servers import listening_for_fetches, refusal, running
 
+pytestmark = pytest.mark.slow
+
 KEY = "open-sesame"
 expect.set_options(timeout=60_000)
 

@@ -23,6 +23,8 @@ from ovczsl.serving.settings import Settings
 from tests.helpers import APPLE, ROOT, WORDS, run_cli
 from tests.servers import free_port, refusal, running, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def test_workers_share_vocabularies_which_outlast_a_clean_stop(folder, model, tmp_path):
     arguments = ["serve", "--model", folder, "--store", tmp_path]

@@ -135,6 +135,7 @@ def test_refusals_leave_nothing_behind(tag, few, tmp_path, monkeypatch):
     assert (tmp_path / "mine.csv").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_a_killed_job_goes_on_but_only_as_the_same_job(tag, many, folders, tmp_path, monkeypatch):
     photos, expected = many
     out, log = tmp_path / "tags.jsonl", tmp_path / "tags.jsonl.progress-wal"
@@ -166,6 +167,7 @@ def test_progress_of_a_newer_format_is_refused_and_kept(tag, few, tmp_path):
     assert (tmp_path / "tags.csv.progress").exists()
 
 
+@pytest.mark.slow
 def test_ray_gives_the_same_rows_when_a_worker_is_killed(many, folder, tmp_path):
     photos, expected = many
     out, log = tmp_path / "tags.jsonl", tmp_path / "tags.jsonl.progress-wal"
@@ -173,15 +175,15 @@ def test_ray_gives_the_same_rows_when_a_worker_is_killed(many, folder, tmp_path)
     driver = psutil.Popen([*CLI, *arguments, "--device", "cpu"], stdout=subprocess.PIPE, text=True)
     try:
         wait_until(lambda: driver.poll() is not None or (log.exists() and log.stat().st_size > 2e6))
-        commands = {}
+        commands, sockets = {}, []
         for child in driver.children(recursive=True):
             with suppress(psutil.Error):
                 commands[child] = " ".join(child.cmdline())
+                sockets += listening_sockets(child)
         first, _ = (child for child, command in commands.items() if "MapBatches(Worker)" in command)
         first.kill()
         assert not out.exists()
         assert not any("dashboard/dashboard.py" in command for command in commands.values()), "it uses the network"
-        sockets = [one for child in commands if child.is_running() for one in listening_sockets(child)]
         assert sockets and all(ipaddress.ip_address(one.removeprefix("::ffff:")).is_loopback for one in sockets)
         assert driver.communicate(timeout=600)[0] == f"Wrote {out}: 1,501 photos, 1 of them with an error\n"
     finally:

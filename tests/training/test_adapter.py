@@ -17,6 +17,8 @@ from ovczsl.training.recipe_loading import load_recipe
 from tests import toy
 from tests.helpers import APPLE, WORDS, real_data, run_cli, save_labelled_photos, scores
 
+pytestmark = pytest.mark.slow
+
 MIXED = ovczsl.Vocabulary(["Blue", "pink", "red", "green"], ["rock", "snow", "coal", "stone", "ice"])
 
 

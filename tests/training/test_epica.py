@@ -55,6 +55,7 @@ def test_generalised_cross_entropy_has_the_worked_value():
     assert generalised_cross_entropy(torch.tensor([0.25, 1.0]).log(), 0.5).item() == pytest.approx(0.5)
 
 
+@pytest.mark.slow
 def test_the_transductive_phase_cannot_read_test_labels(toy_photos, tiny_settings, tmp_path):
     shuffled = shutil.copytree(toy_photos, tmp_path / "shuffled")
     rows = toy.read_rows(shuffled / "labels.csv")

@@ -16,6 +16,8 @@ from ovczsl.training.recipes.recipe import NelSettings
 from tests import toy
 from tests.helpers import scores
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_nel_target_has_the_worked_values():
     target = nel_target(torch.tensor([7]), 955, torch.ones(1, 5, dtype=bool), smoothing=0.8, true_share=0.5)[0]

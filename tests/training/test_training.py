@@ -88,6 +88,7 @@ def test_the_mean_of_the_weights_stands_in_for_a_while():
     assert layer.weight.item() == 6
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_weights(train, tmp_path, monkeypatch):
     settings = (
         "method=oadis",
@@ -174,6 +175,7 @@ def test_the_feature_cache_goes_on_where_it_stopped(toy_photos, tiny_settings, e
     assert len(decoded) == len(expected) - 16
 
 
+@pytest.mark.slow
 def test_two_processes_train_one_model(toy_photos, tiny_settings, tmp_path):
     launch = ["torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
     arguments = ["train", toy_photos, "--method", "CompCos", "--nel", "--device", "cpu", "--out", tmp_path / "out"]
@@ -203,6 +205,7 @@ def test_a_leakage_policy_keeps_held_out_names_from_the_neighbours(tmp_path, pol
     assert (("pink", "t-shirt") in lists.pairs["red", "shirt"]) == has_pair
 
 
+@pytest.mark.slow
 def test_the_published_neighbour_lists_leak_as_many_test_pairs_as_is_known():
     lists = real_data("published") / "ov-czsl" / "CGQA"
     dataset = load_dataset(lists / "CGQA_splits.pkl")

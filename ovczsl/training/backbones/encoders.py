@@ -13,7 +13,7 @@ from ovczsl.encoding.photo_cache import HashedPhoto
 from ovczsl.folder.manifest import Calibration, Prompts
 from ovczsl.training.backbones.features import Features
 from ovczsl.training.methods.base import Method
-from ovczsl.vocabulary.vocabulary import Pair
+from ovczsl.vocabulary.words import Pair
 
 
 class Encoders(ABC):

@@ -33,8 +33,7 @@ from ovczsl.training.backbones.text_sources import open_text_source
 from ovczsl.training.hardware import Hardware
 from ovczsl.training.methods.base import Method
 from ovczsl.training.recipes.recipe import Recipe
-from ovczsl.vocabulary.vocabulary import Pair
-from ovczsl.vocabulary.words import spoken
+from ovczsl.vocabulary.words import Pair, spoken
 
 _VARIANT = Variant(image="image.fp32.onnx", text="text.fp32.onnx")
 _PAIR_GRAPH, _SCORER_GRAPH = "pairs.onnx", "scorer.onnx"

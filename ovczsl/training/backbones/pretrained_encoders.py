@@ -23,8 +23,8 @@ from ovczsl.training.backbones.features import Features, StoredFeatures
 from ovczsl.training.hardware import Hardware
 from ovczsl.training.methods.base import Method
 from ovczsl.training.recipes.recipe import Recipe
-from ovczsl.vocabulary.vocabulary import Pair, Vocabulary, numbering_of
-from ovczsl.vocabulary.words import spoken
+from ovczsl.vocabulary.vocabulary import Vocabulary, numbering_of
+from ovczsl.vocabulary.words import Pair, spoken
 
 _HEAD_GRAPH, _PAIR_GRAPH = "head.onnx", "pairs.onnx"
 

@@ -25,7 +25,7 @@ from ovczsl.training.loop.trainer import Trainer
 from ovczsl.training.methods.base import Method
 from ovczsl.training.photos import RunPhotos
 from ovczsl.training.recipes.recipe import Recipe
-from ovczsl.vocabulary.vocabulary import Pair
+from ovczsl.vocabulary.words import Pair
 
 
 @dataclass(frozen=True)

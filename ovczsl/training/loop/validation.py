@@ -13,7 +13,7 @@ from ovczsl.evaluation.pair_columns import PairColumns
 from ovczsl.evaluation.top_scores import TopScores, collect_top_scores, rows_per_chunk
 from ovczsl.training.backbones.features import Features
 from ovczsl.training.methods.base import Method
-from ovczsl.vocabulary.vocabulary import Pair
+from ovczsl.vocabulary.words import Pair
 
 _PHOTOS_AT_ONCE = 128
 

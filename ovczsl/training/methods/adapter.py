@@ -12,7 +12,7 @@ from ovczsl.scoring.corrections import places_among
 from ovczsl.training.methods.base import PretrainedMethod
 from ovczsl.training.methods.task import Task
 from ovczsl.training.recipes.recipe import Dropout, Section
-from ovczsl.vocabulary.vocabulary import Pair
+from ovczsl.vocabulary.words import Pair
 
 
 class AdapterSettings(Section):

@@ -12,7 +12,7 @@ from ovczsl.errors import OvczslError
 from ovczsl.training.methods.task import Task
 from ovczsl.training.nel.loss import Neighbourhood
 from ovczsl.training.recipes.recipe import NelSettings, Recipe, Section, TextSettings
-from ovczsl.vocabulary.vocabulary import Pair
+from ovczsl.vocabulary.words import Pair
 
 
 class CrossScoring(NamedTuple):

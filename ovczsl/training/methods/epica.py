@@ -12,7 +12,7 @@ from ovczsl.errors import OvczslError
 from ovczsl.training.methods.base import CrossScoring, Method
 from ovczsl.training.methods.task import Task
 from ovczsl.training.recipes.recipe import Dropout, Recipe, Section
-from ovczsl.vocabulary.vocabulary import Pair
+from ovczsl.vocabulary.words import Pair
 
 # Bounds the memory of one call of `compare`: photos times pairs.
 _COMPARED_AT_ONCE = 4096

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ovczsl.training.nel.neighbours import NeighbourLists
 from ovczsl.training.recipes.recipe import Recipe
-from ovczsl.vocabulary.vocabulary import Pair
+from ovczsl.vocabulary.words import Pair
 
 
 class Texts(Protocol):

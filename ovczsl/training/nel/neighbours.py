@@ -14,8 +14,8 @@ from ovczsl.data.pickles import read_plain
 from ovczsl.errors import DatasetError
 from ovczsl.progress import note
 from ovczsl.training.recipes.recipe import NelSettings
-from ovczsl.vocabulary.vocabulary import Pair, Vocabulary, numbering_of
-from ovczsl.vocabulary.words import spoken
+from ovczsl.vocabulary.vocabulary import Vocabulary, numbering_of
+from ovczsl.vocabulary.words import Pair, spoken
 
 BUILT_IN_WORDS = Path(__file__).with_name("neighbour_words.yaml")
 _NEAREST_WORDS = _ENOUGH_PAIRS = 10
