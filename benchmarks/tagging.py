@@ -28,7 +28,7 @@ sys.path.append(str(Path(__file__).parents[1]))
 from tests.helpers import save_photo
 from tests.tiny import save_checkpoint
 
-PHOTOS, TURN = 640, 32
+PHOTOS, TURN = 256, 32
 
 
 def tag_rate(paths: Iterable[Path], out: Path, **settings: object) -> tuple[float, float]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import ray
 from ray._private import ray_constants
+from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
 from ray._private.node import Node
 from ray._private.parameter import RayParams
 from ray._private.utils import get_num_cpus
@@ -45,6 +46,7 @@ def _private_head(workers: int | None) -> Iterator[str]:
     """Yields its address."""
     cores = max(int(get_num_cpus(override_docker_cpu_warning=True)), workers or 0)
     with _on_loopback():
+        ensure_token_if_auth_enabled()  # As `ray.init` does for a cluster of its own.
         settings = RayParams(num_cpus=cores, include_dashboard=False, no_monitor=True)
         head = _HeadWithoutApiServer(settings, head=True, shutdown_at_exit=False, ray_init_cluster=True)
         try:
