@@ -18,8 +18,10 @@ if TYPE_CHECKING:
     from ovczsl.evaluation.api import Evaluation, evaluate, evaluate_scores
     from ovczsl.evaluation.report import write_report
     from ovczsl.inference.heat_maps import HeatMaps
-    from ovczsl.inference.recognizer import Recognizer, predict
-    from ovczsl.inference.results import Prediction, Result, WordScore
+    from ovczsl.inference.recognizer import Recognizer, describe, predict
+    from ovczsl.inference.results import Prediction, Result
+    from ovczsl.scenes.results import Scene, Thing
+    from ovczsl.scoring.ranking import WordScore
     from ovczsl.tagging.api import TagSummary, tag
     from ovczsl.vocabulary.vocabulary import Vocabulary
 
@@ -33,11 +35,14 @@ __all__ = [
     "Prediction",
     "Recognizer",
     "Result",
+    "Scene",
     "TagSummary",
+    "Thing",
     "Vocabulary",
     "VocabularyError",
     "WordScore",
     "__version__",
+    "describe",
     "evaluate",
     "evaluate_scores",
     "predict",
@@ -52,9 +57,12 @@ _MODULES = {
     "Prediction": "inference.results",
     "Recognizer": "inference.recognizer",
     "Result": "inference.results",
+    "Scene": "scenes.results",
     "TagSummary": "tagging.api",
+    "Thing": "scenes.results",
     "Vocabulary": "vocabulary.vocabulary",
-    "WordScore": "inference.results",
+    "WordScore": "scoring.ranking",
+    "describe": "inference.recognizer",
     "evaluate": "evaluation.api",
     "evaluate_scores": "evaluation.api",
     "predict": "inference.recognizer",

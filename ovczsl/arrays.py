@@ -32,3 +32,14 @@ def row_products(rows: Vectors, vector: Vectors) -> Vectors:
     """`rows @ vector`, without BLAS: its threads would go on spinning while the next photo is encoded."""
     products: Vectors = np.einsum("rd,d->r", rows, vector)
     return products
+
+
+def log_softmax(logits: Vectors) -> Vectors:
+    """Over the last axis."""
+    shifted = logits - logits.max(axis=-1, keepdims=True)
+    result: Vectors = shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+    return result
+
+
+def softmax(logits: Vectors) -> Vectors:
+    return np.exp(log_softmax(logits))

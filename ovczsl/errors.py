@@ -19,3 +19,12 @@ class ModelError(OvczslError):
 
 class DatasetError(OvczslError):
     """A data set, a split or a score matrix cannot be used."""
+
+
+class QuestionError(OvczslError):
+    """A box, a score or a query cannot be used. It is internal: callers catch `OvczslError`."""
+
+
+def message_of(error: Exception) -> str:
+    """It may quote a file name that is not text."""
+    return str(error).encode(errors="backslashreplace").decode()

@@ -1,7 +1,6 @@
 """CSV files as people and spreadsheets save them."""
 
 import csv
-import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
@@ -12,7 +11,7 @@ from ovczsl.errors import OvczslError
 _SEPARATORS = ",;\t|"
 _LINES_SEARCHED_FOR_HEADER = 50
 # A spreadsheet would run a cell that starts like this, so it gets an apostrophe in front.
-_NEEDS_ESCAPE = r"(?=['=+\-@\t\r\n])"
+_NEEDS_ESCAPE = tuple("'=+-@\t\r\n")
 
 
 class Row(NamedTuple):
@@ -21,11 +20,11 @@ class Row(NamedTuple):
 
 
 def escaped(cell: str) -> str:
-    return re.sub(f"^{_NEEDS_ESCAPE}", "'", cell)
+    return f"'{cell}" if cell.startswith(_NEEDS_ESCAPE) else cell
 
 
 def unescaped(cell: str) -> str:
-    return re.sub(f"^'{_NEEDS_ESCAPE}", "", cell)
+    return cell[1:] if cell.startswith("'") and cell.startswith(_NEEDS_ESCAPE, 1) else cell
 
 
 def read_text(path: Path, error_type: type[OvczslError]) -> str:
@@ -49,10 +48,8 @@ def read_rows(path: Path, headers: Sequence[Sequence[str]], error_type: type[Ovc
     """
     lines = read_lines(path, error_type)
     top = list(islice(lines, _LINES_SEARCHED_FOR_HEADER))
-    found = _find_header(top, headers)
-    if found is None:
-        raise error_type(f"{path} has no header row. Put the line {','.join(headers[0])} above the data.")
-    header_line, separator, names = found
+    header_line, separator, spelt = _header_among(path, top, headers, error_type)
+    names = [name.lower() for name in spelt]
     if repeated := [name for name in names if name and names.count(name) > 1]:
         raise error_type(f"{path} has two columns named {repeated[0]!r}. Keep one.")
     reader = csv.reader(chain(top[header_line:], lines), delimiter=separator, skipinitialspace=True)
@@ -72,11 +69,21 @@ def read_rows(path: Path, headers: Sequence[Sequence[str]], error_type: type[Ovc
         raise error_type(f"{path}, line {line}: {error}. Look for an unclosed quote.") from error
 
 
-def _find_header(lines: list[str], headers: Sequence[Sequence[str]]) -> tuple[int, str, list[str]] | None:
+def column_names(path: Path, headers: Sequence[Sequence[str]], error_type: type[OvczslError]) -> dict[str, str]:
+    """The keys of `read_rows`, each with its spelling in the file."""
+    _, _, names = _header_among(
+        path, list(islice(read_lines(path, error_type), _LINES_SEARCHED_FOR_HEADER)), headers, error_type
+    )
+    return {name.lower(): name for name in names if name}
+
+
+def _header_among(
+    path: Path, lines: list[str], headers: Sequence[Sequence[str]], error_type: type[OvczslError]
+) -> tuple[int, str, list[str]]:
     for number, line in enumerate(lines, start=1):
         for separator in _SEPARATORS:
             cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
-            names = [cell.strip().lower() for cell in cells]
-            if any(set(header) <= set(names) for header in headers):
+            names = [cell.strip() for cell in cells]
+            if any(set(header) <= set(map(str.lower, names)) for header in headers):
                 return number, separator, names
-    return None
+    raise error_type(f"{path} has no header row. Put the line {','.join(headers[0])} above the data.")

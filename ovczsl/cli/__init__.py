@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from ovczsl.cli import doctor, evaluate, export, predict, serve, split, tag, train
+from ovczsl.cli import describe, doctor, evaluate, export, predict, serve, split, tag, train
 from ovczsl.errors import OvczslError
 from ovczsl.progress import note
 
@@ -17,6 +17,7 @@ app = typer.Typer(
 )
 for command in (
     predict.predict,
+    describe.describe,
     tag.tag,
     train.train,
     evaluate.evaluate,
@@ -26,7 +27,7 @@ for command in (
     serve.demo,
     doctor.doctor,
 ):
-    app.command()(command)
+    app.command(cls=tag.WithBareKeepColumns if command is tag.tag else None)(command)
 
 
 def main() -> None:

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich import box
@@ -10,16 +10,27 @@ from rich.console import Console
 from rich.table import Column, Table
 
 import ovczsl
+from ovczsl.progress import note
+from ovczsl.vocabulary.words import split_typed_words
 
 Attributes = Annotated[
     list[str] | None, typer.Option("--attributes", "-a", help="Attributes with commas between: sliced,whole")
 ]
 Objects = Annotated[list[str] | None, typer.Option("--objects", "-o", help="Objects with commas between: apple,pear")]
+Groups = Annotated[
+    list[str] | None,
+    typer.Option("--group", help="A named group of attributes, as colour=black,red. It can be repeated."),
+]
 VocabularyFile = Annotated[Path | None, typer.Option("--vocabulary", help="A JSON, YAML or CSV file of words.")]
 Model = Annotated[str, typer.Option("--model", "-m", help="A model folder, or a CLIP or SigLIP name on Hugging Face.")]
 Device = Annotated[str, typer.Option(help="auto, cpu or cuda[:N].")]
 Precision = Annotated[str, typer.Option(help="auto (the fastest faithful one here), fp32, or a variant such as int8.")]
 Encoding = Annotated[str, typer.Option(help="words composes pairs from word vectors; phrases encodes each pair whole.")]
+Images = Annotated[list[str], typer.Argument(metavar="IMAGE...", help="Image files.", show_default=False)]
+Engine = Annotated[str, typer.Option(help="local, or ray for Ray Data.")]
+Address = Annotated[str | None, typer.Option(help="A Ray cluster, as HOST:PORT or auto.")]
+Workers = Annotated[int | None, typer.Option(help="Ray workers.", show_default="one per GPU or core")]
+IdColumn = Annotated[str | None, typer.Option(help="The column of a table that names each row, such as sku.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
 SkipBadImages = Annotated[
     bool, typer.Option("--skip-bad-images", help="Leave out missing and unreadable images, and say so.")
@@ -27,17 +38,37 @@ SkipBadImages = Annotated[
 
 
 def read_words(
-    attributes: list[str] | None, objects: list[str] | None, file: Path | None
-) -> "ovczsl.Vocabulary | None":
-    from ovczsl.vocabulary.words import split_typed_words
-
-    if attributes is None and objects is None:
-        return None if file is None else ovczsl.Vocabulary.load(file)
+    attributes: list[str] | None,
+    objects: list[str] | None,
+    file: Path | None,
+    groups: list[str] | None = None,
+    are_objects_known: bool = False,
+) -> "Path | dict[str, Any] | None":
+    """The source of a vocabulary."""
+    if attributes is None and objects is None and groups is None:
+        return file
     if file is not None:
-        raise ovczsl.VocabularyError("Both --vocabulary and -a or -o were given. Use the file or the lists.")
-    if attributes is None or objects is None:
+        raise ovczsl.VocabularyError("Both --vocabulary and -a, -o or --group were given. Use the file or the lists.")
+    if (attributes is None and groups is None) or (objects is None and not are_objects_known):
         raise ovczsl.VocabularyError("A pair needs an attribute and an object. Give both -a and -o, or neither.")
-    return ovczsl.Vocabulary(split_typed_words(",".join(attributes)), split_typed_words(",".join(objects)))
+    typed = {} if attributes is None else {"attribute": list(attributes)}
+    for group in groups or []:
+        name, sign, words = group.partition("=")
+        if not sign:
+            raise ovczsl.VocabularyError(f"--group {group!r} has no name. Write it as --group colour=black,red.")
+        typed.setdefault(name, []).append(words)
+    lists = {name: typed_words(words) for name, words in typed.items()}
+    return {"attributes": lists if groups else lists["attribute"], "objects": typed_words(objects)}
+
+
+def typed_words(values: list[str] | None) -> list[str] | None:
+    return None if values is None else split_typed_words(",".join(values))
+
+
+def report_bad_image(image: str, error: ovczsl.ImageError, as_json: bool) -> None:
+    note(f"Error: {error}")
+    if as_json:
+        print_json({"image": image, "error": {"code": "bad_image", "message": str(error)}})
 
 
 def table(*columns: Column | str) -> Table:

@@ -39,6 +39,9 @@ def evaluate(
     all_pairs: Annotated[
         bool, typer.Option("--all-pairs", help="Score every pair, even where predict would use EpiCA's shortlist.")
     ] = False,
+    scenes: Annotated[
+        bool, typer.Option("--scenes", help="Measure describe, on a labels.csv with a row per thing.")
+    ] = False,
 ) -> None:
     """Benchmark models on a data set, or anyone's score matrices, by the field's protocol."""
     if dataset is None and (models or not scores):
@@ -47,6 +50,13 @@ def evaluate(
         raise ovczsl.OvczslError("Give one --val-scores for each --scores, in the same order.")
     if report is not None:
         _make_folder(report)
+    if scenes:
+        if dataset is None or top_k != 1 or any([scores, val_scores, open_world, softmax, word_vectors, all_pairs]):
+            raise ovczsl.OvczslError(
+                "--scenes takes a DATASET and models, and no setting of the pair protocol. Leave those out."
+            )
+        loading = {"device": device, "precision": precision, "encoding": encoding}
+        return _evaluate_scenes(dataset, models or [DEFAULT_MODEL], phase, skip_bad_images, loading, report, as_json)
     shared: dict[str, Any] = {"phase": phase, "open_world": open_world, "top_k": top_k, "softmax": softmax}
     shared["word_vectors"] = word_vectors
     evaluations = [
@@ -66,6 +76,35 @@ def evaluate(
         _print_table(fields)
     if report is not None:
         note(f"Wrote {ovczsl.write_report(evaluations, report)}")
+
+
+def _evaluate_scenes(
+    dataset: Path,
+    models: list[str],
+    phase: str,
+    skip_bad_images: bool,
+    loading: dict[str, str],
+    report: Path | None,
+    as_json: bool,
+) -> None:
+    from ovczsl.evaluation.scene_report import figure_rows, write_scene_report
+    from ovczsl.evaluation.scenes import evaluate_scenes
+
+    evaluations = [
+        evaluate_scenes(dataset, model, phase.strip().lower(), skip_bad_images, **loading) for model in models
+    ]
+    for fields in evaluations:
+        for warning in fields["warnings"]:
+            note(f"Warning: {warning}")
+        if as_json:
+            common.print_json(fields)
+            continue
+        table = common.table("%", *(Column(title, justify="right") for title in ("describe", "whole photo")))
+        for row in figure_rows(fields):
+            table.add_row(*row)
+        common.console().print(f"{fields['model']}: {fields['things']:,} things in {fields['photos']:,} photos", table)
+    if report is not None:
+        note(f"Wrote {write_scene_report(evaluations, report)}")
 
 
 def _make_folder(folder: Path) -> None:

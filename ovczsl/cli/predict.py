@@ -10,15 +10,15 @@ from rich.table import Column
 import ovczsl
 from ovczsl.cli import common
 from ovczsl.defaults import DEFAULT_MODEL
-from ovczsl.progress import note
 
 _WORDS_SHOWN = 3
 
 
 def predict(
-    images: Annotated[list[str], typer.Argument(metavar="IMAGE...", help="Image files.", show_default=False)],
+    images: common.Images,
     attributes: common.Attributes = None,
     objects: common.Objects = None,
+    groups: common.Groups = None,
     vocabulary: common.VocabularyFile = None,
     model: common.Model = DEFAULT_MODEL,
     top_k: Annotated[int, typer.Option("--top-k", "-k", help="How many pairs to show.")] = 5,
@@ -32,10 +32,11 @@ def predict(
 ) -> None:
     """Rank attribute-object pairs for each image. Without words, the model's own are used."""
     from ovczsl.files import new_folder
-    from ovczsl.scoring.scorer import check_top_k
+    from ovczsl.scoring.ranking import check_top_k
 
     check_top_k(top_k)
-    words = common.read_words(attributes, objects, vocabulary)
+    source = common.read_words(attributes, objects, vocabulary, groups)
+    words = None if source is None else ovczsl.Vocabulary.load(source)
     recognizer = ovczsl.Recognizer.load(model, device, precision, encoding=encoding)
     outcomes = zip(images, recognizer.predict_many(images, words, top_k, return_errors=True), strict=True)
     failed = False
@@ -43,9 +44,7 @@ def predict(
         for number, (image, outcome) in enumerate(outcomes, start=1):
             if isinstance(outcome, ovczsl.ImageError):
                 failed = True
-                note(f"Error: {outcome}")
-                if as_json:
-                    common.print_json({"image": image, "error": {"code": "bad_image", "message": str(outcome)}})
+                common.report_bad_image(image, outcome, as_json)
                 continue
             if pictures:
                 maps = recognizer.heat_maps(image, outcome[0].attribute, outcome[0].object)

@@ -2,14 +2,26 @@
 
 import sys
 from contextlib import redirect_stdout
+from itertools import pairwise
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 import ovczsl
 from ovczsl.cli import common
 from ovczsl.defaults import DEFAULT_MODEL
+
+
+class WithBareKeepColumns(TyperCommand):
+    """Typer has no option whose value may be left out."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        bare = [word == "--keep-columns" and after.startswith("-") for word, after in pairwise([*args, "-"])]
+        return super().parse_args(
+            ctx, [f"{word}=" if is_bare else word for word, is_bare in zip(args, bare, strict=True)]
+        )
 
 
 def tag(
@@ -17,22 +29,38 @@ def tag(
     out: Annotated[Path, typer.Option(help="A .csv, .jsonl or .parquet file. An unfinished job for it goes on.")],
     attributes: common.Attributes = None,
     objects: common.Objects = None,
+    groups: common.Groups = None,
     vocabulary: common.VocabularyFile = None,
     model: common.Model = DEFAULT_MODEL,
     top_k: Annotated[int, typer.Option("--top-k", "-k", help="How many pairs a row has.")] = 5,
-    engine: Annotated[str, typer.Option(help="local, or ray for Ray Data.")] = "local",
-    address: Annotated[str | None, typer.Option(help="A Ray cluster, as HOST:PORT or auto.")] = None,
-    workers: Annotated[int | None, typer.Option(help="Ray workers.", show_default="one per GPU or core")] = None,
+    describe: Annotated[
+        bool, typer.Option("--describe", help="Write each photo's things, as describe finds them.")
+    ] = False,
+    known_column: Annotated[
+        str | None, typer.Option(help="With --describe: the column that has each row's object.")
+    ] = None,
+    min_score: Annotated[
+        float | None, typer.Option(help="With --describe: as for describe.", show_default="0.5")
+    ] = None,
+    id_column: common.IdColumn = None,
+    keep_columns: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[NAMES]", help="Copy these columns of a table, or without names all of them."),
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the output if it exists.")] = False,
+    engine: common.Engine = "local",
+    address: common.Address = None,
+    workers: common.Workers = None,
     device: common.Device = "auto",
     precision: common.Precision = "auto",
     encoding: common.Encoding = "auto",
 ) -> None:
-    """Write the best pairs of every photo of a collection to one file."""
+    """Write the best pairs, or the things, of many photos to one file."""
     with redirect_stdout(sys.stderr):  # Ray prints its news, and stdout is for results.
         summary = ovczsl.tag(
             source,
             out,
-            common.read_words(attributes, objects, vocabulary),
+            common.read_words(attributes, objects, vocabulary, groups, known_column is not None),
             top_k,
             model=model,
             engine=engine,
@@ -41,5 +69,11 @@ def tag(
             device=device,
             precision=precision,
             encoding=encoding,
+            describe=describe,
+            known_column=known_column,
+            min_score=min_score,
+            id_column=id_column,
+            keep_columns=keep_columns is not None and (common.typed_words(keep_columns) or True),
+            overwrite=overwrite,
         )
     typer.echo(f"Wrote {out}: {summary.photos:,} photos, {summary.errors:,} of them with an error")

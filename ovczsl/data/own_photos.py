@@ -11,7 +11,7 @@ from ovczsl.vocabulary.words import Pair, tidy, word_key
 
 LABELS_NAME = "labels.csv"
 LABEL_COLUMNS = ("image", "attribute", "object")
-_PHASE_BY_NAME = {phase: phase for phase in PHASES} | {
+PHASE_BY_NAME = {phase: phase for phase in PHASES} | {
     "training": "train",
     "valid": "val",
     "validation": "val",
@@ -47,14 +47,14 @@ def read_labels(table: Path, root: Path, unescape: Callable[[str], str] = str) -
         [
             f"{name!r} on line {row.line}"
             for name, row in zip(phases, rows, strict=True)
-            if name and name not in _PHASE_BY_NAME
+            if name and name not in PHASE_BY_NAME
         ],
     )
     if problems:
         raise DatasetError(f"{table}: {'. '.join(problems)}. Correct or remove those rows.")
     pairs = _in_first_spelling((unescape(cells["attribute"]), unescape(cells["object"])) for _, cells in rows)
     photos = [
-        Photo(locate(root, unescape(row.cells["image"])), pair, _PHASE_BY_NAME.get(phase))
+        Photo(locate(root, unescape(row.cells["image"])), pair, PHASE_BY_NAME.get(phase))
         for row, pair, phase in zip(rows, pairs, phases, strict=True)
     ]
     return Dataset.from_photos(root, photos)

@@ -8,7 +8,7 @@ import numpy as np
 from ovczsl.arrays import Vectors
 from ovczsl.errors import ImageError
 from ovczsl.folder.files import ModelFolder
-from ovczsl.images.batches import decoded_batches
+from ovczsl.images.batches import encoded_batches
 from ovczsl.images.decoder import DECODER_VERSION, MAX_PIXELS, ImageSource, Pixels, load_pixels
 from ovczsl.runtime.devices import Device
 from ovczsl.runtime.session import embed, open_session
@@ -42,7 +42,4 @@ class ImageEncoder:
         self, sources: Iterable[Source], ahead: int = BATCHES_AHEAD
     ) -> Generator[list[tuple[Source, Vectors | ImageError]], None, None]:
         """Each source, in order, with its vector or its error."""
-        for batch in decoded_batches(sources, self.pixels, self.batch_size, ahead):
-            good = [pixels for _, pixels in batch if not isinstance(pixels, ImageError)]
-            vectors = iter(list(self.embed(good)) if good else [])
-            yield [(source, pixels if isinstance(pixels, ImageError) else next(vectors)) for source, pixels in batch]
+        return encoded_batches(sources, self.pixels, self.embed, self.batch_size, ahead)

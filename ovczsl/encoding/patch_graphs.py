@@ -14,12 +14,18 @@ from onnx import TensorProto, helper, numpy_helper
 
 _SIGLIP_MIX = ["Softmax", "MatMul", "Unsqueeze", "MatMul", "Reshape", "Add"]
 _CLIP_MIX = ["MultiHeadAttention", "Gather", "Gather"]
+# How far into the encoder the keys are taken, and how sharply a patch prefers the patches most like it.
+_EARLY_DEPTH, _SHARPNESS = 1 / 4, 5.0
 
 
 class PatchGraphs(NamedTuple):
-    # `pixels` to `embedding`, `values` [batch, patches, width] and `attention` logits [batch, heads, patches].
+    """`patches` turns `pixels` into `embedding`, `values`, `attention` and `likeness`, as `Patches` has them.
+
+    `tail` turns `mixes` [count, 1, width] into embeddings, and averages those with the weights `blends` [ways, count,
+    count]. It gives the unit `vectors` [ways, count, d], and their `cosines` with `texts` [d, texts].
+    """
+
     patches: bytes
-    # `mixes` [count, 1, width] to `embedding`, and with `texts` [d, texts] to their `cosines`.
     tail: bytes
 
 
@@ -32,13 +38,16 @@ def cut_graphs(image_graph: Path, reference_graph: Path) -> PatchGraphs | None:
     elif patches.find(_CLIP_MIX):
         _add_clip_outputs(patches)
         *_, class_token, mix = tail.find(_CLIP_MIX)
-        tail.start_after(mix)
         # The class token speaks of the whole photo, which would blur one thing into the others.
         tail.graph.initializer.append(numpy_helper.from_array(np.zeros(1, np.float32), class_token.output[0]))
+        tail.start_after(mix)
     else:
         return None
-    tail.graph.input.append(helper.make_tensor_value_info("texts", TensorProto.FLOAT, None))
-    tail.output("cosines", tail.op("MatMul", "embedding", "texts"))
+    tail.graph.input.extend(
+        helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in ("blends", "texts")
+    )
+    tail.output("vectors", tail.op("LpNormalization", tail.op("MatMul", "blends", "embedding")))
+    tail.output("cosines", tail.op("MatMul", "vectors", "texts"))
     return PatchGraphs(patches.model.SerializeToString(), tail.model.SerializeToString())
 
 
@@ -90,6 +99,7 @@ def _add_siglip_outputs(cut: _Cut) -> None:
     weight = cut.op("Reshape", cut.op("Transpose", to_values.input[1], perm=[1, 0, 2]), [0, -1])
     cut.output("values", cut.op("Add", cut.op("MatMul", mix.input[1], weight), add_bias.input[1]))
     cut.output("attention", softmax.input[0])
+    _add_likeness(cut, first_patch=0)
 
 
 def _add_clip_outputs(cut: _Cut) -> None:
@@ -103,3 +113,14 @@ def _add_clip_outputs(cut: _Cut) -> None:
     logits = cut.op("Div", cut.op("ReduceSum", products, [3], keepdims=0), scale)
     cut.output("values", values)
     cut.output("attention", cut.op("Transpose", logits, perm=[0, 2, 1]))
+    _add_likeness(cut, first_patch=1)
+
+
+def _add_likeness(cut: _Cut, first_patch: int) -> None:
+    layers = [node for node in cut.graph.node if node.op_type == "MultiHeadAttention"]
+    keys = cut.as_float(layers[int(_EARLY_DEPTH * len(layers))].input[1])
+    both = [cut.op("Unsqueeze", side, [1]) for side in ("values", cut.op("Slice", keys, [first_patch], [2**31], [1]))]
+    joined = cut.op("Concat", *both, axis=1)
+    centred = cut.op("LpNormalization", cut.op("Sub", joined, cut.op("ReduceMean", joined, [2])))
+    cosines = cut.op("MatMul", centred, cut.op("Transpose", centred, perm=[0, 1, 3, 2]))
+    cut.output("likeness", cut.op("Softmax", cut.op("Mul", cosines, _SHARPNESS)))

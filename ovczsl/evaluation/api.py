@@ -29,7 +29,7 @@ from ovczsl.evaluation.top_scores import TopScores, collect_top_scores
 from ovczsl.folder.names import ModelName
 from ovczsl.inference.model import ModelParts, load_parts
 from ovczsl.progress import note
-from ovczsl.scoring.scorer import check_top_k
+from ovczsl.scoring.ranking import check_top_k
 from ovczsl.version import __version__
 
 FORMAT_VERSION = 1

@@ -1,23 +1,18 @@
 """A report of one or more evaluations: JSON, and one HTML page that needs no other file."""
 
-import base64
-import io
 import json
 import math
 import os
 from collections.abc import Iterable
 from pathlib import Path
 
-import jinja2
-
 from ovczsl.data.dataset import GROUPS
-from ovczsl.errors import ImageError, OvczslError
+from ovczsl.errors import OvczslError
 from ovczsl.evaluation import summary
 from ovczsl.evaluation.api import FORMAT_VERSION, Evaluation
 from ovczsl.files import write_atomically
-from ovczsl.images.decoder import decode
+from ovczsl.pages import render
 
-_THUMBNAIL_SIDE = 192
 # Okabe and Ito's colours, which people with colour blindness can tell apart.
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
 
@@ -27,27 +22,25 @@ def write_report(evaluations: Evaluation | Iterable[Evaluation], folder: str | o
     fields = [one.to_dict() for one in ([evaluations] if isinstance(evaluations, Evaluation) else evaluations)]
     if not fields:
         raise OvczslError("A report needs at least one evaluation.")
-    data = json.dumps({"format_version": FORMAT_VERSION, "evaluations": fields}, indent=2, allow_nan=False)
+    return save_report(folder, {"format_version": FORMAT_VERSION, "evaluations": fields}, _render(fields))
+
+
+def save_report(folder: str | os.PathLike[str], data: object, html: bytes) -> Path:
     page = Path(folder, "report.html")
     try:
-        write_atomically(page.with_suffix(".json"), data + "\n")
-        write_atomically(page, _render(fields))
+        write_atomically(page.with_suffix(".json"), json.dumps(data, indent=2, allow_nan=False) + "\n")
+        write_atomically(page, html)
     except OSError as error:
         raise OvczslError(f"Cannot write the report to {folder}: {error}. Choose another folder.") from error
     return page
 
 
-def _render(evaluations: list[summary.Fields]) -> str:
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("ovczsl.evaluation", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    pages.filters |= {"percent": summary.percent, "setting": summary.setting, "thumbnail": _thumbnail}
+def _render(evaluations: list[summary.Fields]) -> bytes:
     highest = [max(fields["curve"]["seen"] + fields["curve"]["unseen"]) for fields in evaluations if fields["curve"]]
-    return pages.get_template("report.html").render(
+    return render(
+        "ovczsl.evaluation",
+        "report.html",
+        {"percent": summary.percent, "setting": summary.setting},
         evaluations=evaluations,
         sections=summary.sections(evaluations),
         groups=GROUPS,
@@ -55,16 +48,3 @@ def _render(evaluations: list[summary.Fields]) -> str:
         # In per cent, a multiple of 5 so that five ticks are whole numbers.
         axis_end=5 * max(math.ceil(20 * max(highest)), 1) if highest else None,
     )
-
-
-def _thumbnail(path: str | None) -> str | None:
-    if path is None:
-        return None
-    try:
-        picture = decode(path, _THUMBNAIL_SIDE)
-    except ImageError:
-        return None
-    picture.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
-    file = io.BytesIO()
-    picture.save(file, "JPEG", quality=80)
-    return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"

@@ -11,6 +11,7 @@ from ovczsl.errors import ImageError
 
 Source = TypeVar("Source")
 Decoded = TypeVar("Decoded")
+Encoded = TypeVar("Encoded")
 
 
 def decoded_batches(
@@ -34,6 +35,20 @@ def decoded_batches(
                 return
             batch = [started.popleft() for _ in range(min(size, len(started)))]
             yield [(source, future.result()) for source, future in batch]
+
+
+def encoded_batches(
+    sources: Iterable[Source],
+    decode: Callable[[Source], Decoded],
+    encode: Callable[[list[Decoded]], Iterable[Encoded]],
+    size: int,
+    ahead: int,
+) -> Generator[list[tuple[Source, Encoded | ImageError]], None, None]:
+    """Like `decoded_batches`, with the good photos of each batch encoded together."""
+    for batch in decoded_batches(sources, decode, size, ahead):
+        good = [photo for _, photo in batch if not isinstance(photo, ImageError)]
+        encoded = iter(encode(good) if good else [])
+        yield [(source, photo if isinstance(photo, ImageError) else next(encoded)) for source, photo in batch]
 
 
 def raise_if_error(outcome: Decoded | ImageError) -> Decoded:

@@ -3,7 +3,7 @@
 import io
 import os
 from contextlib import suppress
-from typing import IO, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 import pi_heif
@@ -72,6 +72,28 @@ def decode(source: ImageSource, needed_side: int, max_pixels: int = MAX_PIXELS) 
         raise ImageError(f"Cannot open {name}: {error.strerror}. Give the path of an image file.") from error
     except Exception as error:  # Decoders raise many unrelated types on broken files.
         raise ImageError(f"{name} is cut off or damaged ({str(error).strip()}). Save or copy it again.") from error
+
+
+def kept_copy(source: ImageSource) -> ImageSource:
+    """A form of the image that outlasts the caller's closing or changing it. `decode` names whatever is wrong."""
+    with suppress(OSError, ValueError, ImageError):
+        if isinstance(source, np.ndarray | bytearray):
+            return source.copy()
+        if isinstance(source, Image.Image):
+            return Image.fromarray(np.asarray(decode(source, MAX_PIXELS)))
+        if hasattr(source, "read") and not isinstance(source, io.TextIOBase):
+            file: Any = source
+            with suppress(AttributeError, io.UnsupportedOperation):
+                file.seek(0)  # As Pillow does.
+            return named_file(_name_of(file), file.read())
+    return source
+
+
+def named_file(name: str, content: bytes) -> io.BytesIO:
+    """So that an error names the caller's own file."""
+    file = io.BytesIO(content)
+    file.name = name[:200]
+    return file
 
 
 def _name_of(source: object) -> str:

@@ -1,15 +1,18 @@
 """The parts of a loaded model, which the library, the evaluation, tagging and the server all take from here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ovczsl.encoding.images import ImageEncoder
+from ovczsl.encoding.patches import open_patch_encoder
 from ovczsl.encoding.texts import TextEncoder
 from ovczsl.folder.files import ModelFolder
 from ovczsl.folder.names import ModelName
 from ovczsl.inference.first_use import open_folder
+from ovczsl.pool import Pool
 from ovczsl.runtime.devices import Device
 from ovczsl.runtime.session import choose_device
 from ovczsl.runtime.tuning import choose_precision
+from ovczsl.scenes.describer import Describer
 from ovczsl.scoring.choice import check_encoding, scorer_for
 from ovczsl.scoring.scorer import Scorer
 
@@ -22,6 +25,17 @@ class ModelParts:
     images: ImageEncoder
     text: TextEncoder
     scorer: Scorer
+    _describer: Pool[None, Describer] = field(default_factory=lambda: Pool(entries=1))
+
+    @property
+    def describer(self) -> Describer:
+        """Opened on first use."""
+
+        def build(_: None) -> Describer:
+            patches = open_patch_encoder(self.folder, self.precision, self.device)
+            return Describer(self.folder, self.images, self.text, self.scorer, patches)
+
+        return self._describer.get(None, build)
 
 
 def load_parts(model: ModelName, device: str = "auto", precision: str = "auto", encoding: str = "auto") -> ModelParts:

@@ -1,24 +1,27 @@
-"""The front door: `predict` and `Recognizer`."""
+"""The front door: `predict`, `describe` and `Recognizer`."""
 
 import os
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal, overload
 
 import numpy as np
 
 from ovczsl.arrays import Vectors
-from ovczsl.defaults import DEFAULT_MODEL
+from ovczsl.defaults import DEFAULT_MIN_SCORE, DEFAULT_MODEL
 from ovczsl.errors import ImageError
 from ovczsl.folder.manifest import MANIFEST_NAME
 from ovczsl.folder.names import ModelName, folder_path, is_hub_name
 from ovczsl.images.batches import raise_if_error
-from ovczsl.images.decoder import ImageSource
+from ovczsl.images.decoder import ImageSource, kept_copy
 from ovczsl.inference.heat_maps import HeatMaps, heat_maps_of
 from ovczsl.inference.model import ModelParts, load_parts
 from ovczsl.inference.results import Result, result_of
 from ovczsl.pool import Pool
-from ovczsl.scoring.scorer import check_top_k, index_pool
+from ovczsl.scenes.describer import SceneIndex
+from ovczsl.scenes.questions import Question
+from ovczsl.scenes.results import Scene
+from ovczsl.scoring.ranking import IndexPool, PairIndex, check_top_k
 from ovczsl.vocabulary.vocabulary import Vocabulary, VocabularySource
 
 
@@ -27,7 +30,8 @@ class Recognizer:
 
     def __init__(self, model: ModelParts) -> None:
         self._model = model
-        self._indexes = index_pool()
+        self._indexes = IndexPool[PairIndex]()
+        self._scene_indexes = IndexPool[SceneIndex]()
 
     @classmethod
     def load(
@@ -90,17 +94,85 @@ class Recognizer:
         the error is yielded in place of the result.
         """
         check_top_k(top_k)
-        if _is_one_image(images):
-            raise ImageError("predict_many takes several images, but got one. Put it in a list, or call predict.")
+        _check_is_several(images, "predict_many")
         rank = self._ranker(_load_words(vocabulary), top_k)
         # Nothing is read ahead: the caller's generator may close or reuse an image once the next is asked for.
         batches = self._model.images.embed_batches(images, ahead=0)
         outcomes = (found if isinstance(found, ImageError) else rank(found) for batch in batches for _, found in batch)
         return outcomes if return_errors else map(raise_if_error, outcomes)
 
+    def describe(
+        self,
+        image: ImageSource,
+        vocabulary: VocabularySource | None = None,
+        *,
+        known: Iterable[str] | None = None,
+        boxes: Iterable[Sequence[float]] | None = None,
+        min_score: float = DEFAULT_MIN_SCORE,
+    ) -> Scene:
+        """The things in one image whose score is at least `min_score`, each with a box and its own attributes.
+
+        With `known`, they are exactly these objects. With `boxes`, there is one thing for each box.
+        """
+        question, describer = Question.checked(known, boxes, min_score), self._model.describer
+        words, photo = question.words(vocabulary), kept_copy(image)
+        pixels = describer.pixels(photo)
+        index = self._scene_index(words, question)
+        [encoded] = describer.encode([pixels])
+        return Scene(index.describe(encoded, question), photo)
+
+    @overload
+    def describe_many(
+        self,
+        images: Iterable[ImageSource],
+        vocabulary: VocabularySource | None = None,
+        *,
+        known: Iterable[str] | None = None,
+        boxes: Iterable[Sequence[float]] | None = None,
+        min_score: float = DEFAULT_MIN_SCORE,
+        return_errors: Literal[False] = False,
+    ) -> Iterator[Scene]: ...
+    @overload
+    def describe_many(
+        self,
+        images: Iterable[ImageSource],
+        vocabulary: VocabularySource | None = None,
+        *,
+        known: Iterable[str] | None = None,
+        boxes: Iterable[Sequence[float]] | None = None,
+        min_score: float = DEFAULT_MIN_SCORE,
+        return_errors: bool,
+    ) -> Iterator[Scene | ImageError]: ...
+    def describe_many(
+        self,
+        images: Iterable[ImageSource],
+        vocabulary: VocabularySource | None = None,
+        *,
+        known: Iterable[str] | None = None,
+        boxes: Iterable[Sequence[float]] | None = None,
+        min_score: float = DEFAULT_MIN_SCORE,
+        return_errors: bool = False,
+    ) -> Iterator[Scene | ImageError]:
+        """One scene per image, lazily and in order. Bad images are handled as in `predict_many`."""
+        _check_is_several(images, "describe_many")
+        question = Question.checked(known, boxes, min_score)
+        index = self._scene_index(question.words(vocabulary), question)
+        outcomes = (
+            found if isinstance(found, ImageError) else Scene(index.describe(found, question), photo)
+            for batch in self._model.describer.encode_batches(map(kept_copy, images), ahead=0)
+            for photo, found in batch
+        )
+        return outcomes if return_errors else map(raise_if_error, outcomes)
+
     def heat_maps(self, image: ImageSource, attribute: str, object: str) -> HeatMaps:
         """Where an EpiCA model looks for each word of a pair."""
         return heat_maps_of(self._model, image, attribute, object)
+
+    def _scene_index(self, vocabulary: Vocabulary | None, question: Question) -> SceneIndex:
+        words = self._model.scorer.own_vocabulary if vocabulary is None else vocabulary
+        index = self._scene_indexes.get(words, self._model.describer.index)
+        index.check(question)
+        return index
 
     def _ranker(self, vocabulary: Vocabulary | None, top_k: int) -> Callable[[Vectors], Result]:
         words = self._model.scorer.own_vocabulary if vocabulary is None else vocabulary
@@ -127,6 +199,27 @@ def predict(
     return _shared_recognizer(model, device, precision, encoding).predict(image, words, top_k)
 
 
+def describe(
+    image: ImageSource,
+    vocabulary: VocabularySource | None = None,
+    *,
+    known: Iterable[str] | None = None,
+    boxes: Iterable[Sequence[float]] | None = None,
+    min_score: float = DEFAULT_MIN_SCORE,
+    model: ModelName = DEFAULT_MODEL,
+    device: str = "auto",
+    precision: str = "auto",
+    encoding: str = "auto",
+) -> Scene:
+    """Find the things in one image, and give each its own attributes. Later calls reuse the model and the words.
+
+    The arguments are those of `Recognizer.describe` and `Recognizer.load`.
+    """
+    question = Question.checked(known, boxes, min_score)
+    words, recognizer = question.words(vocabulary), _shared_recognizer(model, device, precision, encoding)
+    return recognizer.describe(image, words, known=question.known, boxes=question.boxes, min_score=min_score)
+
+
 def _shared_recognizer(model: ModelName, device: str, precision: str, encoding: str) -> Recognizer:
     name = model if isinstance(model, str) else Path(model)
     key = name, _identity(name), device, precision, encoding
@@ -144,6 +237,11 @@ def _identity(model: ModelName) -> object:
 
 def _load_words(vocabulary: VocabularySource | None) -> Vocabulary | None:
     return None if vocabulary is None else Vocabulary.load(vocabulary)
+
+
+def _check_is_several(images: object, function: str) -> None:
+    if _is_one_image(images):
+        raise ImageError(f"{function} takes several images, but got one. Put it in a list.")
 
 
 def _is_one_image(images: object) -> bool:

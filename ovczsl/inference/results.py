@@ -6,8 +6,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from ovczsl.arrays import Floats, largest
-from ovczsl.scoring.scorer import Ranking
+from ovczsl.scoring.ranking import Ranking, WordScore, rank_words
 from ovczsl.vocabulary.vocabulary import Vocabulary
 
 # Below this `match`, people are told that nothing fits.
@@ -21,14 +20,6 @@ class Prediction:
 
     attribute: str
     object: str
-    score: float
-
-
-@dataclass(frozen=True)
-class WordScore:
-    """One word, with the summed probability of all pairs that have it."""
-
-    name: str
     score: float
 
 
@@ -77,7 +68,3 @@ def result_of(ranking: Ranking, vocabulary: Vocabulary, top_k: int) -> Result:
         rank_words(vocabulary.objects, found.object_weights / total, word_count),
         ranking.match,
     )
-
-
-def rank_words(words: Sequence[str], scores: Floats, count: int) -> tuple[WordScore, ...]:
-    return tuple(WordScore(words[position], min(float(scores[position]), 1.0)) for position in largest(scores, count))

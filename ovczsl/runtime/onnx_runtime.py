@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import onnxruntime
 from numpy.typing import NDArray
@@ -18,8 +18,13 @@ _FATAL_ONLY = 4
 RUNTIME_VERSION: str = onnxruntime.__version__
 
 
+class GraphInMemory(NamedTuple):
+    content: bytes
+    weights_folder: Path
+
+
 class OnnxRuntimeSession:
-    def __init__(self, graph: Path | str, device: Device) -> None:
+    def __init__(self, graph: Path | str | GraphInMemory, device: Device) -> None:
         self._session = _start(graph, device)
         self.outputs: list[str] = [output.name for output in self._session.get_outputs()]
 
@@ -46,15 +51,20 @@ def cuda_problem(gpu: int) -> str | None:
     return None
 
 
-def _start(graph: Path | str, device: Device) -> onnxruntime.InferenceSession:
+def _start(graph: Path | str | GraphInMemory, device: Device) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
     options.intra_op_num_threads = thread_count()
     # Idle threads that keep spinning would slow the decoding and search between runs.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    if isinstance(graph, GraphInMemory):
+        options.add_session_config_entry(
+            "session.model_external_initializers_file_folder_path", str(graph.weights_folder)
+        )
+    source = graph.content if isinstance(graph, GraphInMemory) else graph
     cuda = [(_CUDA, {"device_id": device.gpu, "use_tf32": 0})] if device.is_cuda else []
     try:
-        session = onnxruntime.InferenceSession(graph, options, [*cuda, "CPUExecutionProvider"], enable_fallback=0)
+        session = onnxruntime.InferenceSession(source, options, [*cuda, "CPUExecutionProvider"], enable_fallback=0)
     except Exception as error:  # ONNX Runtime's errors share no narrower base.
         raise ModelError(f"ONNX Runtime cannot load a graph on {device}: {error}") from error
     if device.is_cuda and _CUDA not in session.get_providers():

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ovczsl.arrays import Vectors
 from ovczsl.errors import ModelError
 from ovczsl.runtime.devices import CPU, Device, parse_device
-from ovczsl.runtime.onnx_runtime import OnnxRuntimeSession, cuda_problem
+from ovczsl.runtime.onnx_runtime import GraphInMemory, OnnxRuntimeSession, cuda_problem
 
 
 class Session(Protocol):
@@ -20,7 +20,7 @@ class Session(Protocol):
     def run(self, inputs: Mapping[str, NDArray[Any]], outputs: Sequence[str]) -> list[NDArray[Any]]: ...
 
 
-def open_session(graph: Path, device: Device) -> Session:
+def open_session(graph: Path | GraphInMemory, device: Device) -> Session:
     return OnnxRuntimeSession(graph, device)
 
 

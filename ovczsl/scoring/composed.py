@@ -4,7 +4,8 @@ from ovczsl.arrays import Positions, Vectors
 from ovczsl.encoding.composition import compose, count_new_words
 from ovczsl.runtime.vector_index import VectorIndex
 from ovczsl.scoring.dot_products import HeldIndex, WordIndex
-from ovczsl.scoring.scorer import PairIndex, Scorer
+from ovczsl.scoring.ranking import PairIndex
+from ovczsl.scoring.scorer import Scorer
 from ovczsl.vocabulary.vocabulary import Vocabulary, numbering_of
 
 # A longer list of pairs is ranked from its words' logits, which needs no memory per pair but their positions.
@@ -14,7 +15,7 @@ _MAX_HELD_PAIRS = 4096
 class ComposedScorer(Scorer):
     encoding = "words"
 
-    def index(self, vocabulary: Vocabulary) -> PairIndex:
+    def _index(self, vocabulary: Vocabulary) -> PairIndex:
         vectors, composition = compose(self._text, self._prompts, vocabulary)
         numbering, corrections = numbering_of(vocabulary), self.corrections(vocabulary)
         if numbering.listed is None or len(numbering) > _MAX_HELD_PAIRS:

@@ -13,7 +13,8 @@ from ovczsl.runtime.devices import Device
 from ovczsl.runtime.session import open_session
 from ovczsl.scoring.corrections import Corrections
 from ovczsl.scoring.held import HeldScorer
-from ovczsl.scoring.scorer import Ranking, ScoreTable
+from ovczsl.scoring.ranking import Ranking
+from ovczsl.scoring.scorer import ScoreTable
 from ovczsl.scoring.search import ListedSearch, LogitOffsets
 from ovczsl.scoring.shortlist import AllPairs, Shortlist
 from ovczsl.vocabulary.numbering import PairNumbering, PairPositions
@@ -36,7 +37,7 @@ class CrossScorer(HeldScorer):
         self._chunk = _CUDA_CHUNK if device.is_cuda else _CPU_CHUNK
         self.has_attention = graph.has_attention
 
-    def index(self, vocabulary: Vocabulary) -> "CrossIndex":
+    def _index(self, vocabulary: Vocabulary) -> "CrossIndex":
         candidates = (
             AllPairs(self._network, vocabulary)
             if len(vocabulary) <= MAX_EXACT_PAIRS
@@ -48,7 +49,7 @@ class CrossScorer(HeldScorer):
     def score_table(self, vocabulary: Vocabulary, all_pairs: bool = False) -> ScoreTable:
         if all_pairs or len(vocabulary) <= MAX_EXACT_PAIRS:
             return super().score_table(vocabulary)
-        return ScoreTable(self.index(vocabulary).scores, len(vocabulary), "shortlist")
+        return ScoreTable(self._index(vocabulary).scores, len(vocabulary), "shortlist")
 
     def compare(self, images: Vectors, vectors: Vectors) -> Scores:
         def of_block(block: Vectors) -> Vectors:

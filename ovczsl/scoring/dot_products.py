@@ -10,7 +10,7 @@ from ovczsl.encoding.composition import Composition
 from ovczsl.folder.manifest import Calibration
 from ovczsl.runtime.vector_index import VectorIndex
 from ovczsl.scoring.corrections import Corrections
-from ovczsl.scoring.scorer import MAX_TOP_K, Ranking
+from ovczsl.scoring.ranking import MAX_TOP_K, Ranking
 from ovczsl.scoring.search import BestPairs, ListedSearch, LogitOffsets, search_among_sums
 from ovczsl.vocabulary.numbering import PairNumbering
 

@@ -12,7 +12,8 @@ from ovczsl.folder.files import ModelFolder
 from ovczsl.runtime.devices import Device
 from ovczsl.runtime.vector_index import VectorIndex
 from ovczsl.scoring.dot_products import HeldIndex
-from ovczsl.scoring.scorer import PairIndex, Scorer
+from ovczsl.scoring.ranking import PairIndex
+from ovczsl.scoring.scorer import Scorer
 from ovczsl.vocabulary.vocabulary import Vocabulary, numbering_of
 
 # A pair network encodes each pair, so past this a model's own words are just its training pairs.
@@ -26,7 +27,7 @@ class HeldScorer(Scorer):
         self._network = PairEncoder(folder, network, text, device) if network else None
         self.encoding = network.reads if network else "phrases"
 
-    def index(self, vocabulary: Vocabulary) -> PairIndex:
+    def _index(self, vocabulary: Vocabulary) -> PairIndex:
         vectors = VectorIndex(self.pair_vectors(vocabulary)[0], self._device)
         return HeldIndex(vectors, numbering_of(vocabulary), self._calibration, self.corrections(vocabulary))
 

@@ -3,41 +3,21 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from numbers import Integral
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple
 
 from ovczsl.arrays import Positions, Scores, Vectors
 from ovczsl.encoding.texts import TextEncoder
-from ovczsl.errors import ModelError, OvczslError
+from ovczsl.errors import ModelError
 from ovczsl.folder.files import ModelFolder
-from ovczsl.pool import Pool
 from ovczsl.runtime.devices import CPU, Device
 from ovczsl.runtime.session import open_session
 from ovczsl.scoring.corrections import Corrections, seen_words
-from ovczsl.scoring.search import BestPairs, ListedSearch
-from ovczsl.vocabulary.vocabulary import Vocabulary, everyday_vocabulary, numbering_of
+from ovczsl.scoring.ranking import PairIndex
+from ovczsl.scoring.readings import ReadingsIndex
+from ovczsl.scoring.search import ListedSearch
+from ovczsl.vocabulary.vocabulary import Vocabulary, as_read, everyday_vocabulary, numbering_of
 
-MAX_TOP_K = 1000
-_POOL_ENTRIES, _POOL_BYTES = 64, 512 * 2**20
 NO_ATTENTION = "This model has no attention to show. Heat maps need EpiCA, with its cross-attention."
-
-
-def check_top_k(top_k: object) -> None:
-    if isinstance(top_k, bool) or not isinstance(top_k, Integral) or not 1 <= int(top_k) <= MAX_TOP_K:
-        raise OvczslError(f"top_k is {top_k!r}. Give a whole number from 1 to {MAX_TOP_K:,}.")
-
-
-class Ranking(NamedTuple):
-    best: BestPairs
-    match: float
-
-
-class PairIndex(Protocol):
-    """A vocabulary made ready for ranking."""
-
-    size_in_bytes: int
-
-    def rank(self, image: Vectors, top_k: int) -> Ranking: ...
 
 
 class ScoreTable(NamedTuple):
@@ -57,11 +37,20 @@ class Scorer(ABC):
     def __init__(self, folder: ModelFolder, text: TextEncoder, device: Device) -> None:
         self._folder, self._text, self._device = folder, text, device
         self._prompts, self._calibration = folder.manifest.prompts, folder.manifest.calibration
+        self.logit_scale = self._calibration.logit_scale
         head = folder.manifest.image_head
         self._head = open_session(folder.verified(head), CPU) if head else None
 
+    def index(self, vocabulary: Vocabulary) -> PairIndex:
+        read = as_read(vocabulary)
+        return (
+            self._index(vocabulary)
+            if read.vocabulary is vocabulary
+            else ReadingsIndex(self._index(read.vocabulary), read)
+        )
+
     @abstractmethod
-    def index(self, vocabulary: Vocabulary) -> PairIndex: ...
+    def _index(self, vocabulary: Vocabulary) -> PairIndex: ...
 
     @abstractmethod
     def pair_vectors(self, vocabulary: Vocabulary) -> tuple[Vectors, Positions]:
@@ -98,7 +87,3 @@ class Scorer(ABC):
         """The words that the model was trained on, or the everyday list."""
         seen = self._folder.manifest.seen_pairs
         return Vocabulary(*seen_words(seen)) if seen else everyday_vocabulary()
-
-
-def index_pool() -> Pool[Vocabulary, PairIndex]:
-    return Pool(_POOL_ENTRIES, _POOL_BYTES, lambda index: index.size_in_bytes)

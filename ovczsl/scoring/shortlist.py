@@ -11,7 +11,8 @@ from ovczsl.runtime.devices import Device
 from ovczsl.runtime.vector_index import VectorIndex
 from ovczsl.scoring.search import ListedSearch, LogitOffsets, search_among_sums
 from ovczsl.vocabulary.numbering import PairPositions
-from ovczsl.vocabulary.vocabulary import MAX_WORDS, Vocabulary, numbering_of
+from ovczsl.vocabulary.vocabulary import Vocabulary, numbering_of
+from ovczsl.vocabulary.word_lists import MAX_WORDS
 from ovczsl.vocabulary.words import word_key
 
 _SHORTLIST = _PROBES = 1000

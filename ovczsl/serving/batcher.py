@@ -2,29 +2,31 @@
 
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from contextlib import suppress
+from typing import Generic, TypeVar
 
-from ovczsl.arrays import Vectors
 from ovczsl.images.decoder import Pixels
 
+Encoded = TypeVar("Encoded")
 
-class Batcher:
+
+class Batcher(Generic[Encoded]):
     """Encodes together whatever has arrived during the last run, so a lone request never waits for company.
 
     Only decoded pixels of one size get here. So one caller's bad input or words cannot reach another's batch.
     """
 
-    def __init__(self, embed: Callable[[list[Pixels]], Vectors], batch_size: int) -> None:
+    def __init__(self, embed: Callable[[list[Pixels]], Iterable[Encoded]], batch_size: int) -> None:
         self._embed = embed
         self._batch_size = batch_size
-        self._waiting: queue.SimpleQueue[tuple[Pixels, Future[Vectors]]] = queue.SimpleQueue()
+        self._waiting: queue.SimpleQueue[tuple[Pixels, Future[Encoded]]] = queue.SimpleQueue()
         self.last_run_worked = True
         threading.Thread(target=self._work, name="image encoder", daemon=True).start()
 
-    def embed(self, pixels: Pixels) -> Vectors:
-        vector: Future[Vectors] = Future()
+    def embed(self, pixels: Pixels) -> Encoded:
+        vector: Future[Encoded] = Future()
         self._waiting.put((pixels, vector))
         return vector.result()
 

@@ -17,11 +17,12 @@ from starlette.middleware import Middleware
 from starlette.types import ASGIApp
 
 from ovczsl.errors import ImageError, VocabularyError
+from ovczsl.images.decoder import named_file
 from ovczsl.inference.heat_maps import HeatMaps
 from ovczsl.inference.results import POOR_MATCH, Prediction, Result
 from ovczsl.serving.demo_guard import DemoGuard, check_is_upload
 from ovczsl.serving.gate import Gate
-from ovczsl.serving.predictor import Predictor, named_file
+from ovczsl.serving.predictor import Predictor
 from ovczsl.serving.refusals import Refusal
 from ovczsl.serving.settings import Settings
 from ovczsl.vocabulary.vocabulary import Vocabulary

@@ -12,7 +12,8 @@ from ovczsl.serving.refusals import Refusal
 from ovczsl.serving.schemas import NAME_PATTERN
 from ovczsl.vocabulary.vocabulary import Vocabulary, fields_of
 
-FORMAT_VERSION = 1
+# Version 2 adds groups, `applies_to` and `read_as`.
+FORMAT_VERSION = 2
 MAX_VOCABULARIES = 1000
 _KEPT_IN_MEMORY = 64
 

@@ -10,7 +10,7 @@ _VOCABULARY_ROUTE = "/v1/vocabularies/{name}"
 _METHODS = {
     **dict.fromkeys(["/", "/docs.json", "/v1/model", "/v1/vocabularies"], ("GET",)),
     **dict.fromkeys(["/metrics", *HEALTH_PATHS], ("GET", "HEAD")),
-    "/v1/predict": ("POST",),
+    **dict.fromkeys(["/v1/predict", "/v1/describe"], ("POST",)),
     _VOCABULARY_ROUTE: ("GET", "PUT", "DELETE"),
 }
 _REAL_PATH = "ovczsl.path"

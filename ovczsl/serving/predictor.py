@@ -1,7 +1,7 @@
 """The model as the API and the demo use it: shared by many callers, within the server's limits."""
 
-import io
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
@@ -12,10 +12,13 @@ from ovczsl.images.decoder import ImageSource
 from ovczsl.inference.heat_maps import HeatMaps, heat_maps_of
 from ovczsl.inference.model import load_parts
 from ovczsl.inference.results import Result, result_of
-from ovczsl.scoring.scorer import PairIndex, index_pool
+from ovczsl.scenes.describer import SceneIndex
+from ovczsl.scenes.questions import Question
+from ovczsl.scenes.results import Thing
+from ovczsl.scoring.ranking import Index, IndexPool, PairIndex
 from ovczsl.serving.batcher import Batcher
 from ovczsl.serving.settings import Settings
-from ovczsl.vocabulary.vocabulary import Vocabulary
+from ovczsl.vocabulary.vocabulary import Vocabulary, as_read
 
 # A decoded photo at the pixel limit takes half a gigabyte.
 _DECODERS = 4
@@ -25,11 +28,15 @@ class Predictor:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.model = load_parts(settings.model, settings.device, settings.precision, settings.encoding)
-        self._batcher = Batcher(self.model.images.embed, self.model.images.batch_size)
+        self._batcher = Batcher[Vectors](self.model.images.embed, self.model.images.batch_size)
         self._max_pixels = int(settings.max_megapixels * 1e6)
         self._decoders = threading.Semaphore(_DECODERS)
         # Two pools, so that a stream of one-off words cannot push the lasting ones out.
-        self._lasting, self._passing = index_pool(), index_pool()
+        self._lasting, self._passing = IndexPool[PairIndex](), IndexPool[PairIndex]()
+        self._lasting_scenes, self._passing_scenes = IndexPool[SceneIndex](), IndexPool[SceneIndex]()
+        self._patch_batcher = Batcher(
+            lambda pictures: self.model.describer.encode(pictures), self.model.images.batch_size
+        )
         self.model.text.open()  # Otherwise the first new word would open it, and find any damage.
         self.lasting_index(self.model.scorer.own_vocabulary).rank(self._embed_blank(), top_k=1)
 
@@ -40,10 +47,18 @@ class Predictor:
         """Unless the vocabulary is `lasting` or the model's own, it may bring only so many new words."""
         with self._decoders:
             pixels = self.model.images.pixels(image, self._max_pixels)
-        words = vocabulary or self.model.scorer.own_vocabulary
-        is_lasting = lasting or vocabulary is None
-        index = self.lasting_index(words) if is_lasting else self._passing.get(words, self._build_within_limit)
+        words, index = self._index(vocabulary, lasting, (self._lasting, self._passing), self.model.scorer.index)
         return result_of(index.rank(self._batcher.embed(pixels), top_k), words, top_k)
+
+    def describe(
+        self, image: ImageSource, vocabulary: Vocabulary | None, question: Question, lasting: bool = False
+    ) -> tuple[Thing, ...]:
+        describer = self.model.describer
+        with self._decoders:
+            pixels = describer.pixels(image, self._max_pixels)
+        _, index = self._index(vocabulary, lasting, (self._lasting_scenes, self._passing_scenes), describer.index)
+        index.check(question)
+        return index.describe(self._patch_batcher.embed(pixels), question)
 
     def heat_maps(self, image: ImageSource, attribute: str, thing: str) -> HeatMaps | None:
         """None if the model has no attention."""
@@ -62,18 +77,25 @@ class Predictor:
     def _embed_blank(self) -> Vectors:
         return self._batcher.embed(self.model.images.pixels(np.zeros((1, 1), np.uint8)))
 
-    def _build_within_limit(self, vocabulary: Vocabulary) -> PairIndex:
-        count, limit = self.model.scorer.count_new_words(vocabulary), self.settings.max_new_words
-        if count > limit:
+    def _index(
+        self,
+        vocabulary: Vocabulary | None,
+        lasting: bool,
+        pools: tuple[IndexPool[Index], IndexPool[Index]],
+        build: Callable[[Vocabulary], Index],
+    ) -> tuple[Vocabulary, Index]:
+        def build_within_limit(words: Vocabulary) -> Index:
+            self._check_new_words(self.model.scorer.count_new_words(as_read(words).vocabulary))
+            return build(words)
+
+        words = vocabulary or self.model.scorer.own_vocabulary
+        return words, pools[0].get(words, build) if lasting or vocabulary is None else pools[1].get(
+            words, build_within_limit
+        )
+
+    def _check_new_words(self, count: int) -> None:
+        if count > (limit := self.settings.max_new_words):
             raise VocabularyError(
                 f"{count:,} of these words are new to the server, past the limit of {limit:,} a request. "
                 "Use fewer, or store them under a name with PUT /v1/vocabularies/{name}."
             )
-        return self.model.scorer.index(vocabulary)
-
-
-def named_file(name: str, content: bytes) -> io.BytesIO:
-    """So that an error names the client's own file."""
-    file = io.BytesIO(content)
-    file.name = name[:200]
-    return file

@@ -1,37 +1,36 @@
 """The HTTP API. It is a FastAPI app, because BentoML's own file inputs fetch any URL that a client sends."""
 
 import asyncio
-import base64
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import fastapi
 from anyio import CapacityLimiter, to_thread
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse, RedirectResponse
 from fastapi.security import HTTPBearer
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from ovczsl.errors import ImageError, VocabularyError
+from ovczsl.errors import ImageError, QuestionError, VocabularyError
 from ovczsl.folder.names import is_hub_name
-from ovczsl.scoring.scorer import MAX_TOP_K
+from ovczsl.images.decoder import ImageSource
+from ovczsl.scenes.questions import MAX_GIVEN, MAX_GROUPS, MAX_OBJECTS, Question
+from ovczsl.scenes.results import as_json
+from ovczsl.scoring.ranking import MAX_TOP_K
 from ovczsl.serving import schemas
+from ovczsl.serving.bodies import FORM, JSON, content_type, from_base64, parse, request_body
 from ovczsl.serving.gate import MAX_STORING
 from ovczsl.serving.named_vocabularies import VocabularyStore
-from ovczsl.serving.predictor import Predictor, named_file
+from ovczsl.serving.predictor import Predictor
 from ovczsl.serving.refusals import Refusal
 from ovczsl.serving.settings import Settings
 from ovczsl.version import __version__
-from ovczsl.vocabulary.vocabulary import MAX_WORD_LENGTH, MAX_WORDS, Vocabulary, fields_of
+from ovczsl.vocabulary.vocabulary import Vocabulary, fields_of, load_vocabulary
+from ovczsl.vocabulary.word_lists import MAX_WORD_LENGTH, MAX_WORDS
 
-Body = TypeVar("Body", bound=BaseModel)
 Name = Annotated[str, fastapi.Path(json_schema_extra={"pattern": schemas.NAME_PATTERN})]
-
-_JSON, _FORM = "application/json", "multipart/form-data"
-_WORD_FIELDS = ("attributes", "objects")
 
 
 def build_api(settings: Settings, predictor: Callable[[], Predictor], store: Callable[[], VocabularyStore]) -> FastAPI:
@@ -47,7 +46,7 @@ def build_api(settings: Settings, predictor: Callable[[], Predictor], store: Cal
         responses={"4XX": {"model": schemas.ErrorAnswer, "description": "A refusal that names its cause"}},
         dependencies=[fastapi.Depends(_bearer_key)] if settings.api_key else [],
         exception_handlers=dict.fromkeys(
-            [Refusal, ImageError, VocabularyError, HTTPException, Exception], _answer_error
+            [Refusal, ImageError, VocabularyError, QuestionError, HTTPException, Exception], _answer_error
         ),
     )
     # A thread for each admitted request, apart from the shared ones that health checks need.
@@ -59,32 +58,57 @@ def build_api(settings: Settings, predictor: Callable[[], Predictor], store: Cal
         except asyncio.CancelledError:  # Only a server whose time to stop has run out cancels a request.
             raise Refusal(503, "stopping", "The server stopped before this was done. Send it again.") from None
 
-    def answer(image: Any, words: dict[str, Any], name: str | None, top_k: int) -> Response:
+    def words_of(question: schemas.Question | schemas.FormQuestion, known: Sequence[str] = ()) -> Vocabulary | None:
+        words, name = question.given(), question.vocabulary
         if words and name is not None:
             raise Refusal(400, "bad_request", "The request has both words and a stored vocabulary. Give one of them.")
-        vocabulary = store().get(name) if name is not None else Vocabulary(**words) if words else None
-        return JSONResponse(predictor().predict(image, vocabulary, top_k, lasting=name is not None).to_dict())
+        return store().get(name) if name is not None else load_vocabulary(words, known) if words else None
 
-    def answer_json(body: bytes) -> Response:
-        question = _parse(schemas.Question, body)
-        return answer(_from_base64(question.image), question.given(), question.vocabulary, question.top_k)
+    async def about_one_photo(
+        request: Request,
+        answer: Callable[[Any, ImageSource], object],
+        as_json: type[schemas.Question],
+        as_form: type[BaseModel],
+    ) -> Response:
+        def answer_json(body: bytes) -> Response:
+            question = parse(as_json, body)
+            return JSONResponse(answer(question, from_base64(question.image)))
+
+        if content_type(request, FORM, JSON) == JSON:
+            return await in_thread(answer_json, await request.body())
+        form, photo = await read_form(request, as_form)
+        return await in_thread(lambda: JSONResponse(answer(form, photo)))
+
+    def rank(question: schemas.Question, photo: ImageSource) -> object:
+        return predictor().predict(photo, words_of(question), question.top_k, question.vocabulary is not None).to_dict()
 
     @api.post(
         "/v1/predict",
         response_model=schemas.Answer,
-        openapi_extra=_request_body({_FORM: schemas.FormQuestion, _JSON: schemas.Question}),
+        openapi_extra=request_body({FORM: schemas.FormQuestion, JSON: schemas.Question}),
     )
     async def predict(request: Request) -> Response:
         """Rank attribute-object pairs for one image."""
-        if _content_type(request, _FORM, _JSON) == _JSON:
-            return await in_thread(answer_json, await request.body())
-        form, filename = await _read_form(request)
-        words = form.model_dump(include=set(_WORD_FIELDS), exclude_none=True)
-        return await in_thread(answer, named_file(filename, form.image), words, form.vocabulary, form.top_k)
+        return await about_one_photo(request, rank, schemas.Question, schemas.FormQuestion)
+
+    def find_things(body: schemas.SceneQuestion, photo: ImageSource) -> object:
+        question = Question.checked(body.known, body.boxes, body.min_score)
+        words = question.words(words_of(body, question.known or ()))
+        things = predictor().describe(photo, words, question, body.vocabulary is not None)
+        return {"things": as_json(things, body.top_k if "top_k" in body.model_fields_set else None)}
+
+    @api.post(
+        "/v1/describe",
+        response_model=schemas.SceneAnswer,
+        openapi_extra=request_body({FORM: schemas.FormSceneQuestion, JSON: schemas.SceneQuestion}),
+    )
+    async def describe(request: Request) -> Response:
+        """Find the things in one image, and give each its own attributes."""
+        return await about_one_photo(request, find_things, schemas.SceneQuestion, schemas.FormSceneQuestion)
 
     def store_vocabulary(name: str, body: bytes) -> Response:
         store().check_room(name)
-        vocabulary = Vocabulary(**_parse(schemas.Words, body).given())
+        vocabulary = Vocabulary(**parse(schemas.Words, body).given())
         predictor().lasting_index(vocabulary)
         is_new = store().put(name, vocabulary)
         return JSONResponse({"name": name.lower(), "pair_count": len(vocabulary)}, 201 if is_new else 200)
@@ -93,11 +117,11 @@ def build_api(settings: Settings, predictor: Callable[[], Predictor], store: Cal
         "/v1/vocabularies/{name:path}",
         response_model=schemas.VocabularySummary,
         responses={201: {"model": schemas.VocabularySummary, "description": "The name is new"}},
-        openapi_extra=_request_body({_JSON: schemas.Words}),
+        openapi_extra=request_body({JSON: schemas.Words}),
     )
     async def put_vocabulary(name: Name, request: Request) -> Response:
         """Encode and store a vocabulary. The answer comes when it is ready for use."""
-        _content_type(request, _JSON)
+        content_type(request, JSON)
         return await in_thread(store_vocabulary, name, await request.body())
 
     @api.get("/v1/vocabularies/{name:path}", response_model=schemas.StoredVocabulary)
@@ -124,7 +148,15 @@ def build_api(settings: Settings, predictor: Callable[[], Predictor], store: Cal
             device=str(model.device),
             precision=model.precision,
             encoding=model.scorer.encoding,
-            limits=limits | {"max_words": MAX_WORDS, "max_word_length": MAX_WORD_LENGTH, "max_top_k": MAX_TOP_K},
+            limits=limits
+            | {
+                "max_words": MAX_WORDS,
+                "max_word_length": MAX_WORD_LENGTH,
+                "max_top_k": MAX_TOP_K,
+                "max_describe_objects": MAX_OBJECTS,
+                "max_groups": MAX_GROUPS,
+                "max_boxes": MAX_GIVEN,
+            },
         )
 
     @api.get("/", include_in_schema=False)
@@ -139,47 +171,6 @@ def build_api(settings: Settings, predictor: Callable[[], Predictor], store: Cal
 _bearer_key = HTTPBearer(auto_error=False)
 
 
-def _request_body(models: dict[str, type[BaseModel]]) -> dict[str, Any]:
-    content = {kind: {"schema": model.model_json_schema()} for kind, model in models.items()}
-    return {"requestBody": {"required": True, "content": content}}
-
-
-def _content_type(request: Request, *accepted: str) -> str:
-    kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-    if kind not in accepted:
-        raise Refusal(415, "unsupported_type", f"The Content-Type is {kind!r}. Send {' or '.join(accepted)}.")
-    return kind
-
-
-async def _read_form(request: Request) -> tuple[schemas.FormQuestion, str]:
-    async with request.form(max_files=1, max_fields=2 * MAX_WORDS + 2) as form:
-        upload = form.get("image")
-        if upload is None or isinstance(upload, str):
-            raise Refusal(400, "bad_request", "image must be an uploaded file. URLs and paths are never opened.")
-        if repeated := [name for name in ("image", "vocabulary", "top_k") if len(form.getlist(name)) > 1]:
-            raise Refusal(400, "bad_request", f"{repeated[0]} is given more than once. Give one.")
-        lists = {name: form.getlist(name) for name in _WORD_FIELDS if name in form}
-        fields = {**form, **lists, "image": await upload.read()}
-    return _parse(schemas.FormQuestion, fields), upload.filename or ""
-
-
-def _parse(model: type[Body], content: bytes | dict[str, Any]) -> Body:
-    try:
-        return model.model_validate_json(content) if isinstance(content, bytes) else model.model_validate(content)
-    except ValidationError as error:
-        first = error.errors(include_input=False)[0]
-        place = ".".join(map(str, first["loc"]))[:80] or "The body"
-        raise Refusal(400, "bad_request", f"{place}: {first['msg']}. See /docs.json.") from None
-
-
-def _from_base64(text: str) -> bytes:
-    """Line breaks and a browser's `data:` prefix are passed over."""
-    try:
-        return base64.b64decode("".join(re.sub(r"^data:[^,]{0,100};base64,", "", text).split()), validate=True)
-    except ValueError:
-        raise Refusal(400, "bad_request", "image is not valid base64. URLs and paths are never opened.") from None
-
-
 async def _answer_error(request: Request, error: Exception) -> Response:
     match error:
         case Refusal():
@@ -188,6 +179,8 @@ async def _answer_error(request: Request, error: Exception) -> Response:
             return Refusal(422, "bad_image", str(error)).response()
         case VocabularyError():
             return Refusal(422, "bad_vocabulary", str(error)).response()
+        case QuestionError():
+            return Refusal(400, "bad_request", str(error)).response()
         case HTTPException():
             return Refusal(error.status_code, "bad_request", error.detail, error.headers).response()
     # The server logs the cause, which may name its own files.

@@ -2,11 +2,14 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
+from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema, field_validator
 
-from ovczsl.inference.results import Prediction, WordScore
-from ovczsl.scoring.scorer import MAX_TOP_K
-from ovczsl.vocabulary.vocabulary import MAX_LISTED_PAIRS, MAX_WORD_LENGTH, MAX_WORDS
+from ovczsl.defaults import DEFAULT_MIN_SCORE
+from ovczsl.inference.results import Prediction
+from ovczsl.scenes.questions import MAX_GIVEN
+from ovczsl.scoring.ranking import MAX_TOP_K, WordScore
+from ovczsl.vocabulary.numbering import MAX_LISTED_PAIRS
+from ovczsl.vocabulary.word_lists import MAX_WORD_LENGTH, MAX_WORDS
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 
@@ -18,7 +21,15 @@ _PAIR = {
         {"type": "object", "properties": {"attribute": _WORD, "object": _WORD}, "required": ["attribute", "object"]},
     ]
 }
-_Words = Annotated[list[Any], WithJsonSchema({"type": "array", "items": _WORD, "minItems": 1, "maxItems": MAX_WORDS})]
+_WORD_LIST = {"type": "array", "items": _WORD, "minItems": 1, "maxItems": MAX_WORDS}
+_LISTS_BY_NAME = {"type": "object", "additionalProperties": _WORD_LIST}
+_Words = Annotated[list[Any], WithJsonSchema(_WORD_LIST)]
+_WordsOrGroups = Annotated[list[Any] | dict[str, Any], WithJsonSchema({"anyOf": [_WORD_LIST, _LISTS_BY_NAME]})]
+_ListsByName = Annotated[dict[str, Any], WithJsonSchema(_LISTS_BY_NAME)]
+_Known = Annotated[list[Any], WithJsonSchema({"type": "array", "items": _WORD, "maxItems": MAX_GIVEN})]
+_BOX = {"type": "array", "items": {"type": "number", "minimum": 0, "maximum": 1}, "minItems": 4, "maxItems": 4}
+_Boxes = Annotated[list[Any], WithJsonSchema({"type": "array", "items": _BOX, "maxItems": MAX_GIVEN})]
+_Share = Annotated[float, Field(ge=0, le=1)]
 _PAIR_LIST = {"type": "array", "items": _PAIR, "maxItems": MAX_LISTED_PAIRS}
 _Pairs = Annotated[list[Any], WithJsonSchema(_PAIR_LIST | {"minItems": 1})]
 _Excluded = Annotated[list[Any], WithJsonSchema(_PAIR_LIST)]
@@ -48,10 +59,12 @@ class Words(BaseModel):
         extra="forbid", strict=True, json_schema_extra=_one_of(["attributes", "objects"], ["pairs"])
     )
 
-    attributes: _Words | None = None
+    attributes: _WordsOrGroups | None = None
     objects: _Words | None = None
     pairs: _Pairs | None = None
     exclude: _Excluded | None = None
+    applies_to: _ListsByName | None = None
+    read_as: _ListsByName | None = None
 
     def given(self) -> dict[str, Any]:
         return {name: value for name in Words.model_fields if (value := getattr(self, name)) is not None}
@@ -79,6 +92,51 @@ class FormQuestion(BaseModel):
     objects: _Words | None = None
     vocabulary: _Name | None = None
     top_k: _TopK = 5
+
+    def given(self) -> dict[str, Any]:
+        return self.model_dump(include={"attributes", "objects"}, exclude_none=True)
+
+
+class SceneQuestion(Question):
+    """With `known`, `objects` may be left out. `top_k` shortens each group's ranking."""
+
+    model_config = ConfigDict(
+        json_schema_extra=_one_of(["attributes", "objects"], ["attributes"], ["pairs"], ["vocabulary"], [])
+    )
+
+    known: _Known | None = None
+    boxes: _Boxes | None = None
+    min_score: _Share = DEFAULT_MIN_SCORE
+    top_k: _TopK = MAX_TOP_K
+
+
+class FormSceneQuestion(FormQuestion):
+    """Repeat `known` too, and `boxes`, each as left,top,right,bottom."""
+
+    model_config = ConfigDict(json_schema_extra=_one_of(["attributes", "objects"], ["attributes"], ["vocabulary"], []))
+
+    known: _Known | None = None
+    boxes: Annotated[list[Any], WithJsonSchema({"type": "array", "items": {"type": "string"}})] | None = None
+    min_score: _Share = DEFAULT_MIN_SCORE
+    top_k: _TopK = MAX_TOP_K
+
+    @field_validator("boxes")
+    @classmethod
+    def _as_numbers(cls, fields: list[Any]) -> list[Any]:
+        """A field may also hold a JSON list of boxes."""
+        texts = [text.strip("[], \n") for field in fields for text in str(field).rstrip("] \n").split("]")]
+        return [[float(edge) for edge in text.split(",")] for text in texts]
+
+
+class ThingAnswer(BaseModel):
+    object: str
+    score: float
+    box: list[float]
+    attributes: dict[str, list[WordScore]]
+
+
+class SceneAnswer(BaseModel):
+    things: list[ThingAnswer]
 
 
 class Answer(BaseModel):

@@ -9,26 +9,31 @@ from pathlib import Path
 from typing import Any
 
 from ovczsl.errors import OvczslError
-from ovczsl.tagging.sources import Listed
+from ovczsl.jobs.sources import Listed
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _PAGE = 256
 # The lock keeps a second run out, and lets the write-ahead log work on a network drive.
+# Each run lists the photos anew. Version 1 differs only in that table.
 _SETUP = """
 PRAGMA locking_mode = EXCLUSIVE;
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 BEGIN EXCLUSIVE;
 CREATE TABLE IF NOT EXISTS job (setting TEXT PRIMARY KEY, value TEXT);
-CREATE TABLE IF NOT EXISTS listed (name BLOB, path BLOB PRIMARY KEY, place INTEGER);
-CREATE INDEX IF NOT EXISTS in_order ON listed (place, path);
+DROP TABLE IF EXISTS listed;
+CREATE TABLE listed (name BLOB, path BLOB, place INTEGER, carried TEXT, PRIMARY KEY (path, carried));
+CREATE INDEX in_order ON listed (place, path);
 CREATE TABLE IF NOT EXISTS tagged (path BLOB PRIMARY KEY, tags TEXT);
 COMMIT;
 """
 
 
 class Journal:
-    """Paths are kept as bytes, because not every file name is text. Tags are kept as JSON."""
+    """Paths are kept as bytes, because not every file name is text. Tags are kept as JSON.
+
+    With a known object, `path` holds the key that has both.
+    """
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
@@ -37,10 +42,9 @@ class Journal:
         """Returns how many of them repeat an earlier one."""
         repeats = 0
         with self._database as database:
-            database.execute("DELETE FROM listed")
-            for name, path, place in photos:
-                row = os.fsencode(name), os.fsencode(path), place
-                repeats += not database.execute("INSERT OR IGNORE INTO listed VALUES (?, ?, ?)", row).rowcount
+            for name, path, place, carried in photos:
+                row = os.fsencode(name), os.fsencode(path), place, json.dumps(carried)
+                repeats += not database.execute("INSERT OR IGNORE INTO listed VALUES (?, ?, ?, ?)", row).rowcount
         return repeats
 
     def counts(self) -> tuple[int, int]:
@@ -55,7 +59,8 @@ class Journal:
 
     def keep_settings(self, settings: dict[str, str]) -> None:
         with self._database as database:
-            database.executemany("INSERT OR REPLACE INTO job VALUES (?, ?)", settings.items())
+            database.execute("DELETE FROM job")
+            database.executemany("INSERT INTO job VALUES (?, ?)", settings.items())
 
     def waiting(self) -> Iterator[str]:
         query = """
@@ -71,9 +76,9 @@ class Journal:
             database.execute("INSERT OR IGNORE INTO tagged VALUES (?, ?)", (os.fsencode(path), tags))
 
     def rows(self) -> Iterator[dict[str, Any]]:
-        query = "SELECT name, tags FROM listed CROSS JOIN tagged USING (path) ORDER BY place, path"
-        for name, tags in self._database.execute(query):
-            yield {"image": name.decode(errors="backslashreplace"), **json.loads(tags)}
+        query = "SELECT name, carried, tags FROM listed CROSS JOIN tagged USING (path) ORDER BY place, path"
+        for name, carried, tags in self._database.execute(query):
+            yield {"image": name.decode(errors="backslashreplace"), **json.loads(carried), **json.loads(tags)}
 
     def error_count(self) -> int:
         query = "SELECT count(json_extract(tags, '$.error')) FROM listed JOIN tagged USING (path)"

@@ -1,41 +1,101 @@
-"""Tagging in one process. Ray's workers each run this too."""
+"""The two jobs of `tag`: ranking a photo's pairs, and describing its things. A photo's outcome is JSON."""
 
 import json
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 from ovczsl.arrays import Vectors
-from ovczsl.errors import ImageError
+from ovczsl.encoding.images import BATCHES_AHEAD
+from ovczsl.errors import ImageError, VocabularyError, message_of
+from ovczsl.images.batches import encoded_batches, raise_if_error
+from ovczsl.images.decoder import Pixels
 from ovczsl.inference.model import ModelParts
 from ovczsl.inference.results import predictions_of
-from ovczsl.vocabulary.vocabulary import Vocabulary
+from ovczsl.jobs.job import Outcomes, Work
+from ovczsl.scenes.questions import Question
+from ovczsl.scenes.results import Thing, as_json
+from ovczsl.scoring.ranking import PairIndex
+from ovczsl.tagging.output import Layout, pair_layout, thing_layout
+from ovczsl.vocabulary.vocabulary import Vocabulary, digest_of, groups_of
 
-# A path, and its tags as JSON.
-Tagged = tuple[str, str]
+Tags = dict[str, Any]
+# In a key, it parts the path from the known object.
+_BEFORE_KNOWN = "\0"
+
+
+def key_of(path: str, known: str | None) -> str:
+    return path if known is None else f"{path}{_BEFORE_KNOWN}{known.replace(_BEFORE_KNOWN, ' ')}"
+
+
+def error_of(error: ImageError | VocabularyError) -> Tags:
+    return {"code": "bad_image" if isinstance(error, ImageError) else "bad_vocabulary", "message": message_of(error)}
 
 
 @dataclass(frozen=True)
-class Job:
-    model: str
-    device: str
-    precision: str
-    encoding: str
+class PairJob:
     vocabulary: Vocabulary
     top_k: int
 
+    def start(self, model: ModelParts) -> Work:
+        index = model.scorer.index(self.vocabulary)
 
-class Tagger:
-    def __init__(self, model: ModelParts, job: Job) -> None:
-        self._model, self._job, self._index = model, job, model.scorer.index(job.vocabulary)
+        def work(paths: Iterable[str]) -> Outcomes:
+            for batch in model.images.embed_batches(paths):
+                yield from ((path, json.dumps(self.tags_of(index, vector))) for path, vector in batch)
 
-    def tag(self, paths: Iterable[str]) -> Generator[Tagged, None, None]:
-        for batch in self._model.images.embed_batches(paths):
-            yield from ((path, self._tags_of(vector)) for path, vector in batch)
+        return work
 
-    def _tags_of(self, vector: Vectors | ImageError) -> str:
+    def tags_of(self, index: PairIndex, vector: Vectors | ImageError) -> Tags:
         if isinstance(vector, ImageError):
-            message = str(vector).encode(errors="backslashreplace").decode()
-            return json.dumps({"predictions": [], "match": None, "error": {"code": "bad_image", "message": message}})
-        ranking = self._index.rank(vector, self._job.top_k)
-        predictions = list(map(vars, predictions_of(ranking, self._job.vocabulary)))
-        return json.dumps({"predictions": predictions, "match": ranking.match, "error": None})
+            return {"predictions": [], "match": None, "error": error_of(vector)}
+        ranking = index.rank(vector, self.top_k)
+        predictions = list(map(vars, predictions_of(ranking, self.vocabulary)))
+        return {"predictions": predictions, "match": ranking.match, "error": None}
+
+    def settings(self) -> dict[str, str]:
+        return {"vocabulary": digest_of(self.vocabulary), "top_k": str(self.top_k)}
+
+    def layout(self) -> Layout:
+        return pair_layout(min(self.top_k, len(self.vocabulary)))
+
+
+@dataclass(frozen=True)
+class SceneJob:
+    vocabulary: Vocabulary
+    min_score: float
+    has_known: bool
+
+    def start(self, model: ModelParts) -> Work:
+        describer = model.describer
+        index = describer.index(self.vocabulary)
+
+        def pixels_of(key: str) -> Pixels:
+            return describer.pixels(key.rpartition(_BEFORE_KNOWN)[0] if self.has_known else key)
+
+        def work(keys: Iterable[str]) -> Outcomes:
+            for batch in encoded_batches(keys, pixels_of, describer.encode, describer.batch_size, BATCHES_AHEAD):
+                for key, encoded in batch:
+                    known = key.rpartition(_BEFORE_KNOWN)[2] if self.has_known else None
+                    things = encoded if isinstance(encoded, ImageError) else partial(index.describe, encoded)
+                    yield key, json.dumps(self.tags_of(things, known))
+
+        return work
+
+    def tags_of(self, describe: Callable[[Question], Sequence[Thing]] | ImageError, known: str | None) -> Tags:
+        """A row whose known object is empty is searched for all the objects."""
+        try:
+            question = Question.checked([known] if known else None, min_score=self.min_score)
+            return {"things": as_json(raise_if_error(describe)(question)), "error": None}
+        except (ImageError, VocabularyError) as error:
+            return {"things": [], "error": error_of(error)}
+
+    def settings(self) -> dict[str, str]:
+        return {
+            "vocabulary": digest_of(self.vocabulary, with_groups=True),
+            "describe setting": repr((self.min_score, self.has_known)),
+        }
+
+    def layout(self) -> Layout:
+        return thing_layout([group.name for group in groups_of(self.vocabulary)])

@@ -1,30 +1,108 @@
 # The words used when the caller gives none. The list is model-written.
-attributes: [
-  red, orange, yellow, green, blue, purple, pink, brown, black, white, grey, golden, silver, colourful,
-  striped, spotted, checked, floral, transparent, shiny,
-  wooden, metal, plastic, glass, leather, denim, knitted, stone, brick, ceramic, paper, furry,
-  new, old, ancient, modern, broken, rusty, dirty, wet, burnt, frozen, folded, crumpled, stacked,
-  open, closed, empty, small, large, tall, round,
-  fresh, rotten, sliced, chopped, peeled, cooked, dried, melted,
-  young, smiling, sleeping, sitting, standing, running, flying, parked,
-  sunny, cloudy, snowy, foggy, dark, crowded, blooming,
-]
+# No colour, material or age may apply to a person, or to a part of one.
+attributes:
+  colour: [red, orange, yellow, green, blue, purple, pink, brown, beige, black, white, grey, golden, silver, colourful]
+  pattern: [plain, striped, spotted, checked, floral]
+  fabric: [cotton, leather, denim, knitted, woollen, silk, synthetic]
+  material: [wooden, metal, plastic, glass, ceramic, paper]
+  masonry: [stone, brick, concrete, wooden, glass, metal]
+  condition: [new, old, broken, rusty, dirty]
+  style: [modern, traditional, ancient]
+  freshness: [fresh, rotten, dried]
+  cut: [whole, sliced, chopped, peeled]
+  cooking: [raw, cooked, fried, grilled, burnt, frozen]
+  fill: [full, empty]
+  pose: [standing, sitting, lying, walking, running, sleeping]
+  activity: [standing, sitting, walking, running, smiling, talking, playing, sleeping]
+  movement: [flying, swimming, resting]
+  gesture: [open, closed, pointing, holding]
+  weather: [sunny, cloudy, snowy, foggy, rainy, dark]
+  season: [blooming, leafy, bare, withered]
 objects: [
-  man, woman, child, baby, hand,
-  dog, cat, horse, cow, sheep, pig, rabbit, bear, deer, elephant, giraffe, lion, tiger, monkey, zebra, squirrel,
+  man, woman, child, baby,
+  hand,
+  dog, cat, horse, cow, sheep, pig, rabbit, bear, deer, elephant, giraffe, lion, tiger, cheetah, monkey, zebra,
+  squirrel,
   bird, duck, chicken, fish, frog, snake, turtle, butterfly, bee, spider,
-  apple, banana, orange, lemon, pear, peach, grapes, strawberry, melon, pineapple, mango, kiwi,
-  tomato, potato, carrot, onion, cucumber, bell pepper, broccoli, mushroom, corn, pumpkin,
-  bread, cake, cookie, chocolate, ice cream, cheese, egg, meat, pizza, burger, sandwich, pasta, rice, salad, soup,
-  coffee, wine, beer,
-  shirt, t-shirt, sweater, jacket, coat, dress, skirt, trousers, jeans, shorts, socks, hat, scarf, tie, belt,
-  shoes, sneakers, boots, sandals, handbag, backpack, suitcase, wallet, watch, glasses, ring, necklace, umbrella,
-  chair, table, sofa, bed, shelf, cabinet, lamp, mirror, rug, pillow, towel, door, window, stairs, wall,
-  kitchen, bathroom, living room, office, fridge, oven, sink, toilet,
-  cup, bottle, bowl, plate, pan, knife, spoon, vase, candle, basket, box, clock, key, book, pen, scissors, hammer,
-  phone, laptop, keyboard, television, camera, headphones, guitar, piano, ball, balloon, teddy bear, painting, statue,
+  apple, banana, orange, lemon, pear, peach, grapes, strawberry, melon, pineapple, mango, kiwi, tomato, potato, carrot,
+  onion, cucumber, bell pepper, broccoli, mushroom, corn, pumpkin,
+  bread, cake, cheese, pizza, sandwich,
+  cookie, chocolate, candy, ice cream, coffee, wine, beer,
+  egg, meat, burger, pasta, rice, salad, soup,
+  shirt, t-shirt, sweater, jacket, coat, dress, skirt, trousers, jeans, shorts, socks, hat, scarf, tie, pillow, towel,
+  rug, sofa,
+  belt, shoes, sneakers, boots, sandals, handbag, backpack, wallet,
+  suitcase, watch, glasses, ring, necklace, coin, umbrella, chair, table, bed, shelf, cabinet, lamp, mirror, door,
+  window, plate, knife, spoon, vase, clock, key, pen, scissors, hammer, bench, fence,
+  cup, bottle, bowl, pan, basket, box,
+  fridge, oven, sink, toilet, candle, book, phone, laptop, keyboard, television, camera, headphones, guitar, piano,
+  ball, balloon, teddy bear, painting, sign, flag, tent,
   car, truck, bus, train, bicycle, motorcycle, boat, airplane, rocket, tractor,
-  house, building, church, castle, tower, bridge, fence, bench, sign, flag, tent, road, street, city,
-  tree, flower, leaf, plant, grass, garden, field, forest, mountain, rock, desert, beach, sea, lake, river, waterfall,
-  sky, moon, fire,
+  kitchen, bathroom, living room, office,
+  house, building, church, castle, tower, bridge, wall, stairs, statue,
+  tree, flower, leaf, plant, grass,
+  road, street, city, garden, field, forest, mountain, desert, beach, sea, lake, river, waterfall, sky,
+  rock, moon, fire,
 ]
+applies_to:
+  colour: [
+    dog, cat, horse, cow, sheep, pig, rabbit, bear, deer, elephant, giraffe, lion, tiger, cheetah, monkey, zebra,
+    squirrel,
+    bird, duck, chicken, fish, frog, snake, turtle, butterfly, bee, spider,
+    apple, banana, orange, lemon, pear, peach, grapes, strawberry, melon, pineapple, mango, kiwi, tomato, potato,
+    carrot, onion, cucumber, bell pepper, broccoli, mushroom, corn, pumpkin,
+    cookie, chocolate, candy, ice cream, coffee, wine, beer,
+    shirt, t-shirt, sweater, jacket, coat, dress, skirt, trousers, jeans, shorts, socks, hat, scarf, tie, pillow, towel,
+    rug, sofa,
+    belt, shoes, sneakers, boots, sandals, handbag, backpack, wallet,
+    suitcase, watch, glasses, ring, necklace, coin, umbrella, chair, table, bed, shelf, cabinet, lamp, mirror, door,
+    window, plate, knife, spoon, vase, clock, key, pen, scissors, hammer, bench, fence,
+    cup, bottle, bowl, pan, basket, box,
+    fridge, oven, sink, toilet, candle, book, phone, laptop, keyboard, television, camera, headphones, guitar, piano,
+    ball, balloon, teddy bear, painting, sign, flag, tent,
+    car, truck, bus, train, bicycle, motorcycle, boat, airplane, rocket, tractor,
+    tree, flower, leaf, plant, grass,
+    rock, moon, fire,
+  ]
+  pattern: [
+    shirt, t-shirt, sweater, jacket, coat, dress, skirt, trousers, jeans, shorts, socks, hat, scarf, tie, pillow, towel,
+    rug, sofa,
+  ]
+  fabric: [
+    shirt, t-shirt, sweater, jacket, coat, dress, skirt, trousers, jeans, shorts, socks, hat, scarf, tie, pillow, towel,
+    rug, sofa,
+    belt, shoes, sneakers, boots, sandals, handbag, backpack, wallet,
+  ]
+  material: [
+    suitcase, watch, glasses, ring, necklace, coin, umbrella, chair, table, bed, shelf, cabinet, lamp, mirror, door,
+    window, plate, knife, spoon, vase, clock, key, pen, scissors, hammer, bench, fence,
+    cup, bottle, bowl, pan, basket, box,
+  ]
+  masonry: [house, building, church, castle, tower, bridge, wall, stairs, statue]
+  condition: [car, truck, bus, train, bicycle, motorcycle, boat, airplane, rocket, tractor]
+  style: [
+    kitchen, bathroom, living room, office,
+    house, building, church, castle, tower, bridge, wall, stairs, statue,
+  ]
+  freshness: [
+    apple, banana, orange, lemon, pear, peach, grapes, strawberry, melon, pineapple, mango, kiwi, tomato, potato,
+    carrot, onion, cucumber, bell pepper, broccoli, mushroom, corn, pumpkin,
+  ]
+  cut: [
+    apple, banana, orange, lemon, pear, peach, grapes, strawberry, melon, pineapple, mango, kiwi, tomato, potato,
+    carrot, onion, cucumber, bell pepper, broccoli, mushroom, corn, pumpkin,
+    bread, cake, cheese, pizza, sandwich,
+  ]
+  cooking: [egg, meat, burger, pasta, rice, salad, soup]
+  fill: [cup, bottle, bowl, pan, basket, box]
+  pose: [
+    dog, cat, horse, cow, sheep, pig, rabbit, bear, deer, elephant, giraffe, lion, tiger, cheetah, monkey, zebra,
+    squirrel,
+  ]
+  activity: [man, woman, child, baby]
+  movement: [bird, duck, chicken, fish, frog, snake, turtle, butterfly, bee, spider]
+  gesture: [hand]
+  weather: [
+    road, street, city, garden, field, forest, mountain, desert, beach, sea, lake, river, waterfall, sky,
+  ]
+  season: [tree, flower, leaf, plant, grass]

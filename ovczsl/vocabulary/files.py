@@ -1,6 +1,7 @@
 """Reading JSON, YAML and CSV vocabulary files into plain lists and mappings."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,12 @@ import yaml
 
 from ovczsl.errors import VocabularyError
 from ovczsl.tables import read_rows, read_text
+from ovczsl.vocabulary.groups import PLAIN_GROUP
 
 _PAIR_COLUMNS = ("attribute", "object")
 _LIST_COLUMNS = ("attributes", "objects")
+# For a caller who knows the objects.
+_GROUP_COLUMNS = [("group", "attribute"), ("group", "attributes"), ("groups", "attributes")]
 
 
 def read_vocabulary_file(path: Path) -> object:
@@ -51,14 +55,22 @@ def _mapping(items: Iterable[tuple[object, object]]) -> dict[str, object]:
     return mapping
 
 
-def _read_table(path: Path) -> dict[str, list[Any]]:
-    rows = list(read_rows(path, [_PAIR_COLUMNS, _LIST_COLUMNS], VocabularyError))
+def _read_table(path: Path) -> dict[str, Any]:
+    rows = list(read_rows(path, [_PAIR_COLUMNS, _LIST_COLUMNS, *_GROUP_COLUMNS], VocabularyError))
     if rows and not rows[0].cells.keys() >= set(_PAIR_COLUMNS):
-        return {column: [row.cells[column] for row in rows if row.cells[column]] for column in _LIST_COLUMNS}
+        groups = defaultdict(list)
+        for _, cells in rows:
+            if word := cells.get("attributes", cells.get("attribute")):
+                groups[_group_of(cells)].append(word)
+        return {"attributes": groups, "objects": [word for _, cells in rows if (word := cells.get("objects"))]}
     for line, cells in rows:
         if missing := [column for column in _PAIR_COLUMNS if not cells[column]]:
             raise VocabularyError(
                 f"{path}, line {line} has no {missing[0]}, but each row is one pair. "
                 "To combine two word lists instead, name the columns attributes and objects."
             )
-    return {"pairs": [(cells["attribute"], cells["object"]) for _, cells in rows]}
+    return {"pairs": [{name: cells[name] for name in _PAIR_COLUMNS} | {"group": _group_of(cells)} for _, cells in rows]}
+
+
+def _group_of(cells: dict[str, str]) -> str:
+    return cells.get("group") or cells.get("groups") or PLAIN_GROUP

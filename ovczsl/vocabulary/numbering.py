@@ -7,6 +7,8 @@ import numpy as np
 
 from ovczsl.arrays import Flags, Positions
 
+MAX_LISTED_PAIRS = 1_000_000
+
 # One row per pair: the positions of its attribute and of its object.
 PairPositions = Positions
 

@@ -3,79 +3,82 @@
 import hashlib
 import os
 import reprlib
-import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from ovczsl.errors import VocabularyError
 from ovczsl.vocabulary.files import read_vocabulary_file
-from ovczsl.vocabulary.numbering import PairNumbering, as_positions
-from ovczsl.vocabulary.words import word_key
-
-MAX_WORDS = 20_000
-MAX_LISTED_PAIRS = 1_000_000
-MAX_WORD_LENGTH = 200
+from ovczsl.vocabulary.groups import PLAIN_GROUP, Group, applicable, groups_of_lists, groups_of_pairs, restricted
+from ovczsl.vocabulary.numbering import MAX_LISTED_PAIRS, PairNumbering, PairPositions, as_positions
+from ovczsl.vocabulary.readings import Readings, parse_read_as, read_pairs, readings_of
+from ovczsl.vocabulary.word_lists import EXAMPLE, WordList, as_list, as_mapping
+from ovczsl.vocabulary.words import Pair
 
 # As a caller may write it: ["red", "apple"], or {"attribute": "red", "object": "apple"}.
 PairInput: TypeAlias = Sequence[str] | Mapping[str, str]
 
-_FIELDS = ("attributes", "objects", "pairs", "exclude")
-_EXAMPLE = "{'attributes': ['sliced'], 'objects': ['apple']}"
+_FIELDS = ("attributes", "objects", "pairs", "exclude", "applies_to", "read_as")
 
 
 class Vocabulary:
     """Every combination of `attributes` and `objects`, or just the listed `pairs`, less those in `exclude`.
+
+    `attributes` may map the names of groups to their words, and `applies_to` a group to the only objects that it is
+    for. `read_as` maps a word to the words that the model reads in its place.
 
     Words are trimmed and compared without case; the first spelling is kept. A vocabulary never changes.
     """
 
     def __init__(
         self,
-        attributes: Iterable[str] | None = None,
+        attributes: Iterable[str] | Mapping[str, Iterable[str]] | None = None,
         objects: Iterable[str] | None = None,
         *,
         pairs: Iterable[PairInput] | None = None,
         exclude: Iterable[PairInput] | None = None,
+        applies_to: Mapping[str, Iterable[str]] | None = None,
+        read_as: Mapping[str, Iterable[str]] | None = None,
     ) -> None:
-        attribute_list, object_list = _WordList("attributes"), _WordList("objects")
+        attribute_list, object_list = WordList("attributes"), WordList("objects")
         listed = None
         if pairs is None:
-            attribute_list.extend(attributes)
+            groups = groups_of_lists(attributes, attribute_list)
             object_list.extend(objects)
         elif attributes is None and objects is None:
-            listed = dict.fromkeys((attribute_list.add(a), object_list.add(o)) for a, o in _read_pairs("pairs", pairs))
+            listed, groups = _list_pairs(pairs, attribute_list, object_list)
         else:
             raise VocabularyError("The vocabulary has both pairs and word lists. Give one or the other.")
         excluded = {
-            (attribute_list.find(a), object_list.find(o))
-            for a, o in _read_pairs("exclude", () if exclude is None else exclude)
+            (attribute_list.find(a, "exclude"), object_list.find(o, "exclude"))
+            for a, o, _ in _read_pairs("exclude", () if exclude is None else exclude)
         }
         self._attributes, self._objects = tuple(attribute_list.words), tuple(object_list.words)
         shape = len(self._attributes), len(self._objects)
-        self._numbering = (
-            PairNumbering(shape, excluded=as_positions(sorted(excluded)))
+        self._excluded = as_positions(sorted(excluded))
+        as_given = (
+            PairNumbering(shape, excluded=self._excluded)
             if listed is None
             else PairNumbering(shape, as_positions([pair for pair in listed if pair not in excluded]))
         )
+        self._groups = tuple(restricted(groups, applies_to, object_list))
+        self._numbering = applicable(as_given, self._groups)
         if len(self) == 0:
             raise VocabularyError("The vocabulary has no pairs, or excludes them all. Give at least one.")
+        self._read_as = parse_read_as(read_as, attribute_list, object_list)
+        self._readings = (
+            readings_of("attributes", self._attributes, self._read_as),
+            readings_of("objects", self._objects, self._read_as),
+        )
 
     @classmethod
     def load(cls, source: "VocabularySource") -> "Vocabulary":
         """From a mapping of the constructor's arguments, or from the path of a JSON, YAML or CSV file."""
-        if isinstance(source, Vocabulary):
-            return source
-        if not isinstance(source, str | os.PathLike):
-            return cls(**_read_fields(source))
-        fields = read_vocabulary_file(Path(source))
-        try:
-            return cls(**_read_fields(fields))
-        except VocabularyError as error:
-            raise VocabularyError(f"{source}: {error}") from None
+        return load_vocabulary(source, kind=cls)
 
     @property
     def attributes(self) -> tuple[str, ...]:
@@ -103,33 +106,103 @@ class Vocabulary:
         return f"<Vocabulary of {len(self._attributes)} attributes, {len(self._objects)} objects, {len(self)} pairs>"
 
     @cached_property
-    def _digest(self) -> bytes:
+    def _pairs_digest(self) -> bytes:
         listed = self._numbering.listed
         digest = hashlib.sha256(repr((self._attributes, self._objects, listed is None)).encode())
         digest.update((self._numbering.excluded if listed is None else listed).tobytes())
+        if self._read_as:
+            digest.update(repr(sorted(self._read_as.items())).encode())
+        return digest.digest()
+
+    @cached_property
+    def _digest(self) -> bytes:
+        digest = hashlib.sha256(self._pairs_digest)
+        for group in self._groups:
+            arrays = group.attributes, group.objects, group.pairs
+            digest.update(repr((group.name, [None if array is None else array.tolist() for array in arrays])).encode())
         return digest.digest()
 
 
 VocabularySource: TypeAlias = Vocabulary | Mapping[str, Any] | str | os.PathLike[str]
 
 
-# These three are functions, so that they stay out of the public interface of `Vocabulary`.
+class AsRead(NamedTuple):
+    """A vocabulary of the words that the model reads, and how they lead back to the caller's."""
+
+    vocabulary: Vocabulary
+    attributes: Readings
+    objects: Readings
+
+
+def load_vocabulary(
+    source: VocabularySource, known: Sequence[str] = (), kind: type[Vocabulary] = Vocabulary
+) -> Vocabulary:
+    """Where the source names no objects, they are the `known` ones and those of `applies_to`."""
+    if isinstance(source, Vocabulary):
+        return source
+    is_file = isinstance(source, str | os.PathLike)
+    given = read_vocabulary_file(Path(source)) if isinstance(source, str | os.PathLike) else source
+    try:
+        fields = _read_fields(given)
+        if known and fields.get("pairs") is None and fields.get("objects") in (None, []):
+            rules = as_mapping("applies_to", fields.get("applies_to"), "{'sleeves': ['shirt']}").values()
+            fields["objects"] = [*known, *(word for words in rules for word in as_list("applies_to", words or ()))]
+        return kind(**fields)
+    except VocabularyError as error:
+        raise VocabularyError(f"{source}: {error}" if is_file else str(error)) from None
+
+
+# These are functions, so that they stay out of the public interface of `Vocabulary`.
 def numbering_of(vocabulary: Vocabulary) -> PairNumbering:
     return vocabulary._numbering
 
 
-def digest_of(vocabulary: Vocabulary) -> str:
-    """Equal for equal vocabularies. Tagging's progress files store it."""
-    return vocabulary._digest.hex()
+def groups_of(vocabulary: Vocabulary) -> tuple[Group, ...]:
+    return vocabulary._groups
+
+
+def digest_of(vocabulary: Vocabulary, with_groups: bool = False) -> str:
+    """Equal for vocabularies that `predict`, or `describe` too, reads alike. Tagging's progress files store it."""
+    return (vocabulary._digest if with_groups else vocabulary._pairs_digest).hex()
+
+
+def as_read(vocabulary: Vocabulary) -> AsRead:
+    attributes, objects = vocabulary._readings
+    if not vocabulary._read_as:
+        return AsRead(vocabulary, attributes, objects)
+
+    numbering, read = vocabulary._numbering, Vocabulary(attributes.words, objects.words)
+    if numbering.listed is None:
+        excluded = np.unique(read_pairs(numbering.excluded, attributes, objects), axis=0)
+        read._numbering = PairNumbering(read._numbering.shape, excluded=excluded)
+    else:
+        read._numbering = read._numbering.just(read_pairs(numbering.listed, attributes, objects))
+    return AsRead(read, attributes, objects)
 
 
 def fields_of(vocabulary: Vocabulary) -> dict[str, Any]:
-    """What `Vocabulary.load` turns into the same pairs again."""
-    if vocabulary._numbering.listed is not None:
+    """What `Vocabulary.load` turns into the same pairs and groups again."""
+    attributes, objects, groups = vocabulary.attributes, vocabulary.objects, vocabulary._groups
+    is_plain = [group.name for group in groups] == [PLAIN_GROUP]
+
+    def spelt(pairs: PairPositions) -> list[Pair]:
+        return [(attributes[a], objects[o]) for a, o in pairs]
+
+    fields: dict[str, Any]
+    if groups[0].pairs is None:
+        lists = {group.name: [attributes[a] for a in group.attributes] for group in groups}
+        fields = {"attributes": list(attributes) if is_plain else lists, "objects": list(objects)}
+    elif is_plain and groups[0].objects is None and not vocabulary._read_as:
         return {"pairs": list(vocabulary)}
-    fields: dict[str, Any] = {"attributes": list(vocabulary.attributes), "objects": list(vocabulary.objects)}
-    excluded = [(vocabulary.attributes[a], vocabulary.objects[o]) for a, o in vocabulary._numbering.excluded]
-    return fields | ({"exclude": excluded} if excluded else {})
+    else:
+        rows = [(*pair, group.name) for group in groups if group.pairs is not None for pair in spelt(group.pairs)]
+        fields = {"pairs": [dict(zip(("attribute", "object", "group"), row, strict=True)) for row in rows]}
+    fields["exclude"] = spelt(vocabulary._excluded)
+    fields["applies_to"] = {
+        group.name: [objects[o] for o in group.objects] for group in groups if group.objects is not None
+    }
+    fields["read_as"] = {word: list(words) for word, words in vocabulary._read_as.items()}
+    return {name: value for name, value in fields.items() if value}
 
 
 @cache
@@ -137,70 +210,33 @@ def everyday_vocabulary() -> Vocabulary:
     return Vocabulary.load(Path(__file__).with_name("everyday.yaml"))
 
 
-class _WordList:
-    def __init__(self, field: str) -> None:
-        self._field = field
-        self._positions: dict[str, int] = {}
-        self.words: list[str] = []
-
-    def extend(self, words: Iterable[str] | None) -> None:
-        for word in _as_list(self._field, () if words is None else words):
-            self.add(word)
-        if not self.words:
-            raise VocabularyError(f"The vocabulary has no {self._field}. Give at least one, as in {_EXAMPLE}.")
-
-    def add(self, word: object) -> int:
-        spelling = self._clean(word)
-        position = self._positions.setdefault(word_key(spelling), len(self.words))
-        if position == MAX_WORDS:
-            raise VocabularyError(f"The vocabulary is past the limit of {MAX_WORDS:,} {self._field}. Use fewer.")
-        if position == len(self.words):
-            self.words.append(spelling)
-        return position
-
-    def find(self, word: object) -> int:
-        position = self._positions.get(word_key(self._clean(word)))
-        if position is None:
-            raise VocabularyError(f"exclude names {word!r}, which is not among the {self._field}. Add or correct it.")
-        return position
-
-    def _clean(self, word: object) -> str:
-        if not isinstance(word, str):
-            raise VocabularyError(f"The {self._field} hold {reprlib.repr(word)}, which is not text. Give strings.")
-        spelling = " ".join(word.split())
-        if not spelling:
-            raise VocabularyError(f"The {self._field} hold an empty word. Remove it.")
-        if len(spelling) > MAX_WORD_LENGTH:
-            raise VocabularyError(
-                f"{spelling[:40]!r}... has {len(spelling)} characters, past the limit of {MAX_WORD_LENGTH}. Shorten it."
-            )
-        if not spelling.isprintable() and any(unicodedata.category(letter) in {"Cc", "Cs"} for letter in spelling):
-            raise VocabularyError(f"{spelling!r} holds a control or broken character. Remove it.")
-        return spelling
+def _list_pairs(pairs: object, attributes: WordList, objects: WordList) -> tuple[list[tuple[int, int]], list[Group]]:
+    listed: dict[tuple[int, int], None] = {}
+    by_group = defaultdict[str, dict[tuple[int, int], None]](dict)
+    for attribute, thing, group in _read_pairs("pairs", pairs):
+        pair = attributes.add(attribute), objects.add(thing)
+        listed[pair] = by_group[group][pair] = None
+    return list(listed), groups_of_pairs(by_group)
 
 
-def _as_list(field: str, values: object) -> Iterable[Any]:
-    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
-        raise VocabularyError(f"{field} must be a list, not {reprlib.repr(values)}. Put the items in [brackets].")
-    return values
-
-
-def _read_pairs(field: str, pairs: object) -> Iterator[tuple[object, object]]:
-    for count, pair in enumerate(_as_list(field, pairs), start=1):
+def _read_pairs(field: str, pairs: object) -> Iterator[tuple[object, object, str]]:
+    """With the name of each pair's group."""
+    for count, pair in enumerate(as_list(field, pairs), start=1):
         if count > MAX_LISTED_PAIRS:
             raise VocabularyError(f"{field} is past the limit of {MAX_LISTED_PAIRS:,} listed pairs. List fewer.")
-        words = pair
+        words, group = pair, PLAIN_GROUP
         if isinstance(pair, Mapping):
             named = {str(key).strip().lower(): word for key, word in pair.items()}
             words = [named[key] for key in ("attribute", "object") if key in named]
+            group = str(named.get("group") or "").strip() or PLAIN_GROUP
         if not isinstance(words, list | tuple | np.ndarray) or len(words) != 2:
             raise VocabularyError(f"{field} holds {reprlib.repr(pair)}. Write each pair as [attribute, object].")
-        yield words[0], words[1]
+        yield words[0], words[1], group
 
 
 def _read_fields(source: object) -> dict[str, Any]:
     if not isinstance(source, Mapping):
-        raise VocabularyError(f"{reprlib.repr(source)} is not a vocabulary. Give a mapping such as {_EXAMPLE}.")
+        raise VocabularyError(f"{reprlib.repr(source)} is not a vocabulary. Give a mapping such as {EXAMPLE}.")
     fields = {}
     for key, value in source.items():
         field = str(key).strip().lower()

@@ -1,7 +1,8 @@
 """The same job on Ray Data. It needs the `ray` extra."""
 
 import os
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
+from dataclasses import astuple
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -11,9 +12,9 @@ import ray
 
 from ovczsl.errors import OvczslError
 from ovczsl.inference.model import load_parts
+from ovczsl.jobs.job import Job, ModelChoice, Outcomes, Work
+from ovczsl.jobs.ray_connection import connected
 from ovczsl.runtime.devices import parse_device
-from ovczsl.tagging.ray_connection import connected
-from ovczsl.tagging.tagger import Job, Tagged, Tagger
 
 # A block is what a killed worker loses, and what the last worker may still hold when the others are done.
 _BLOCKS_PER_WORKER, _LARGEST_BLOCK = 16, 1024
@@ -22,36 +23,35 @@ _BLOCKS_PER_WORKER, _LARGEST_BLOCK = 16, 1024
 class Worker:
     """An actor: it loads the model once."""
 
-    def __init__(self, job: Job, threads: int) -> None:
+    def __init__(self, job: Job, choice: ModelChoice, threads: int) -> None:
         os.environ["OVCZSL_THREADS"] = str(threads)
-        self._job = job
+        self._job, self._choice = job, choice
 
     @cached_property
-    def _tagger(self) -> Tagger:
+    def _work(self) -> Work:
         """Not in the constructor, whose failure Ray would answer by starting the actor again and again."""
-        job = self._job
-        return Tagger(load_parts(job.model, job.device, job.precision, job.encoding), job)
+        return self._job.start(load_parts(*astuple(self._choice)))
 
     def __call__(self, block: pyarrow.Table) -> pyarrow.Table:
         paths = map(os.fsdecode, block["path"].to_pylist())
-        return block.append_column("tags", [[tags for _, tags in self._tagger.tag(paths)]])
+        return block.append_column("outcome", [[outcome for _, outcome in self._work(paths)]])
 
 
-def tag_on_ray(
-    job: Job, paths: Iterator[str], count: int, address: str | None, workers: int | None
-) -> Generator[Tagged, None, None]:
+def run_on_ray(
+    job: Job, choice: ModelChoice, paths: Iterator[str], count: int, address: str | None, workers: int | None
+) -> Outcomes:
     """In any order. Ray gives the block of a worker that dies to another."""
     with connected(address, workers):
-        workers, threads, gpus = _share_out(job.device, workers, count)
+        workers, threads, gpus = _share_out(choice.device, workers, count)
         size = min(max(count // (workers * _BLOCKS_PER_WORKER), 1), _LARGEST_BLOCK)
         blocks: list[Any] = []
         while block := list(map(os.fsencode, islice(paths, size))):
             blocks.append(ray.put(pyarrow.table({"path": block})))
         photos = ray.data.from_arrow_refs(blocks)
         photos.context.enable_progress_bars = False
-        tagged = photos.map_batches(
+        finished = photos.map_batches(
             Worker,
-            fn_constructor_args=(job, threads),
+            fn_constructor_args=(job, choice, threads),
             batch_size=None,
             batch_format="pyarrow",
             compute=ray.data.ActorPoolStrategy(size=workers, max_tasks_in_flight_per_actor=2),
@@ -60,8 +60,8 @@ def tag_on_ray(
         )
         try:
             done: Any
-            for done in tagged.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-                yield from zip(map(os.fsdecode, done["path"].to_pylist()), done["tags"].to_pylist(), strict=True)
+            for done in finished.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+                yield from zip(map(os.fsdecode, done["path"].to_pylist()), done["outcome"].to_pylist(), strict=True)
         except ray.exceptions.RayError as error:
             cause = getattr(error, "cause", error)
             raise OvczslError(f"A Ray worker failed: {cause} Run the command again to go on.") from error

@@ -1,0 +1,73 @@
+"""`ovczsl describe`"""
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.table import Column
+
+import ovczsl
+from ovczsl.cli import common
+from ovczsl.defaults import DEFAULT_MIN_SCORE, DEFAULT_MODEL
+from ovczsl.progress import note
+
+
+def describe(
+    images: common.Images,
+    attributes: common.Attributes = None,
+    objects: common.Objects = None,
+    groups: common.Groups = None,
+    vocabulary: common.VocabularyFile = None,
+    model: common.Model = DEFAULT_MODEL,
+    known: Annotated[list[str] | None, typer.Option(help="The objects that you know are there: shirt,bag")] = None,
+    min_score: Annotated[float, typer.Option(help="How sure it must be that a thing is there.")] = DEFAULT_MIN_SCORE,
+    draw: Annotated[Path | None, typer.Option(help="A new folder for the photos with their boxes and labels.")] = None,
+    as_json: common.AsJson = False,
+    device: common.Device = "auto",
+    precision: common.Precision = "auto",
+    encoding: common.Encoding = "auto",
+) -> None:
+    """Find the things in each image, and give each its own attributes. Without words, the model's own are used."""
+    from ovczsl.files import new_folder
+    from ovczsl.scenes.questions import Question
+
+    if common.typed_words(known) == []:
+        raise ovczsl.VocabularyError("--known names no object. Write it as --known shirt,bag, or leave it out.")
+    question = Question.checked(common.typed_words(known), min_score=min_score)
+    words = question.words(common.read_words(attributes, objects, vocabulary, groups, known is not None))
+    recognizer = ovczsl.Recognizer.load(model, device, precision, encoding=encoding)
+    scenes = recognizer.describe_many(images, words, known=question.known, min_score=min_score, return_errors=True)
+    failed = False
+    with new_folder(draw) if draw else nullcontext() as pictures:
+        for number, (image, scene) in enumerate(zip(images, scenes, strict=True), start=1):
+            if isinstance(scene, ovczsl.ImageError):
+                failed = True
+                common.report_bad_image(image, scene, as_json)
+                continue
+            if pictures:
+                scene.draw().save(pictures / f"{number}-{Path(image).stem[:200]}.png")
+            if as_json:
+                common.print_json({"image": image, **scene.to_dict()})
+            else:
+                _print_table(image, scene, min_score)
+    if draw:
+        note(f"Wrote the pictures to {draw}")
+    if failed:
+        raise typer.Exit(1)
+
+
+def _print_table(image: str, scene: "ovczsl.Scene", min_score: float) -> None:
+    console = common.console()
+    console.print(typer.format_filename(image), style="bold", soft_wrap=True)
+    if not scene:
+        console.print(f"Nothing found: none of the objects has a score of {min_score:g} or more.\n", soft_wrap=True)
+        return
+    columns = Column("object", overflow="fold"), Column("score", justify="right"), Column("attributes", overflow="fold")
+    table = common.table(*columns, Column("left top right bottom", no_wrap=True))
+    for thing in scene:
+        best = [f"{group}: {ranking[0].name} {ranking[0].score:.0%}" for group, ranking in thing.attributes.items()]
+        table.add_row(
+            thing.object, f"{thing.score:.0%}", "\n".join(best), " ".join(f"{edge:.2f}" for edge in thing.box)
+        )
+    console.print(table, "")

@@ -1,0 +1,63 @@
+"""Photos to their patches, and mixes of patches to vectors."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ovczsl.arrays import Vectors, softmax
+from ovczsl.folder.files import ModelFolder
+from ovczsl.folder.manifest import REFERENCE_PRECISION
+from ovczsl.images.decoder import Pixels
+from ovczsl.runtime.devices import Device
+from ovczsl.runtime.onnx_runtime import GraphInMemory
+from ovczsl.runtime.session import Session, open_session
+
+# A merged token no longer has one place in the photo.
+_UNMERGED = {"int8-merged": "int8"}
+
+
+class Patches(NamedTuple):
+    """One pass over a photo. Patches form a square grid, and are numbered row by row."""
+
+    pixels: Pixels
+    embedding: Vectors
+    # [patches, width]: what the encoder mixes into the embedding.
+    values: Vectors
+    # [heads, patches]: the logits of its weights in that mix.
+    attention: Vectors
+    # [2, patches, patches]: weights on the patches like each one, first in meaning and then in look and place.
+    likeness: Vectors
+
+
+class PatchEncoder:
+    def __init__(self, patches: Session, tail: Session) -> None:
+        self._patches, self._tail = patches, tail
+
+    def encode(self, pictures: list[Pixels]) -> list[Patches]:
+        outputs = self._patches.run({"pixels": np.stack(pictures)}, Patches._fields[1:])
+        return [Patches(*parts) for parts in zip(pictures, *outputs, strict=True)]
+
+    def cosines(self, patches: Patches, texts: Vectors) -> Vectors:
+        """[2, patches, texts], for `texts` [d, texts]. Each patch is first averaged with those like it, both ways."""
+        inputs = {"mixes": patches.values[:, None], "blends": patches.likeness, "texts": texts}
+        return self._tail.run(inputs, ["cosines"])[0]
+
+    def pool(self, patches: Patches, steering: Vectors) -> Vectors:
+        """The embedding that results when a row of `steering` [things, patches] is added to the attention logits."""
+        weights = softmax(patches.attention[:, None] + steering.astype(np.float32))
+        by_head = patches.values.reshape(len(patches.values), len(weights), -1).transpose(1, 0, 2)
+        mixes = (weights @ by_head).transpose(1, 0, 2).reshape(len(steering), 1, -1)
+        alone = np.eye(len(mixes), dtype=np.float32)[None]
+        inputs = {"mixes": mixes, "blends": alone, "texts": patches.embedding[:, None]}
+        vectors: Vectors = self._tail.run(inputs, ["vectors"])[0][0]
+        return vectors
+
+
+def open_patch_encoder(folder: ModelFolder, precision: str, device: Device) -> PatchEncoder | None:
+    """None for a model whose patches cannot be compared with words."""
+    from ovczsl.encoding.patch_graphs import cut_graphs  # It loads onnx, which `predict` does without.
+
+    variants = folder.manifest.variants
+    chosen = variants.get(_UNMERGED.get(precision, precision), variants[REFERENCE_PRECISION])
+    graphs = cut_graphs(folder.verified(chosen.image), folder.verified(variants[REFERENCE_PRECISION].image))
+    return graphs and PatchEncoder(*(open_session(GraphInMemory(graph, folder.path), device) for graph in graphs))

@@ -1,0 +1,37 @@
+"""The figures of `evaluate --scenes` as a table, and as a page that draws the mistakes."""
+
+from functools import partial
+from pathlib import Path
+
+from ovczsl.evaluation.report import save_report
+from ovczsl.evaluation.scenes import FORMAT_VERSION, Fields
+from ovczsl.evaluation.summary import percent
+from ovczsl.pages import render, thumbnail
+from ovczsl.scenes.drawing import draw_boxes
+
+_FIGURES = {
+    "presence_map": "Which objects are there: mAP",
+    "presence_f1": "  F1 at the default min_score",
+    "presence_best_f1": "  F1 at the best threshold",
+    "attribute_accuracy": "Attribute, given the object: accuracy",
+    "attribute_mean_accuracy": "  mean over the attributes",
+    "good_boxes": "Box, given the object: IoU of 0.5 or more",
+    "mean_iou": "  mean IoU",
+}
+_SIDE = 420
+
+
+def figure_rows(fields: Fields) -> list[tuple[str, ...]]:
+    ways = fields["describe"], fields["whole_photo"]
+    return [(title, *(percent(way[name], digits=1) for way in ways)) for name, title in _FIGURES.items()]
+
+
+def write_scene_report(evaluations: list[Fields], folder: Path) -> Path:
+    filters: Fields = {"figure_rows": figure_rows, "drawn": _drawn}
+    page = render("ovczsl.evaluation", "scene_report.html", filters, evaluations=evaluations)
+    return save_report(folder, {"format_version": FORMAT_VERSION, "scene_evaluations": evaluations}, page)
+
+
+def _drawn(path: str, things: list[Fields]) -> str | None:
+    labelled = [(thing["box"], thing["label"]) for thing in things if thing["box"]]
+    return thumbnail(path, _SIDE, partial(draw_boxes, labelled=labelled))

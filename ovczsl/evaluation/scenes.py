@@ -1,0 +1,145 @@
+"""Measuring `describe` on labelled scenes, beside the whole-photo answer of the same pass."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ovczsl.arrays import Flags, Floats
+from ovczsl.data.scenes import Label, read_scenes
+from ovczsl.defaults import DEFAULT_MIN_SCORE
+from ovczsl.errors import DatasetError, ImageError, message_of
+from ovczsl.folder.names import ModelName
+from ovczsl.inference.model import load_parts
+from ovczsl.progress import track
+from ovczsl.scenes.describer import SceneIndex
+from ovczsl.scenes.locators import Encoded, embedding_of
+from ovczsl.scenes.questions import Question
+from ovczsl.scenes.regions import overlap
+from ovczsl.scenes.results import Thing, label_of
+from ovczsl.vocabulary.groups import PLAIN_GROUP
+from ovczsl.vocabulary.vocabulary import Vocabulary
+
+FORMAT_VERSION = 1
+GOOD_OVERLAP = 0.5
+_MISTAKES_KEPT = 36
+Fields = dict[str, Any]
+
+
+@dataclass
+class _Answers:
+    """One way of answering: each photo's score for every object, and each label with the thing given for it."""
+
+    presence: list[list[float]] = field(default_factory=list)
+    matched: list[list[tuple[Label, Thing]]] = field(default_factory=list)
+
+    def add(self, index: SceneIndex, encoded: Encoded, labels: list[Label]) -> None:
+        self.presence.append([found.score for found in index.locate(encoded, Question(index.vocabulary.objects))])
+        waiting = list(index.describe(encoded, Question(tuple(label.object for label in labels))))
+        self.matched.append([(label, _take_closest(waiting, label)) for label in labels])
+
+    def figures(self, truth: Flags) -> Fields:
+        scores, pairs = np.array(self.presence), [pair for photo in self.matched for pair in photo]
+        order = np.argsort(-scores.ravel(), kind="stable")
+        f1_by_rank = 2 * truth.ravel()[order].cumsum() / (np.arange(1, truth.size + 1) + truth.sum())
+        is_cut = np.append(np.diff(scores.ravel()[order]) < 0, True)
+        found = scores >= DEFAULT_MIN_SCORE
+        right: dict[str, list[bool]] = {}
+        for label, thing in pairs:
+            if label.attribute:
+                right.setdefault(label.attribute, []).append(_attribute_of(thing) == label.attribute)
+        overlaps = [overlap(label.box, thing.box) for label, thing in pairs if label.box]
+        return {
+            "presence_map": _mean(
+                [average_precision(*columns) for columns in zip(scores.T, truth.T, strict=True) if columns[1].any()]
+            ),
+            "presence_f1": float(2 * (found & truth).sum() / (found.sum() + truth.sum())),
+            "presence_best_f1": float(f1_by_rank[is_cut].max()),
+            "attribute_accuracy": _mean([hit for hits in right.values() for hit in hits]),
+            "attribute_mean_accuracy": _mean([_mean(hits) for hits in right.values()]),
+            "good_boxes": _mean([value >= GOOD_OVERLAP for value in overlaps]),
+            "mean_iou": _mean(overlaps),
+        }
+
+
+def evaluate_scenes(dataset: Path, model: ModelName, phase: str, skip_bad_images: bool, **loading: str) -> Fields:
+    scenes = read_scenes(dataset, phase)
+    labels = [label for photo in scenes.values() for label in photo]
+    # Without any attribute, one stands in that is never compared.
+    attributes = sorted({label.attribute for label in labels} - {""}) or ["plain"]
+    words, parts = Vocabulary(attributes, sorted({label.object for label in labels})), load_parts(model, **loading)
+    index, whole_index = parts.describer.index(words), parts.describer.index(words, whole_photo=True)
+    described, whole, paths, warnings = _Answers(), _Answers(), list[Path](), []
+    outcomes = (outcome for batch in parts.describer.encode_batches(scenes) for outcome in batch)
+    for path, encoded in track(outcomes, "Describing", len(scenes), "photo"):
+        if isinstance(encoded, ImageError):
+            if not skip_bad_images:
+                raise DatasetError(f"{encoded} Or leave out such photos with --skip-bad-images.")
+            warnings.append(f"Left out: {message_of(encoded)}")
+            continue
+        paths.append(path)
+        described.add(index, encoded, scenes[path])
+        whole.add(whole_index, embedding_of(encoded), scenes[path])
+    truth = np.array(
+        [[any(label.object == thing for label in scenes[path]) for thing in words.objects] for path in paths]
+    )
+    if not truth.any():
+        raise DatasetError(f"None of the labelled photos of {dataset} can be read. Check their paths.")
+    mistakes = [
+        _mistakes(*photo, words.objects) for photo in zip(paths, described.matched, described.presence, strict=True)
+    ]
+    return {
+        "format_version": FORMAT_VERSION,
+        "model": str(model),
+        "dataset": str(dataset),
+        "photos": len(paths),
+        "things": sum(len(scenes[path]) for path in paths),
+        "min_score": DEFAULT_MIN_SCORE,
+        "describe": described.figures(truth),
+        "whole_photo": whole.figures(truth),
+        "mistakes": sorted((one for one in mistakes if one["faults"]), key=lambda one: -len(one["faults"]))[
+            :_MISTAKES_KEPT
+        ],
+        "warnings": warnings,
+    }
+
+
+def average_precision(scores: Floats, truth: Flags) -> float:
+    """The mean, over the true cases, of the share that is true among all cases with at least their score."""
+    true = np.sort(-scores[truth])
+    return float(np.mean(np.searchsorted(true, true, "right") / np.searchsorted(np.sort(-scores), true, "right")))
+
+
+def _take_closest(things: list[Thing], label: Label) -> Thing:
+    places = [place for place, thing in enumerate(things) if thing.object == label.object]
+    return things.pop(max(places, key=lambda place: overlap(label.box, things[place].box) if label.box else 0))
+
+
+def _attribute_of(thing: Thing) -> str:
+    return thing.attributes[PLAIN_GROUP][0].name
+
+
+def _mistakes(path: Path, matched: list[tuple[Label, Thing]], presence: list[float], objects: Sequence[str]) -> Fields:
+    faults, there = [], {label.object for label, _ in matched}
+    for label, thing in matched:
+        if thing.score < DEFAULT_MIN_SCORE:
+            faults.append(f"missed the {label.object}")
+        if label.attribute and _attribute_of(thing) != label.attribute:
+            faults.append(f"called the {label.attribute} {label.object} {_attribute_of(thing)}")
+        if label.box and overlap(label.box, thing.box) < GOOD_OVERLAP:
+            faults.append(f"misplaced the {label.object}")
+    extra = [
+        name for name, score in zip(objects, presence, strict=True) if score >= DEFAULT_MIN_SCORE and name not in there
+    ]
+    return {
+        "image": str(path),
+        "faults": faults + [f"saw {name}, which is not labelled" for name in extra],
+        "labelled": [{"box": label.box, "label": f"{label.attribute} {label.object}".strip()} for label, _ in matched],
+        "answered": [{"box": thing.box, "label": label_of(thing)} for _, thing in matched],
+    }
+
+
+def _mean(values: Sequence[Any]) -> float | None:
+    return float(np.mean(values)) if values else None

@@ -1,0 +1,51 @@
+"""Where a job runs."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from importlib.util import find_spec
+
+from ovczsl.errors import OvczslError
+from ovczsl.folder.names import ModelName, is_hub_name
+from ovczsl.inference.model import ModelParts, load_parts
+from ovczsl.jobs.job import Job, ModelChoice, Outcomes
+from ovczsl.progress import track
+
+
+class Runner:
+    def __init__(self, engine: str, address: str | None, workers: int | None) -> None:
+        self._on_ray, self._address, self._workers = _is_ray(engine, address, workers), address, workers
+
+    def load(self, model: ModelName, device: str, precision: str, encoding: str) -> tuple[ModelParts, ModelChoice]:
+        """A cluster's machines choose their own precision, and this one may lack their GPUs."""
+        loaded = load_parts(model, *(("cpu", "fp32") if self._address else (device, precision)), encoding)
+        name = str(model) if is_hub_name(model) else str(loaded.folder.path)
+        return loaded, ModelChoice(
+            name, device, precision if self._address else loaded.precision, loaded.scorer.encoding
+        )
+
+    def run(
+        self, job: Job, model: ModelParts, choice: ModelChoice, keys: Iterator[str], count: int, title: str
+    ) -> Outcomes:
+        """On Ray, in any order."""
+        work = job.start(model)  # Also for Ray: a bad word is named here, and not by every worker.
+        if self._on_ray:
+            from ovczsl.jobs.cluster import run_on_ray
+
+            outcomes = run_on_ray(job, choice, keys, count, self._address, self._workers)
+        else:
+            outcomes = work(keys)
+        with closing(outcomes):
+            yield from track(outcomes, title, count, "photo")
+
+
+def _is_ray(engine: str, address: str | None, workers: int | None) -> bool:
+    name = str(engine).strip().lower()
+    if name not in {"local", "ray"}:
+        raise OvczslError(f"Unknown engine {engine!r}. Use local or ray.")
+    if name == "local" and (address or workers):
+        raise OvczslError("An address and workers are settings of Ray. Use the engine 'ray', or leave them out.")
+    if workers is not None and (not isinstance(workers, int) or workers < 1):
+        raise OvczslError(f"workers is {workers!r}. Give a whole number from 1 up.")
+    if name == "ray" and not find_spec("ray"):
+        raise OvczslError('The engine ray needs the ray extra. In the ovczsl folder, run: pip install ".[ray]"')
+    return name == "ray"

@@ -1,0 +1,40 @@
+"""HTML pages that need no other file. Users' text in them stays text."""
+
+import base64
+import io
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jinja2
+from PIL import Image
+
+from ovczsl.errors import ImageError
+from ovczsl.images.decoder import decode
+
+
+def render(package: str, template: str, filters: Mapping[str, Callable[..., Any]], **values: Any) -> bytes:
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader(package, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters |= {"thumbnail": thumbnail, **filters}
+    return pages.get_template(template).render(values).encode(errors="backslashreplace")
+
+
+def thumbnail(
+    path: str | None, side: int = 192, draw: Callable[[Image.Image], Image.Image] | None = None
+) -> str | None:
+    """A `data:` address, or None for a photo that cannot be read."""
+    if path is None:
+        return None
+    try:
+        picture = decode(path, side)
+    except ImageError:
+        return None
+    picture.thumbnail((side, side))
+    file = io.BytesIO()
+    (draw(picture) if draw else picture).save(file, "JPEG", quality=80)
+    return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"

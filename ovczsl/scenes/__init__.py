@@ -1,0 +1,1 @@
+"""Finding the things in a photo, and giving each its own attributes."""

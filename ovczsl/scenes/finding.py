@@ -1,0 +1,108 @@
+"""Which objects a photo's patches show, where, and with what vector. `docs/architecture.md` explains the steps."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ovczsl.arrays import Flags, Positions, Vectors, log_softmax, row_products, softmax
+from ovczsl.encoding.patches import PatchEncoder, Patches
+from ovczsl.scenes.questions import Box
+from ovczsl.scenes.regions import Grid
+
+# What a cosine is multiplied by, for a share and for the softer shares from which boxes are drawn.
+_SCALE, _BOX_SCALE = 100, 70
+# The logit that a thing is there: its best share's logit, plus this much of the whole photo's log share, plus a bias.
+_WHOLE_PHOTO_WEIGHT, _BIAS = 0.2, 1.5
+# In a share, the weight of likeness in look beside likeness in meaning.
+_LOOK_WEIGHT = 0.3
+_STEERING_GAIN = 6
+# A background word this close to one of the objects is another name for it.
+_SYNONYM_COSINE = 0.94
+# A second area of one object is a second thing if it has this much of the first one's weight, and is this sure.
+_LEAST_WEIGHT, _LEAST_LOGIT = 0.3, 1.0
+_TINY = 1e-30
+
+
+class Spot(NamedTuple):
+    """A thing before it has attributes. `logit` says that it is there, and `steering` pools its vector."""
+
+    object: int
+    logit: float
+    box: Box
+    steering: Vectors
+
+
+class Finder:
+    """For one list of objects. `objects` has a vector for each reading, and `owners` the object that it stands for."""
+
+    def __init__(self, encoder: PatchEncoder, objects: Vectors, owners: Positions, background: Vectors) -> None:
+        kept = background[(background @ objects.T).max(axis=1) < _SYNONYM_COSINE]
+        self._encoder, self._texts = encoder, np.concatenate([objects, kept])
+        self._columns = np.ascontiguousarray(self._texts.T)
+        self._starts = np.append(np.flatnonzero(np.diff(owners, prepend=-1)), len(objects) + np.arange(len(kept)))
+        self._object_count = int(owners[-1]) + 1
+        self.size_in_bytes = 2 * self._texts.nbytes
+
+    def look_at(self, patches: Patches) -> "View":
+        """An object's cosine is that of its best reading."""
+        cosines, whole = self._encoder.cosines(patches, self._columns), row_products(self._texts, patches.embedding)
+        if len(self._starts) < len(self._texts):
+            cosines, whole = (np.maximum.reduceat(each, self._starts, axis=-1) for each in (cosines, whole))
+        return View(Grid(patches.pixels, len(patches.values)), cosines, whole, self._object_count)
+
+
+class View:
+    """One photo, seen through a list of objects. In the arrays, the background words follow the objects."""
+
+    def __init__(self, grid: Grid, cosines: Vectors, whole: Vectors, count: int) -> None:
+        by_meaning, self._by_look = cosines
+        self._grid, self._count = grid, count
+        self._shares = softmax(_SCALE * (by_meaning + _LOOK_WEIGHT * (self._by_look - by_meaning)))[:, :count]
+        self._priors = _WHOLE_PHOTO_WEIGHT * log_softmax(_SCALE * whole)[:count] + _BIAS
+        self.logits = _logit(self._shares.max(axis=0)) + self._priors
+        # Objects that are not there must not take patches from those that are.
+        self._rivals = np.append(self.logits > 0, np.ones(len(whole) - count, bool))
+
+    def spots(self, thing: int) -> list[Spot]:
+        """At least one, whether or not the object is there."""
+        outline, steering = self._against_rivals(thing, _BOX_SCALE), self._steering(thing)
+        first, *others = self._grid.parts(outline)
+        least = _LEAST_WEIGHT * outline[first].sum()
+        parts = [
+            first,
+            *(part for part in others if outline[part].sum() >= least and self._logit_in(thing, part) >= _LEAST_LOGIT),
+        ]
+        nearest = self._grid.nearest(parts)
+        spots = [
+            Spot(thing, self._logit_in(thing, own), self._grid.box(outline * own, part), steering + _log(own))
+            for part, own in zip(parts, nearest == np.arange(len(parts))[:, None], strict=True)
+        ]
+        return sorted(spots, key=lambda spot: -spot.logit)
+
+    def spot_in(self, box: Box, thing: int | None) -> Spot:
+        """Without `thing`, it is the object that has most of the box."""
+        coverage = self._grid.coverage(box)
+        if thing is None:
+            thing = int((_log(row_products(self._shares.T, coverage)) + self._priors).argmax())
+        steering = self._steering(thing, coverage) + _STEERING_GAIN * _log(coverage)
+        return Spot(thing, self._logit_in(thing, coverage >= 0.5), box, steering)
+
+    def _logit_in(self, thing: int, area: Flags) -> float:
+        return float(_logit(self._shares[area, thing].max(keepdims=True))[0] + self._priors[thing])
+
+    def _steering(self, thing: int, coverage: Vectors | float = 1) -> Vectors:
+        """Blurred, because the encoder keeps what it knows of a thing in patches beside it too."""
+        return _STEERING_GAIN * _log(self._grid.blurred(coverage * self._against_rivals(thing, _SCALE)))
+
+    def _against_rivals(self, thing: int, scale: float) -> Vectors:
+        rivals = np.flatnonzero(self._rivals)
+        shares: Vectors = softmax(scale * self._by_look[:, [thing, *rivals[rivals != thing]]])[:, 0] + _TINY
+        return shares / float(shares.max())
+
+
+def _log(values: Vectors | Flags) -> Vectors:
+    return np.asarray(np.log(values + _TINY), np.float32)
+
+
+def _logit(shares: Vectors) -> Vectors:
+    return _log(shares) - _log(np.maximum(1 - shares, 1e-6))

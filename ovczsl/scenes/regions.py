@@ -1,0 +1,106 @@
+"""Geometry on the square grid of a photo's patches."""
+
+import math
+from functools import cache, cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from ovczsl.arrays import Flags, Positions, Vectors, row_products, softmax
+from ovczsl.images.decoder import Pixels
+from ovczsl.scenes.questions import Box
+
+# A patch's share spreads this far, in patches.
+_SPREAD = 0.8
+# Boxes are drawn on cells, of which a patch has this many along each side. A cell asks the patches within `_REACH`.
+_CELLS, _REACH = 4, 2
+# Colours, from 0 to 255, that are this far apart count as unlike.
+_COLOUR_SPREAD = 60
+# Of a thing's highest share: where it parts from another thing of its kind, and where its box ends.
+APART, EDGE = 0.4, 0.5
+
+
+class Grid:
+    def __init__(self, pixels: Pixels, patch_count: int) -> None:
+        self._pixels, self._side = pixels, math.isqrt(patch_count)
+
+    def blurred(self, shares: Vectors) -> Vectors:
+        return row_products(_blur(self._side), shares)
+
+    def parts(self, shares: Vectors) -> list[Flags]:
+        """The connected areas of high shares, the weightiest first."""
+        side, areas = self._side, []
+        waiting = set(np.flatnonzero(shares >= APART * shares.max()).tolist())
+        while waiting:
+            area = [waiting.pop()]
+            for patch in area:
+                beside = {patch + step for step in (-1, 1) if (patch + step) // side == patch // side}
+                near = (beside | {patch - side, patch + side}) & waiting
+                waiting -= near
+                area += near
+            areas.append(np.bincount(area, minlength=len(shares)) > 0)
+        return sorted(areas, key=lambda flags: -shares[flags].sum())
+
+    def nearest(self, parts: list[Flags]) -> Positions:
+        """For each patch, the part that is closest to it."""
+        return np.asarray(np.argmin([_distances(self._side)[part].min(axis=0) for part in parts], axis=0))
+
+    def box(self, shares: Vectors, part: Flags) -> Box:
+        """Each cell takes its share from the nearby patches of its own colour, so edges fall inside patches."""
+        patches, weights = self._neighbours
+        fine = np.einsum("cn,cn->c", weights, shares[patches])
+        fine *= (_distances(self._side)[part].min(axis=0) <= 2)[patches[:, patches.shape[1] // 2]]
+        side = self._side * _CELLS
+        rows, columns = np.divmod(np.flatnonzero(fine >= EDGE * fine.max()), side)
+        left, top, right, bottom = (
+            int(edge) / side for edge in (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1)
+        )
+        return left, top, right, bottom
+
+    def coverage(self, box: Box) -> Vectors:
+        """How much of each patch lies in the box, with the best covered patch at 1."""
+        edges = np.linspace(0, 1, self._side + 1)
+        across, down = (np.diff(edges.clip(box[axis], box[axis + 2])) for axis in (0, 1))
+        return np.outer(down / down.max(), across / across.max()).ravel().astype(np.float32)
+
+    @cached_property
+    def _neighbours(self) -> tuple[Positions, Vectors]:
+        """[cells, neighbours]: patches, and their weights."""
+        picture, (patches, closeness) = Image.fromarray(self._pixels), _cell_neighbours(self._side)
+        cells, means = (
+            np.asarray(picture.resize((side, side), Image.Resampling.BOX), np.float32).reshape(-1, 3)
+            for side in (self._side * _CELLS, self._side)
+        )
+        gaps = means.take(patches, axis=0) - cells[:, None]
+        return patches, softmax(closeness - np.einsum("cnk,cnk->cn", gaps, gaps) / (2 * _COLOUR_SPREAD**2))
+
+
+def overlap(first: Box, second: Box) -> float:
+    """The intersection over the union, IoU."""
+    across, down = (min(first[axis + 2], second[axis + 2]) - max(first[axis], second[axis]) for axis in (0, 1))
+    shared = max(across, 0) * max(down, 0)
+    return shared / (sum((box[2] - box[0]) * (box[3] - box[1]) for box in (first, second)) - shared)
+
+
+@cache
+def _distances(side: int) -> Vectors:
+    """Squared, from every patch to every patch."""
+    places = np.indices((side, side), np.float32).reshape(2, -1)
+    return np.asarray(np.square(places[:, None] - places[:, :, None]).sum(axis=0))
+
+
+@cache
+def _blur(side: int) -> Vectors:
+    return softmax(-_distances(side) / (2 * _SPREAD**2))
+
+
+@cache
+def _cell_neighbours(side: int) -> tuple[Positions, NDArray[np.float32]]:
+    """[cells, neighbours]: the patches around each cell, with its own in the middle, and the logits of closeness."""
+    centres = (np.indices((side * _CELLS,) * 2).reshape(2, -1, 1) + 0.5) / _CELLS
+    places = centres.astype(np.int64) + np.indices((2 * _REACH + 1,) * 2).reshape(2, 1, -1) - _REACH
+    closeness = -np.square(places + 0.5 - centres).sum(axis=0) / (2 * _SPREAD**2)
+    closeness[((places < 0) | (places >= side)).any(axis=0)] = -np.inf
+    rows, columns = places.clip(0, side - 1)
+    return rows * side + columns, closeness.astype(np.float32)

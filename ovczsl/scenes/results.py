@@ -1,0 +1,70 @@
+"""What `describe` returns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, overload
+
+from PIL import Image
+
+from ovczsl.images.decoder import MAX_PIXELS, ImageSource, decode
+from ovczsl.scenes.drawing import draw_boxes
+from ovczsl.scenes.questions import Box
+from ovczsl.scoring.ranking import WordScore
+
+
+@dataclass(frozen=True)
+class Thing:
+    """`score`, from 0 to 1, says that it is there. `box` is left, top, right and bottom, as fractions of the photo.
+
+    `attributes` has the ranking of each group that applies to the object, best first. Its scores sum to 1.
+    """
+
+    object: str
+    score: float
+    box: Box
+    attributes: Mapping[str, tuple[WordScore, ...]]
+
+
+@dataclass(frozen=True)
+class Scene(Sequence[Thing]):
+    """A sequence of the things in a photo: the surest first, or in the order in which the caller gave them."""
+
+    things: tuple[Thing, ...]
+    _photo: ImageSource = field(repr=False, compare=False)
+
+    @overload
+    def __getitem__(self, index: int) -> Thing: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Thing]: ...
+    def __getitem__(self, index: int | slice) -> Thing | Sequence[Thing]:
+        return self.things[index]
+
+    def __len__(self) -> int:
+        return len(self.things)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON form, the same as the command line prints."""
+        return {"things": as_json(self.things)}
+
+    def draw(self) -> Image.Image:
+        """The upright photo with each thing's box and label. A photo that was given by its path is read again."""
+        return draw_boxes(decode(self._photo, MAX_PIXELS), [(thing.box, label_of(thing)) for thing in self])
+
+
+def label_of(thing: Thing) -> str:
+    return " ".join([*(ranking[0].name for ranking in thing.attributes.values()), thing.object])
+
+
+def as_json(things: Sequence[Thing], top_k: int | None = None) -> list[dict[str, Any]]:
+    return [
+        {
+            "object": thing.object,
+            "score": thing.score,
+            "box": list(thing.box),
+            "attributes": {
+                group: [{"name": word.name, "score": word.score} for word in ranking[:top_k]]
+                for group, ranking in thing.attributes.items()
+            },
+        }
+        for thing in things
+    ]

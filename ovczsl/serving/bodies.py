@@ -1,0 +1,58 @@
+"""Reading the body of a request."""
+
+import base64
+import re
+from io import BytesIO
+from typing import Any, TypeVar
+
+from fastapi import Request
+from pydantic import BaseModel, ValidationError
+
+from ovczsl.images.decoder import named_file
+from ovczsl.scenes.questions import MAX_GIVEN
+from ovczsl.serving.refusals import Refusal
+from ovczsl.vocabulary.word_lists import MAX_WORDS
+
+Body = TypeVar("Body", bound=BaseModel)
+JSON, FORM = "application/json", "multipart/form-data"
+_REPEATED_FIELDS = ("attributes", "objects", "known", "boxes")
+
+
+def request_body(models: dict[str, type[BaseModel]]) -> dict[str, Any]:
+    content = {kind: {"schema": model.model_json_schema()} for kind, model in models.items()}
+    return {"requestBody": {"required": True, "content": content}}
+
+
+def content_type(request: Request, *accepted: str) -> str:
+    kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if kind not in accepted:
+        raise Refusal(415, "unsupported_type", f"The Content-Type is {kind!r}. Send {' or '.join(accepted)}.")
+    return kind
+
+
+async def read_form(request: Request, model: type[Body]) -> tuple[Body, BytesIO]:
+    async with request.form(max_files=1, max_fields=2 * (MAX_WORDS + MAX_GIVEN) + 3) as form:
+        upload = form.get("image")
+        if upload is None or isinstance(upload, str):
+            raise Refusal(400, "bad_request", "image must be an uploaded file. URLs and paths are never opened.")
+        if repeated := [name for name in model.model_fields if name not in _REPEATED_FIELDS and form.getlist(name)[1:]]:
+            raise Refusal(400, "bad_request", f"{repeated[0]} is given more than once. Give one.")
+        lists, content = {name: form.getlist(name) for name in _REPEATED_FIELDS if name in form}, await upload.read()
+        return parse(model, {**form, **lists, "image": content}), named_file(upload.filename or "", content)
+
+
+def parse(model: type[Body], content: bytes | dict[str, Any]) -> Body:
+    try:
+        return model.model_validate_json(content) if isinstance(content, bytes) else model.model_validate(content)
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+        place = ".".join(map(str, first["loc"]))[:80] or "The body"
+        raise Refusal(400, "bad_request", f"{place}: {first['msg']}. See /docs.json.") from None
+
+
+def from_base64(text: str) -> bytes:
+    """Line breaks and a browser's `data:` prefix are passed over."""
+    try:
+        return base64.b64decode("".join(re.sub(r"^data:[^,]{0,100};base64,", "", text).split()), validate=True)
+    except ValueError:
+        raise Refusal(400, "bad_request", "image is not valid base64. URLs and paths are never opened.") from None
