@@ -44,6 +44,15 @@ def labelled_photos(name: str) -> list[Photo]:
         return [Photo(folder / row["image"], row["attribute"], row["object"]) for row in csv.DictReader(file)]
 
 
+def street_half(second: bool) -> list[dict[str, str]]:
+    """The rows of half of the photos, with whole paths. Settings are chosen on the first half."""
+    with (data_folder("street") / "labels.csv").open(encoding="utf-8") as file:
+        rows = [row | {"image": str(data_folder("street") / row["image"])} for row in csv.DictReader(file)]
+    photos = list(dict.fromkeys(row["image"] for row in rows))
+    first = set(photos[: len(photos) // 2])
+    return [row for row in rows if (row["image"] in first) != second]
+
+
 def print_machine() -> None:
     print(f"{cpu_description()}, {os.cpu_count()} cores")
 

@@ -10,7 +10,7 @@ from ovczsl.scenes.questions import Box
 from ovczsl.scenes.regions import Grid
 
 # What a cosine is multiplied by, for a share and for the softer shares from which boxes are drawn.
-_SCALE, _BOX_SCALE = 100, 70
+_SCALE, _BOX_SCALE = 100, 60
 # The logit that a thing is there: its best share's logit, plus this much of the whole photo's log share, plus a bias.
 _WHOLE_PHOTO_WEIGHT, _BIAS = 0.2, 1.5
 # In a share, the weight of likeness in look beside likeness in meaning.
@@ -19,7 +19,7 @@ _STEERING_GAIN = 6
 # A background word this close to one of the objects is another name for it.
 _SYNONYM_COSINE = 0.94
 # A second area of one object is a second thing if it has this much of the first one's weight, and is this sure.
-_LEAST_WEIGHT, _LEAST_LOGIT = 0.3, 1.0
+_LEAST_WEIGHT, _LEAST_LOGIT = 0.35, 2.0
 _TINY = 1e-30
 
 
@@ -66,11 +66,12 @@ class View:
     def spots(self, thing: int) -> list[Spot]:
         """At least one, whether or not the object is there."""
         outline, steering = self._against_rivals(thing, _BOX_SCALE), self._steering(thing)
-        first, *others = self._grid.parts(outline)
-        least = _LEAST_WEIGHT * outline[first].sum()
+        weights = outline * self._grid.figure
+        first, *others = self._grid.parts(weights)
+        least = _LEAST_WEIGHT * weights[first].sum()
         parts = [
             first,
-            *(part for part in others if outline[part].sum() >= least and self._logit_in(thing, part) >= _LEAST_LOGIT),
+            *(part for part in others if weights[part].sum() >= least and self._logit_in(thing, part) >= _LEAST_LOGIT),
         ]
         nearest = self._grid.nearest(parts)
         spots = [

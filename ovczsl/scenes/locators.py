@@ -94,4 +94,4 @@ class PatchLocator:
 
 
 def _score(logits: Vectors) -> Vectors:
-    return np.asarray(1 + np.tanh(logits / 2)) / 2  # The logistic function, in a form that cannot overflow.
+    return np.asarray((1 + np.tanh(logits / 2)) / 2)  # The logistic function, in a form that cannot overflow.

@@ -17,8 +17,10 @@ _SPREAD = 0.8
 _CELLS, _REACH = 4, 2
 # Colours, from 0 to 255, that are this far apart count as unlike.
 _COLOUR_SPREAD = 60
+# A backdrop's colour varies this little, over at least this much of the rim. Its cells get this weight.
+_BACKDROP_SPREAD, _LEAST_RIM, _GROUND = 16, 0.5, 0.05
 # Of a thing's highest share: where it parts from another thing of its kind, and where its box ends.
-APART, EDGE = 0.4, 0.5
+APART, EDGE = 0.3, 0.55
 
 
 class Grid:
@@ -50,6 +52,7 @@ class Grid:
         """Each cell takes its share from the nearby patches of its own colour, so edges fall inside patches."""
         patches, weights = self._neighbours
         fine = np.einsum("cn,cn->c", weights, shares[patches])
+        fine *= self._off_ground.ravel()
         fine *= (_distances(self._side)[part].min(axis=0) <= 2)[patches[:, patches.shape[1] // 2]]
         side = self._side * _CELLS
         rows, columns = np.divmod(np.flatnonzero(fine >= EDGE * fine.max()), side)
@@ -65,14 +68,39 @@ class Grid:
         return np.outer(down / down.max(), across / across.max()).ravel().astype(np.float32)
 
     @cached_property
+    def figure(self) -> Vectors:
+        """A weight for each patch, which is low where a plain backdrop fills over half of it."""
+        return np.minimum(2 * self._per_patch(self._off_ground).ravel(), 1)
+
+    @cached_property
+    def _off_ground(self) -> Vectors:
+        """For each cell. A backdrop has the colour of most of the photo's rim, and reaches it in a straight line.
+
+        The encoder fills such empty patches with the meaning of what stands on them, which would join all things up.
+        """
+        colours = self._colours
+        rim = np.concatenate([colours[0], colours[-1], colours[:, 0], colours[:, -1]])
+        backdrop = np.median(rim, axis=0)
+        if np.mean(np.abs(rim - backdrop).max(axis=-1) <= _BACKDROP_SPREAD) < _LEAST_RIM:
+            return np.ones(colours.shape[:2], np.float32)
+        alike = np.abs(colours - backdrop).max(axis=-1) <= _BACKDROP_SPREAD
+        reached = [np.rot90(np.logical_and.accumulate(np.rot90(alike, turn)), -turn) for turn in range(4)]
+        return np.where(np.any(reached, axis=0), np.float32(_GROUND), np.float32(1))
+
+    @cached_property
+    def _colours(self) -> Vectors:
+        """Of the cells: [rows, columns, 3]."""
+        side = self._side * _CELLS
+        return np.asarray(Image.fromarray(self._pixels).resize((side, side), Image.Resampling.BOX), np.float32)
+
+    def _per_patch(self, cells: Vectors) -> Vectors:
+        return np.asarray(cells.reshape(self._side, _CELLS, self._side, _CELLS, -1).mean(axis=(1, 3)))
+
+    @cached_property
     def _neighbours(self) -> tuple[Positions, Vectors]:
         """[cells, neighbours]: patches, and their weights."""
-        picture, (patches, closeness) = Image.fromarray(self._pixels), _cell_neighbours(self._side)
-        cells, means = (
-            np.asarray(picture.resize((side, side), Image.Resampling.BOX), np.float32).reshape(-1, 3)
-            for side in (self._side * _CELLS, self._side)
-        )
-        gaps = means.take(patches, axis=0) - cells[:, None]
+        patches, closeness = _cell_neighbours(self._side)
+        gaps = self._per_patch(self._colours).reshape(-1, 3).take(patches, axis=0) - self._colours.reshape(-1, 1, 3)
         return patches, softmax(closeness - np.einsum("cnk,cnk->cn", gaps, gaps) / (2 * _COLOUR_SPREAD**2))
 
 

@@ -2,7 +2,7 @@
 # No colour, material or age may apply to a person, or to a part of one.
 attributes:
   colour: [red, orange, yellow, green, blue, purple, pink, brown, beige, black, white, grey, golden, silver, colourful]
-  pattern: [plain, striped, spotted, checked, floral]
+  pattern: [plain, striped, polka-dot, plaid, floral]
   fabric: [cotton, leather, denim, knitted, woollen, silk, synthetic]
   material: [wooden, metal, plastic, glass, ceramic, paper]
   masonry: [stone, brick, concrete, wooden, glass, metal]
