@@ -20,7 +20,7 @@ from ovczsl.scenes.questions import MAX_GIVEN, MAX_GROUPS, MAX_OBJECTS, Question
 from ovczsl.scenes.results import as_json
 from ovczsl.scoring.ranking import MAX_TOP_K
 from ovczsl.serving import schemas
-from ovczsl.serving.bodies import FORM, JSON, content_type, from_base64, parse, request_body
+from ovczsl.serving.bodies import FORM, JSON, content_type, from_base64, parse, read_form, request_body
 from ovczsl.serving.gate import MAX_STORING
 from ovczsl.serving.named_vocabularies import VocabularyStore
 from ovczsl.serving.predictor import Predictor
