@@ -1,9 +1,13 @@
 """What a patch may show when it shows none of the caller's objects. The list is model-written."""
 
-BACKGROUND = (
+_PLACES_AND_BODIES = (
     *("background", "white background", "black background", "shadow", "light", "blur", "text", "pattern"),
     *("wall", "floor", "ground", "sky", "street", "road", "pavement", "building", "window", "room", "crowd"),
     *("grass", "trees", "water", "table", "plate", "wood", "paper"),
     *("person", "face", "hair", "skin", "neck", "hand", "arm", "legs"),
-    *("animal", "food", "plant", "vehicle", "furniture", "clothing", "tool", "container", "device"),
 )
+# They catch things that the caller did not list. They count for less, or "clothing" would beat a plain "shirt".
+_KINDS = ("animal", "food", "plant", "vehicle", "furniture", "clothing", "tool", "container", "device")
+
+# Each word, with what its cosines are multiplied by.
+BACKGROUND = dict.fromkeys(_PLACES_AND_BODIES, 1.0) | dict.fromkeys(_KINDS, 0.8)

@@ -37,7 +37,7 @@ class Describer:
         self.can_localise, self.batch_size = patches is not None, images.batch_size
         # Never cropped, because a thing may be anywhere.
         self.preprocessing = images.preprocessing.model_copy(update={"short_side": None} if patches else {})
-        self._background = encode_words(text, self._prompts, BACKGROUND) if patches else None
+        self._background = encode_words(text, self._prompts, list(BACKGROUND)) if patches else None
 
     def pixels(self, image: ImageSource, max_pixels: int = MAX_PIXELS) -> Pixels:
         return load_pixels(image, self.preprocessing, max_pixels)

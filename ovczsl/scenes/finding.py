@@ -6,6 +6,7 @@ import numpy as np
 
 from ovczsl.arrays import Flags, Positions, Vectors, log_softmax, row_products, softmax
 from ovczsl.encoding.patches import PatchEncoder, Patches
+from ovczsl.scenes.background import BACKGROUND
 from ovczsl.scenes.questions import Box
 from ovczsl.scenes.regions import Grid
 
@@ -36,7 +37,8 @@ class Finder:
     """For one list of objects. `objects` has a vector for each reading, and `owners` the object that it stands for."""
 
     def __init__(self, encoder: PatchEncoder, objects: Vectors, owners: Positions, background: Vectors) -> None:
-        kept = background[(background @ objects.T).max(axis=1) < _SYNONYM_COSINE]
+        weighted = background * np.array([*BACKGROUND.values()], np.float32)[:, None]
+        kept = weighted[(background @ objects.T).max(axis=1) < _SYNONYM_COSINE]
         self._encoder, self._texts = encoder, np.concatenate([objects, kept])
         self._columns = np.ascontiguousarray(self._texts.T)
         self._starts = np.append(np.flatnonzero(np.diff(owners, prepend=-1)), len(objects) + np.arange(len(kept)))
