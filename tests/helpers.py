@@ -13,6 +13,12 @@ ROOT = Path(__file__).parents[1]
 APPLE = ROOT / "examples" / "apple.png"
 SAMPLES = Path(__file__).with_name("samples")
 WORDS = {"attributes": ["sliced", "whole", "red"], "objects": ["apple", "pear", "coffee cup", "shoe"]}
+SCENE = ROOT / "examples" / "scene.png"
+GROUPS = {
+    "attributes": {"colour": ["red", "green", "blue"], "sleeves": ["sleeveless", "short-sleeved"]},
+    "objects": ["shirt", "trousers", "bag"],
+    "applies_to": {"sleeves": ["shirt"]},
+}
 CLI = [sys.executable, "-m", "ovczsl"]
 
 

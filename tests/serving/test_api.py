@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from PIL import Image
 
+from ovczsl.data.dataset import GROUPS
 from tests.helpers import APPLE, WORDS, encoded
 from tests.servers import listening_for_fetches, refusal, running, wait_until
 
@@ -172,3 +173,29 @@ def test_the_spec_and_the_model_are_described(server):
     }
     facts = server.client.get("/v1/model").json()
     assert (facts["name"], facts["precision"], facts["limits"]["max_queue"]) == ("siglip", "fp32", QUEUE)
+
+
+def test_describe_gives_the_librarys_answer(server, model):
+    def ask(**fields):
+        return server.client.post("/v1/describe", json={"image": BASE64, **fields})
+
+    def ask_by_form(**fields):
+        return server.client.post("/v1/describe", files={"image": PHOTO}, data=fields)
+
+    assert ask(**GROUPS, min_score=0).json() == model.describe(APPLE, GROUPS, min_score=0).to_dict()
+    words = GROUPS | {"read_as": {"red": ["red", "maroon"]}}
+    assert server.client.put("/v1/vocabularies/shop", json=words).status_code == 201
+    assert server.client.get("/v1/vocabularies/shop").json() == {"name": "shop", "pair_count": 11, **words}
+    known, boxes = ["bag", "shirt"], [[0, 0, 0.5, 1], [0.25, 0.5, 1, 1]]
+    expected = model.describe(APPLE, words, known=known, boxes=boxes).to_dict()
+    assert ask(vocabulary="shop", known=known, boxes=boxes).json() == expected
+    for typed in (["0,0,0.5,1", "[0.25, 0.5, 1, 1]"], str(boxes)):
+        assert ask_by_form(vocabulary="shop", known=known, boxes=typed).json() == expected
+    [thing] = ask_by_form(attributes=["red", "blue"], known="kite", top_k=1).json()["things"]
+    assert (thing["object"], len(thing["attributes"]["attribute"])) == ("kite", 1)
+    for bad in (ask(**GROUPS, boxes=[[0, 0, 50, 50]]), ask(**GROUPS, min_score=2), ask_by_form(boxes="left")):
+        assert refusal(bad) == (400, "bad_request")
+    many = {"attributes": ["red"], "objects": [f"new {number}" for number in range(21)]}
+    for bad in (ask(vocabulary="shop", known=["kite"]), ask(**many), ask(attributes={"colour": []}, objects=["a"])):
+        assert refusal(bad) == (422, "bad_vocabulary")
+    server.client.delete("/v1/vocabularies/shop")
