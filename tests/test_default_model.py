@@ -6,14 +6,15 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from PIL import Image
+from PIL import Image, ImageDraw
 
 import ovczsl
 from ovczsl.arrays import cosines
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.folder.names import PINNED_REVISIONS
 from ovczsl.inference.model import load_parts
-from tests.helpers import APPLE, real_data, run_cli
+from ovczsl.scenes.regions import overlap
+from tests.helpers import APPLE, GROUPS, SCENE, real_data, run_cli
 
 pytestmark = [pytest.mark.default_model, pytest.mark.usefixtures("users_cache")]
 
@@ -71,3 +72,26 @@ def test_real_photos_are_named():
     ]
     assert np.mean(right) >= 0.9
     assert np.mean([result.match > 0.5 for result in results]) >= 0.95
+
+
+def best_of(scene):
+    from_the_left = sorted(scene, key=lambda thing: thing.box)
+    return [(next(iter(thing.attributes.values()))[0].name, thing.object) for thing in from_the_left]
+
+
+def test_each_thing_gets_its_own_colour_and_box():
+    words = GROUPS | {"objects": ["shirt", "trousers", "handbag", "hat"]}
+    drawn = [(0.04, 0.08, 0.38, 0.61), (0.42, 0.12, 0.63, 0.91), (0.71, 0.4, 0.96, 0.86)]
+    for scene in (ovczsl.describe(SCENE, words), ovczsl.describe(SCENE, words, boxes=drawn)):
+        assert best_of(scene) == [("red", "shirt"), ("blue", "trousers"), ("green", "handbag")]
+        assert min(map(overlap, sorted(thing.box for thing in scene), drawn)) > 0.5
+    assert not ovczsl.describe(APPLE, FASHION)
+
+
+@pytest.mark.parametrize("second", ["triangle", "circle"])
+def test_two_shapes_are_two_things(second):
+    pen = ImageDraw.Draw(picture := Image.new("RGB", (448, 300), "white"))
+    pen.circle((112, 150), 75, "red")
+    pen.regular_polygon((336, 160, 85), 3 if second == "triangle" else 200, fill="blue")
+    scene = ovczsl.describe(picture, {"attributes": ["red", "green", "blue"], "objects": ["circle", "triangle"]})
+    assert best_of(scene) == [("red", "circle"), ("blue", second)]

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pyarrow.csv
@@ -42,8 +44,7 @@ def assert_still_holds(found, stored):
 
 
 def test_the_public_interface_is_the_listed_one():
-    lists = [STORED / "interface.txt", STORED.with_name("new_interface.txt")]
-    listed, found = {line for path in lists for line in path.read_text().splitlines()}, set(interface())
+    listed, found = set((STORED / "interface.txt").read_text().splitlines()), set(interface())
     assert not listed - found, "these were released, and must go on working"
     assert not found - listed, "add these to interface.txt, if they are to be kept for good"
 
@@ -110,3 +111,10 @@ def test_newer_versions_are_refused():
     ]:
         with pytest.raises(Exception, match="Upgrade"):
             opening()
+
+
+def test_a_job_that_began_with_the_first_built_in_words_goes_on():
+    with closing(sqlite3.connect("unfinished.jsonl.progress")) as database, database:
+        digest = "c30103d42fc52dc8121e326d3695d5e62519627487b3696d4b1dc3c70829d3fc"
+        database.execute("UPDATE job SET value = ? WHERE setting = 'vocabulary'", [digest])
+    assert ovczsl.tag(["/gone/1.png"], "unfinished.jsonl", top_k=2, model="pretrained", **EXACT).errors == 0

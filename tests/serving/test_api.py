@@ -7,8 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from PIL import Image
 
-from ovczsl.data.dataset import GROUPS
-from tests.helpers import APPLE, WORDS, encoded
+from tests.helpers import APPLE, GROUPS, WORDS, encoded
 from tests.servers import listening_for_fetches, refusal, running, wait_until
 
 pytestmark = pytest.mark.slow
@@ -166,7 +165,13 @@ def test_metrics_count_routes_not_made_up_paths(server):
 
 def test_the_spec_and_the_model_are_described(server):
     spec = server.client.get("/", follow_redirects=True).json()
-    assert spec["paths"].keys() == {"/v1/predict", "/v1/vocabularies", "/v1/vocabularies/{name}", "/v1/model"}
+    assert spec["paths"].keys() == {
+        "/v1/predict",
+        "/v1/describe",
+        "/v1/vocabularies",
+        "/v1/vocabularies/{name}",
+        "/v1/model",
+    }
     assert spec["paths"]["/v1/predict"]["post"]["requestBody"]["content"].keys() == {
         "application/json",
         "multipart/form-data",

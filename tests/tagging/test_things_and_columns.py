@@ -62,7 +62,8 @@ def test_only_overwrite_replaces_and_never_the_source(shop, folder, tmp_path):
     def tag(out, **settings):
         return ovczsl.tag(shop, out, WORDS, 1, model=folder, precision="fp32", **settings)
 
-    assert tag(out := tmp_path / "out.csv").photos == 3
+    out = tmp_path / "out.csv"
+    assert tag(out).photos == 3
     for where, settings, message in [
         (out, {}, "--overwrite"),
         (shop, {"overwrite": True}, "source itself"),
