@@ -15,6 +15,9 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
+    from ovczsl.collection.api import Collection
+    from ovczsl.collection.search import Hit
+    from ovczsl.collection.update import UpdateSummary
     from ovczsl.evaluation.api import Evaluation, evaluate, evaluate_scores
     from ovczsl.evaluation.report import write_report
     from ovczsl.inference.heat_maps import HeatMaps
@@ -26,9 +29,11 @@ if TYPE_CHECKING:
     from ovczsl.vocabulary.vocabulary import Vocabulary
 
 __all__ = [
+    "Collection",
     "DatasetError",
     "Evaluation",
     "HeatMaps",
+    "Hit",
     "ImageError",
     "ModelError",
     "OvczslError",
@@ -38,6 +43,7 @@ __all__ = [
     "Scene",
     "TagSummary",
     "Thing",
+    "UpdateSummary",
     "Vocabulary",
     "VocabularyError",
     "WordScore",
@@ -52,14 +58,17 @@ __all__ = [
 
 # Loaded on first use, so that `ovczsl --help` stays quick.
 _MODULES = {
+    "Collection": "collection.api",
     "Evaluation": "evaluation.api",
     "HeatMaps": "inference.heat_maps",
+    "Hit": "collection.search",
     "Prediction": "inference.results",
     "Recognizer": "inference.recognizer",
     "Result": "inference.results",
     "Scene": "scenes.results",
     "TagSummary": "tagging.api",
     "Thing": "scenes.results",
+    "UpdateSummary": "collection.update",
     "Vocabulary": "vocabulary.vocabulary",
     "WordScore": "scoring.ranking",
     "describe": "inference.recognizer",

@@ -3,3 +3,4 @@
 DEFAULT_MODEL = "google/siglip2-base-patch16-224"
 DEFAULT_METHOD = "adapter"
 DEFAULT_MIN_SCORE = 0.5
+DEFAULT_HITS = 10

@@ -59,3 +59,15 @@ def real_data(name):
     if "OVCZSL_TEST_DATA" not in os.environ:
         pytest.skip("OVCZSL_TEST_DATA is not set")
     return Path(os.environ["OVCZSL_TEST_DATA"], name)
+
+
+def assert_still_holds(found, stored):
+    """Later releases may add fields."""
+    if isinstance(stored, dict):
+        for key, value in stored.items():
+            assert_still_holds(found[key], value)
+    elif isinstance(stored, list):
+        for ours, theirs in zip(found, stored, strict=True):
+            assert_still_holds(ours, theirs)
+    else:
+        assert found == pytest.approx(stored, abs=1e-3)

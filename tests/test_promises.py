@@ -19,6 +19,7 @@ from ovczsl.serving.named_vocabularies import VocabularyStore
 from ovczsl.training import run
 from ovczsl.training.loop.checkpoints import RunCheckpoint
 from tests import toy
+from tests.helpers import assert_still_holds
 from tests.interface import interface
 
 STORED = Path(__file__).with_name("stored")
@@ -29,18 +30,6 @@ EXACT = {"device": "cpu", "precision": "fp32"}
 @pytest.fixture(autouse=True)
 def _in_a_copy_of_version_1(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(STORED / "v1", tmp_path / "v1"))
-
-
-def assert_still_holds(found, stored):
-    """Later releases may add fields."""
-    if isinstance(stored, dict):
-        for key, value in stored.items():
-            assert_still_holds(found[key], value)
-    elif isinstance(stored, list):
-        for ours, theirs in zip(found, stored, strict=True):
-            assert_still_holds(ours, theirs)
-    else:
-        assert found == pytest.approx(stored, abs=1e-3)
 
 
 def test_the_public_interface_is_the_listed_one():

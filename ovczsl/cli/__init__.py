@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from ovczsl.cli import describe, doctor, evaluate, export, predict, serve, split, tag, train
+from ovczsl.cli import collection, describe, doctor, evaluate, export, predict, serve, split, tag, train
 from ovczsl.errors import OvczslError
 from ovczsl.progress import note
 
@@ -19,6 +19,8 @@ for command in (
     predict.predict,
     describe.describe,
     tag.tag,
+    collection.index,
+    collection.search,
     train.train,
     evaluate.evaluate,
     split.split,

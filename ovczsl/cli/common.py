@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 import ovczsl
+from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.progress import note
 from ovczsl.vocabulary.words import split_typed_words
 
@@ -23,6 +24,12 @@ Groups = Annotated[
 ]
 VocabularyFile = Annotated[Path | None, typer.Option("--vocabulary", help="A JSON, YAML or CSV file of words.")]
 Model = Annotated[str, typer.Option("--model", "-m", help="A model folder, or a CLIP or SigLIP name on Hugging Face.")]
+ModelOrOwn = Annotated[
+    str | None,
+    typer.Option(
+        "--model", "-m", help="A model folder or name.", show_default=f"a collection's own, or {DEFAULT_MODEL}"
+    ),
+]
 Device = Annotated[str, typer.Option(help="auto, cpu or cuda[:N].")]
 Precision = Annotated[str, typer.Option(help="auto (the fastest faithful one here), fp32, or a variant such as int8.")]
 Encoding = Annotated[str, typer.Option(help="words composes pairs from word vectors; phrases encodes each pair whole.")]

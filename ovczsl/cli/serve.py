@@ -24,6 +24,7 @@ def serve(
     workers: Annotated[int, typer.Option(min=1, help="Processes, each with its own copy of the model.")] = 1,
     api_key: ApiKey = None,
     store: Annotated[Path | None, typer.Option(help="The folder of the named vocabularies.")] = None,
+    collection: Annotated[Path | None, typer.Option(help="A collection for /v1/search to search.")] = None,
     demo: Annotated[bool | None, typer.Option(help="Also serve the web page, at /demo.")] = None,
     max_megapixels: Annotated[float | None, typer.Option(help="The largest image.", show_default="64")] = None,
     max_body_mb: Annotated[float | None, typer.Option(help="The largest request.", show_default="64")] = None,
@@ -45,12 +46,17 @@ def serve(
         encoding=encoding,
         api_key=api_key,
         store=store,
+        collection=collection,
         demo=demo,
         max_megapixels=max_megapixels,
         max_body_mb=max_body_mb,
         max_new_words=max_new_words,
         max_queue=max_queue,
     )
+    if settings.collection and "model" not in settings.model_fields_set:
+        from ovczsl.collection.parts import own_model
+
+        settings = settings.model_copy(update={"model": own_model(settings.collection)})
     launch.serve(settings, host, port, workers)
 
 

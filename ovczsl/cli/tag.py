@@ -11,7 +11,6 @@ from typer.core import TyperCommand
 
 import ovczsl
 from ovczsl.cli import common
-from ovczsl.defaults import DEFAULT_MODEL
 
 
 class WithBareKeepColumns(TyperCommand):
@@ -25,13 +24,15 @@ class WithBareKeepColumns(TyperCommand):
 
 
 def tag(
-    source: Annotated[Path, typer.Argument(help="A folder of photos, or a text or CSV file of their paths.")],
+    source: Annotated[
+        Path, typer.Argument(help="A folder of photos, a text or CSV file of their paths, or a collection.")
+    ],
     out: Annotated[Path, typer.Option(help="A .csv, .jsonl or .parquet file. An unfinished job for it goes on.")],
     attributes: common.Attributes = None,
     objects: common.Objects = None,
     groups: common.Groups = None,
     vocabulary: common.VocabularyFile = None,
-    model: common.Model = DEFAULT_MODEL,
+    model: common.ModelOrOwn = None,
     top_k: Annotated[int, typer.Option("--top-k", "-k", help="How many pairs a row has.")] = 5,
     describe: Annotated[
         bool, typer.Option("--describe", help="Write each photo's things, as describe finds them.")

@@ -1,15 +1,29 @@
 """The texts that the encoder reads for a word or a pair."""
 
+import reprlib
+
 from ovczsl.errors import VocabularyError
 from ovczsl.folder.manifest import Prompts
 from ovczsl.vocabulary.vocabulary import Vocabulary
-from ovczsl.vocabulary.words import spoken
+from ovczsl.vocabulary.word_lists import check_characters
+from ovczsl.vocabulary.words import spoken, tidy
 
 MAX_PHRASES = 100_000
+MAX_TEXT_LENGTH = 2000
 
 
 def word_prompt(prompts: Prompts, word: str) -> str:
     return prompts.object.format(object=spoken(word))
+
+
+def text_prompt(text: object) -> str:
+    """A caller's own sentence. Only its case and spacing change."""
+    if not isinstance(text, str) or len(text) > MAX_TEXT_LENGTH or not (prompt := tidy(text).lower()):
+        raise VocabularyError(
+            f"Cannot read the text {reprlib.repr(text)}. Give from 1 to {MAX_TEXT_LENGTH:,} characters."
+        )
+    check_characters(prompt)
+    return prompt
 
 
 def phrase_prompt(prompts: Prompts, attribute: str, thing: str) -> str:

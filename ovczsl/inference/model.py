@@ -1,10 +1,14 @@
 """The parts of a loaded model, which the library, the evaluation, tagging and the server all take from here."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from ovczsl.arrays import Vectors, unit
 from ovczsl.encoding.images import ImageEncoder
 from ovczsl.encoding.patches import open_patch_encoder
+from ovczsl.encoding.prompts import text_prompt
 from ovczsl.encoding.texts import TextEncoder
+from ovczsl.errors import QuestionError
 from ovczsl.folder.files import ModelFolder
 from ovczsl.folder.names import ModelName
 from ovczsl.inference.first_use import open_folder
@@ -15,6 +19,7 @@ from ovczsl.runtime.tuning import choose_precision
 from ovczsl.scenes.describer import Describer
 from ovczsl.scoring.choice import check_encoding, scorer_for
 from ovczsl.scoring.scorer import Scorer
+from ovczsl.vocabulary.word_lists import as_list
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,19 @@ class ModelParts:
     text: TextEncoder
     scorer: Scorer
     _describer: Pool[None, Describer] = field(default_factory=lambda: Pool(entries=1))
+
+    @property
+    def has_joint_space(self) -> bool:
+        """Whether the two encoders' vectors can be compared as they are, as those of CLIP and SigLIP can."""
+        return self.folder.manifest.pair_network is None or self.folder.manifest.image_head is not None
+
+    def embed_texts(self, texts: Iterable[object]) -> Vectors:
+        if not self.has_joint_space:
+            raise QuestionError(
+                f"{self.folder.path.name} reads only pairs, and no free text. Use a pretrained model or an adapter."
+            )
+        prompts = list(map(text_prompt, as_list("texts", texts)))
+        return unit(self.text.encode(prompts or ["nothing"]))[: len(prompts)]
 
     @property
     def describer(self) -> Describer:

@@ -7,7 +7,7 @@ from typing import Literal, overload
 
 import numpy as np
 
-from ovczsl.arrays import Vectors
+from ovczsl.arrays import Vectors, unit
 from ovczsl.defaults import DEFAULT_MIN_SCORE, DEFAULT_MODEL
 from ovczsl.errors import ImageError
 from ovczsl.folder.manifest import MANIFEST_NAME
@@ -163,6 +163,17 @@ class Recognizer:
             for photo, found in batch
         )
         return outcomes if return_errors else map(raise_if_error, outcomes)
+
+    def embed_images(self, images: Iterable[ImageSource]) -> Vectors:
+        """A float32 row of unit length for each image. An adapter gives those of its pretrained model."""
+        _check_is_several(images, "embed_images")
+        encoder = self._model.images
+        rows = [raise_if_error(vector) for batch in encoder.embed_batches(images, ahead=0) for _, vector in batch]
+        return unit(np.stack(rows or [encoder.embed_one(np.zeros((1, 1), np.uint8))]))[: len(rows)]
+
+    def embed_texts(self, texts: Iterable[str]) -> Vectors:
+        """A float32 row of unit length for each text. Its product with an image's row is their cosine."""
+        return self._model.embed_texts(texts)
 
     def heat_maps(self, image: ImageSource, attribute: str, object: str) -> HeatMaps:
         """Where an EpiCA model looks for each word of a pair."""

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, overload
 
-import numpy as np
-
-from ovczsl.scoring.ranking import Ranking, WordScore, rank_words
+from ovczsl.scoring.ranking import Leaders, Ranking, WordScore, rank_words
 from ovczsl.vocabulary.vocabulary import Vocabulary
 
 # Below this `match`, people are told that nothing fits.
@@ -53,9 +51,7 @@ class Result(Sequence[Prediction]):
 
 
 def predictions_of(ranking: Ranking, vocabulary: Vocabulary) -> tuple[Prediction, ...]:
-    attributes, objects, found = vocabulary.attributes, vocabulary.objects, ranking.best
-    scores = np.minimum(found.pair_weights / found.attribute_weights.sum(), 1).tolist()
-    pairs = found.pairs.tolist()
+    (pairs, scores, _), attributes, objects = Leaders.of(ranking), vocabulary.attributes, vocabulary.objects
     return tuple(Prediction(attributes[a], objects[o], score) for (a, o), score in zip(pairs, scores, strict=True))
 
 

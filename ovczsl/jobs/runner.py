@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from importlib.util import find_spec
 
 from ovczsl.errors import OvczslError
@@ -19,9 +20,7 @@ class Runner:
         """A cluster's machines choose their own precision, and this one may lack their GPUs."""
         loaded = load_parts(model, *(("cpu", "fp32") if self._address else (device, precision)), encoding)
         name = str(model) if is_hub_name(model) else str(loaded.folder.path)
-        return loaded, ModelChoice(
-            name, device, precision if self._address else loaded.precision, loaded.scorer.encoding
-        )
+        return loaded, ModelChoice(name, device, precision, loaded.scorer.encoding)
 
     def run(
         self, job: Job, model: ModelParts, choice: ModelChoice, keys: Iterator[str], count: int, title: str
@@ -31,7 +30,8 @@ class Runner:
         if self._on_ray:
             from ovczsl.jobs.cluster import run_on_ray
 
-            outcomes = run_on_ray(job, choice, keys, count, self._address, self._workers)
+            shared = choice if self._address else replace(choice, precision=model.precision)
+            outcomes = run_on_ray(job, shared, keys, count, self._address, self._workers)
         else:
             outcomes = work(keys)
         with closing(outcomes):

@@ -13,7 +13,7 @@ from ovczsl.runtime.devices import Device
 # The most results that one GPU search returns.
 _SHARD_ROWS = 2048
 # FAISS's GPU resources serve one thread at a time.
-_GPU_LOCK = threading.Lock()
+GPU_LOCK = threading.Lock()
 
 
 def faiss_device(device: Device) -> Device:
@@ -31,7 +31,7 @@ class VectorIndex:
 
         self._gpu = gpu = faiss_device(device).gpu
         self.size_in_bytes = vectors.nbytes
-        self._lock: AbstractContextManager[Any] = nullcontext() if gpu is None else _GPU_LOCK
+        self._lock: AbstractContextManager[Any] = nullcontext() if gpu is None else GPU_LOCK
         self._shards = []
         with self._lock:
             for start in range(0, len(vectors), _SHARD_ROWS):
@@ -70,6 +70,16 @@ class VectorIndex:
     def row(self, number: int) -> Vectors:
         with self._lock:
             return np.asarray(self._shards[number // _SHARD_ROWS].reconstruct(number % _SHARD_ROWS))
+
+
+def to_gpu(index: Any, gpu: int) -> Any:
+    """For an index of product codes, whose look-up tables fit a GPU only in half precision."""
+    import faiss
+
+    options = faiss.GpuClonerOptions()
+    options.useFloat16 = True
+    with GPU_LOCK:
+        return faiss.index_cpu_to_gpu(_gpu_resources(), gpu, index, options)
 
 
 @cache

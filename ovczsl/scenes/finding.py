@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ovczsl.arrays import Flags, Positions, Vectors, log_softmax, row_products, softmax
+from ovczsl.arrays import Flags, Positions, Vectors, row_products, softmax
 from ovczsl.encoding.patches import PatchEncoder, Patches
 from ovczsl.scenes.background import BACKGROUND
 from ovczsl.scenes.questions import Box
@@ -16,7 +16,9 @@ _SCALE, _BOX_SCALE = 100, 60
 _WHOLE_PHOTO_WEIGHT, _BIAS = 0.2, 1.5
 # In a share, the weight of likeness in look beside likeness in meaning.
 _LOOK_WEIGHT = 0.3
-_STEERING_GAIN = 6
+_STEERING_GAIN = 4
+# A lone thing with this share of the whole photo is its subject, and the photo's own vector describes it best.
+_SUBJECT_SHARE = 0.9
 # A background word this close to one of the objects is another name for it.
 _SYNONYM_COSINE = 0.94
 # A second area of one object is a second thing if it has this much of the first one's weight, and is this sure.
@@ -60,7 +62,8 @@ class View:
         by_meaning, self._by_look = cosines
         self._grid, self._count = grid, count
         self._shares = softmax(_SCALE * (by_meaning + _LOOK_WEIGHT * (self._by_look - by_meaning)))[:, :count]
-        self._priors = _WHOLE_PHOTO_WEIGHT * log_softmax(_SCALE * whole)[:count] + _BIAS
+        self._whole_shares = softmax(_SCALE * whole)[:count]
+        self._priors = _WHOLE_PHOTO_WEIGHT * _log(self._whole_shares) + _BIAS
         self.logits = _logit(self._shares.max(axis=0)) + self._priors
         # Objects that are not there must not take patches from those that are.
         self._rivals = np.append(self.logits > 0, np.ones(len(whole) - count, bool))
@@ -80,6 +83,8 @@ class View:
             Spot(thing, self._logit_in(thing, own), self._grid.box(outline * own, part), steering + _log(own))
             for part, own in zip(parts, nearest == np.arange(len(parts))[:, None], strict=True)
         ]
+        if len(spots) == 1 and self._whole_shares[thing] >= _SUBJECT_SHARE and self._grid.is_subject(spots[0].box):
+            return [spots[0]._replace(steering=np.zeros_like(steering))]
         return sorted(spots, key=lambda spot: -spot.logit)
 
     def spot_in(self, box: Box, thing: int | None) -> Spot:

@@ -19,6 +19,7 @@ _CELLS, _REACH = 4, 2
 _COLOUR_SPREAD = 60
 # A backdrop's colour varies this little, over at least this much of the rim. Its cells get this weight.
 _BACKDROP_SPREAD, _LEAST_RIM, _GROUND = 16, 0.5, 0.05
+_LEAST_OF_SUBJECT = 0.4
 # Of a thing's highest share: where it parts from another thing of its kind, and where its box ends.
 APART, EDGE = 0.3, 0.55
 
@@ -66,6 +67,12 @@ class Grid:
         edges = np.linspace(0, 1, self._side + 1)
         across, down = (np.diff(edges.clip(box[axis], box[axis + 2])) for axis in (0, 1))
         return np.outer(down / down.max(), across / across.max()).ravel().astype(np.float32)
+
+    def is_subject(self, box: Box) -> bool:
+        """Whether what stands on the backdrop is one piece, of which the box holds a good part."""
+        piece, *others = (self.figure * part for part in self.parts(self.figure))
+        is_alone = all(other.sum() < _LEAST_OF_SUBJECT / 2 * piece.sum() for other in others)
+        return is_alone and bool(piece @ self.coverage(box) >= _LEAST_OF_SUBJECT * piece.sum())
 
     @cached_property
     def figure(self) -> Vectors:

@@ -13,7 +13,7 @@ from ovczsl.runtime.devices import Device
 from ovczsl.runtime.session import open_session
 from ovczsl.scoring.corrections import Corrections
 from ovczsl.scoring.held import HeldScorer
-from ovczsl.scoring.ranking import Ranking
+from ovczsl.scoring.ranking import PairIndex, Ranking
 from ovczsl.scoring.scorer import ScoreTable
 from ovczsl.scoring.search import ListedSearch, LogitOffsets
 from ovczsl.scoring.shortlist import AllPairs, Shortlist
@@ -70,7 +70,7 @@ def _split(rows: Vectors, size: int) -> Iterator[Vectors]:
     return (rows[start : start + size] for start in range(0, len(rows), size))
 
 
-class CrossIndex:
+class CrossIndex(PairIndex):
     """Probabilities are among the pairs that `candidates` offers for the photo."""
 
     def __init__(

@@ -1,24 +1,26 @@
 """Ranking pairs whose logit is the dot product of the image vector and the pair's vector."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 
 import numpy as np
 
-from ovczsl.arrays import Vectors, row_products, unit
+from ovczsl.arrays import Vectors, cosines, row_products, softmax, unit
 from ovczsl.encoding.composition import Composition
 from ovczsl.folder.manifest import Calibration
 from ovczsl.runtime.vector_index import VectorIndex
 from ovczsl.scoring.corrections import Corrections
-from ovczsl.scoring.ranking import MAX_TOP_K, Ranking
+from ovczsl.scoring.ranking import MAX_TOP_K, Leaders, PairIndex, Ranking
 from ovczsl.scoring.search import BestPairs, ListedSearch, LogitOffsets, search_among_sums
 from ovczsl.vocabulary.numbering import PairNumbering
 
 # Pairs that are left out of a search hold less than this share of the probability, all together.
 _NEGLIGIBLE = 1e-10
+# Up to here, scoring every pair for many photos at once beats a search for each photo.
+_MOST_PAIRS_IN_BULK = 4096
 
 
-class _DotProductIndex(ABC):
+class _DotProductIndex(PairIndex):
     """With `is_composed`, pair vectors are sums, whose length `match` must take out."""
 
     def __init__(
@@ -53,7 +55,7 @@ class WordIndex(_DotProductIndex):
         corrections: Corrections | None,
     ) -> None:
         super().__init__(numbering, calibration, corrections, is_composed=True)
-        self._vectors, self._search = vectors, search_among_sums(numbering, composition)
+        self._vectors, self._composition, self._search = vectors, composition, search_among_sums(numbering, composition)
         # A listed pair holds two positions in the vocabulary and two in the search.
         self.size_in_bytes = vectors.nbytes + (0 if numbering.listed is None else 32 * len(numbering))
 
@@ -61,6 +63,21 @@ class WordIndex(_DotProductIndex):
         logits = self._calibration.logit_scale * row_products(self._vectors, image).astype(np.float64)
         found = self._search.find(logits, top_k, offsets)
         return found, self._vectors[found.rows_of_best].sum(axis=0)
+
+    def leaders(self, images: Vectors, top_k: int) -> list[Leaders]:
+        if len(self._numbering) > _MOST_PAIRS_IN_BULK:
+            return super().leaders(images, top_k)
+        pairs, scale = self._numbering.pairs(), self._calibration.logit_scale
+        rows, photos = self._composition.rows(pairs), np.arange(len(images))
+        images, offsets = self._corrections.apply(images, scale) if self._corrections else (images, None)
+        shares = softmax(ListedSearch(self._numbering, rows).scores(scale * images @ self._vectors.T, offsets))
+        best = np.argsort(-shares, axis=1, kind="stable")[:, :top_k]
+        fits = cosines(self._vectors[rows[best[:, 0]]].sum(axis=1), images) * np.linalg.norm(images, axis=1)
+        if offsets:
+            attributes, objects = pairs[best[:, 0]].T
+            fits += (offsets.attributes[photos, attributes] + offsets.objects[photos, objects]) / scale
+        matches = map(self._calibration.match, fits.tolist())
+        return list(map(Leaders, pairs[best].tolist(), shares[photos[:, None], best].tolist(), matches))
 
 
 class HeldIndex(_DotProductIndex):

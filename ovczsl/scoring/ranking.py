@@ -1,9 +1,12 @@
 """What every scorer gives for a vocabulary: an index that ranks its pairs."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import NamedTuple, Protocol, TypeVar
+
+import numpy as np
 
 from ovczsl.arrays import Floats, Vectors, largest
 from ovczsl.errors import OvczslError
@@ -25,12 +28,31 @@ class Ranking(NamedTuple):
     match: float
 
 
-class PairIndex(Protocol):
+class Leaders(NamedTuple):
+    """A photo's best pairs as positions, their probabilities, and its `match`."""
+
+    pairs: list[list[int]]
+    scores: list[float]
+    match: float
+
+    @classmethod
+    def of(cls, ranking: Ranking) -> "Leaders":
+        found = ranking.best
+        scores = np.minimum(found.pair_weights / found.attribute_weights.sum(), 1)
+        return cls(found.pairs.tolist(), scores.tolist(), ranking.match)
+
+
+class PairIndex(ABC):
     """A vocabulary made ready for ranking."""
 
     size_in_bytes: int
 
+    @abstractmethod
     def rank(self, image: Vectors, top_k: int) -> Ranking: ...
+
+    def leaders(self, images: Vectors, top_k: int) -> list[Leaders]:
+        """What `rank` gives for each, to within rounding."""
+        return [Leaders.of(self.rank(image, top_k)) for image in images]
 
 
 class Sized(Protocol):

@@ -8,7 +8,7 @@ from ovczsl.scoring.search import BestPairs
 from ovczsl.vocabulary.vocabulary import AsRead
 
 
-class ReadingsIndex:
+class ReadingsIndex(PairIndex):
     """Each reading competes as a word of its own, and the caller's word gets their sum."""
 
     def __init__(self, index: PairIndex, read: AsRead) -> None:

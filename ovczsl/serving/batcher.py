@@ -26,9 +26,13 @@ class Batcher(Generic[Encoded]):
         threading.Thread(target=self._work, name="image encoder", daemon=True).start()
 
     def embed(self, pixels: Pixels) -> Encoded:
-        vector: Future[Encoded] = Future()
-        self._waiting.put((pixels, vector))
-        return vector.result()
+        return self.embed_many([pixels])[0]
+
+    def embed_many(self, pictures: list[Pixels]) -> list[Encoded]:
+        jobs = [(pixels, Future[Encoded]()) for pixels in pictures]
+        for job in jobs:
+            self._waiting.put(job)
+        return [future.result() for _, future in jobs]
 
     def _work(self) -> None:
         while True:

@@ -1,6 +1,7 @@
 """Reading the body of a request."""
 
 import base64
+import json
 import re
 from io import BytesIO
 from typing import Any, TypeVar
@@ -11,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from ovczsl.images.decoder import named_file
 from ovczsl.scenes.questions import MAX_GIVEN
 from ovczsl.serving.refusals import Refusal
+from ovczsl.serving.schemas import MAX_BATCH_PHOTOS
 from ovczsl.vocabulary.word_lists import MAX_WORDS
 
 Body = TypeVar("Body", bound=BaseModel)
@@ -19,8 +21,16 @@ _REPEATED_FIELDS = ("attributes", "objects", "known", "boxes")
 
 
 def request_body(models: dict[str, type[BaseModel]]) -> dict[str, Any]:
-    content = {kind: {"schema": model.model_json_schema()} for kind, model in models.items()}
+    content = {kind: {"schema": _without_references(model.model_json_schema())} for kind, model in models.items()}
     return {"requestBody": {"required": True, "content": content}}
+
+
+def _without_references(schema: dict[str, Any]) -> Any:
+    """A reference to `$defs` would point at the top of the whole spec."""
+    parts = schema.pop("$defs", {})
+    return json.loads(
+        json.dumps(schema), object_hook=lambda part: parts[part["$ref"].split("/")[-1]] if "$ref" in part else part
+    )
 
 
 def content_type(request: Request, *accepted: str) -> str:
@@ -30,15 +40,20 @@ def content_type(request: Request, *accepted: str) -> str:
     return kind
 
 
-async def read_form(request: Request, model: type[Body]) -> tuple[Body, BytesIO]:
-    async with request.form(max_files=1, max_fields=2 * (MAX_WORDS + MAX_GIVEN) + 3) as form:
-        upload = form.get("image")
-        if upload is None or isinstance(upload, str):
+async def read_form(request: Request, model: type[Body], many: bool = False) -> tuple[Body, list[BytesIO]]:
+    """With its photos, of which there is one unless it takes `many`."""
+    lists = (*_REPEATED_FIELDS, "image", "id") if many else _REPEATED_FIELDS
+    limits = {"max_files": MAX_BATCH_PHOTOS if many else 1, "max_fields": 2 * (MAX_WORDS + MAX_GIVEN) + 3}
+    async with request.form(**limits) as form:
+        uploads = [upload for upload in form.getlist("image") if not isinstance(upload, str)]
+        if not uploads or (many and len(uploads) < len(form.getlist("image"))):
             raise Refusal(400, "bad_request", "image must be an uploaded file. URLs and paths are never opened.")
-        if repeated := [name for name in model.model_fields if name not in _REPEATED_FIELDS and form.getlist(name)[1:]]:
+        if repeated := [name for name in model.model_fields if name not in lists and form.getlist(name)[1:]]:
             raise Refusal(400, "bad_request", f"{repeated[0]} is given more than once. Give one.")
-        lists, content = {name: form.getlist(name) for name in _REPEATED_FIELDS if name in form}, await upload.read()
-        return parse(model, {**form, **lists, "image": content}), named_file(upload.filename or "", content)
+        contents = [await upload.read() for upload in uploads]
+        fields = {**form, **{name: form.getlist(name) for name in lists if name in form}}
+        photos = [named_file(upload.filename or "", content) for upload, content in zip(uploads, contents, strict=True)]
+        return parse(model, fields | {"image": contents if many else contents[0]}), photos
 
 
 def parse(model: type[Body], content: bytes | dict[str, Any]) -> Body:

@@ -14,6 +14,7 @@ from ovczsl.serving.settings import Settings
 HEALTH_PATHS = ("/readyz", "/livez", "/healthz")
 MAX_STORING = 4
 _BODY_SECONDS = 120
+_HOLD = "ovczsl.hold"
 
 
 class Gate:
@@ -49,15 +50,24 @@ class Gate:
     async def _admit(self, request: Request, send: Send) -> None:
         """Storing a vocabulary can take minutes, so it has places of its own."""
         places = MAX_STORING if request.method == "PUT" else self._settings.max_queue
-        if self._inside[request.method] >= places:
-            raise Refusal(
-                429, "overloaded", f"{places} requests are in progress. Try again shortly.", {"Retry-After": "1"}
-            )
-        self._inside[request.method] += 1
+        held = 0
+
+        def hold(count: int) -> None:
+            """A batch that is larger than the queue takes all of it."""
+            nonlocal held
+            more = min(count, places) - held
+            if self._inside[request.method] + more > places:
+                message = f"The queue of {places} has no room for this request. Try again shortly."
+                raise Refusal(429, "overloaded", message, {"Retry-After": "1"})
+            self._inside[request.method] += more
+            held += more
+
         try:
-            await self._app(request.scope, replay(await self._read_body(request), request.receive), send)
+            hold(1)
+            scope = {**request.scope, _HOLD: hold}
+            await self._app(scope, replay(await self._read_body(request), request.receive), send)
         finally:
-            self._inside[request.method] -= 1
+            self._inside[request.method] -= held
 
     async def _read_body(self, request: Request) -> bytes:
         """Bytes are counted as they come, because a chunked body declares no length."""
@@ -78,6 +88,11 @@ class Gate:
             message = f"The body did not arrive within {_BODY_SECONDS} seconds. Send it again."
             raise Refusal(408, "too_slow", message, {"Connection": "close"}) from None
         return bytes(body)
+
+
+def hold_places(request: Request, count: int) -> None:
+    """Let an admitted request take this many places of the queue in all, or refuse it. Call it on the event loop."""
+    request.scope[_HOLD](count)
 
 
 def replay(body: bytes, receive: Receive) -> Receive:

@@ -8,10 +8,10 @@ import sys
 from tempfile import TemporaryDirectory
 
 from ovczsl.errors import OvczslError
-from ovczsl.inference.model import load_parts
 from ovczsl.progress import note
 from ovczsl.runtime.devices import thread_count
 from ovczsl.serving.named_vocabularies import VocabularyStore
+from ovczsl.serving.predictor import open_served
 from ovczsl.serving.settings import Settings
 
 _GRACE_SECONDS = 20
@@ -81,6 +81,6 @@ def _check_address(host: str, port: int, settings: Settings) -> None:
 
 def _check_model(settings: Settings) -> None:
     """This also does a first use's export, tuning and encoding once, instead of in every worker."""
-    model = load_parts(settings.model, settings.device, settings.precision, settings.encoding)
+    model, _ = open_served(settings)
     model.text.open()
     model.scorer.index(model.scorer.own_vocabulary)

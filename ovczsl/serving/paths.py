@@ -10,7 +10,7 @@ _VOCABULARY_ROUTE = "/v1/vocabularies/{name}"
 _METHODS = {
     **dict.fromkeys(["/", "/docs.json", "/v1/model", "/v1/vocabularies"], ("GET",)),
     **dict.fromkeys(["/metrics", *HEALTH_PATHS], ("GET", "HEAD")),
-    **dict.fromkeys(["/v1/predict", "/v1/describe"], ("POST",)),
+    **dict.fromkeys(["/v1/predict", "/v1/describe", "/v1/predict/batch", "/v1/embeddings", "/v1/search"], ("POST",)),
     _VOCABULARY_ROUTE: ("GET", "PUT", "DELETE"),
 }
 _REAL_PATH = "ovczsl.path"

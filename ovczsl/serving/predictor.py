@@ -1,22 +1,28 @@
 """The model as the API and the demo use it: shared by many callers, within the server's limits."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import numpy as np
 
 from ovczsl.arrays import Vectors
-from ovczsl.errors import VocabularyError
-from ovczsl.images.decoder import ImageSource
+from ovczsl.collection.parts import CollectionParts
+from ovczsl.collection.search import Hit
+from ovczsl.collection.store import require_collection
+from ovczsl.encoding.prompts import text_prompt
+from ovczsl.errors import ImageError, VocabularyError
+from ovczsl.images.batches import encoded_batches, raise_if_error
+from ovczsl.images.decoder import ImageSource, Pixels
 from ovczsl.inference.heat_maps import HeatMaps, heat_maps_of
-from ovczsl.inference.model import load_parts
+from ovczsl.inference.model import ModelParts, load_parts
 from ovczsl.inference.results import Result, result_of
 from ovczsl.scenes.describer import SceneIndex
 from ovczsl.scenes.questions import Question
 from ovczsl.scenes.results import Thing
 from ovczsl.scoring.ranking import Index, IndexPool, PairIndex
 from ovczsl.serving.batcher import Batcher
+from ovczsl.serving.refusals import Refusal
 from ovczsl.serving.settings import Settings
 from ovczsl.vocabulary.vocabulary import Vocabulary, as_read
 
@@ -24,10 +30,17 @@ from ovczsl.vocabulary.vocabulary import Vocabulary, as_read
 _DECODERS = 4
 
 
+def open_served(settings: Settings) -> tuple[ModelParts, CollectionParts | None]:
+    if settings.collection:
+        require_collection(settings.collection)
+    model = load_parts(settings.model, settings.device, settings.precision, settings.encoding)
+    return model, CollectionParts(settings.collection.expanduser().absolute(), model) if settings.collection else None
+
+
 class Predictor:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.model = load_parts(settings.model, settings.device, settings.precision, settings.encoding)
+        self.model, self._collection = open_served(settings)
         self._batcher = Batcher[Vectors](self.model.images.embed, self.model.images.batch_size)
         self._max_pixels = int(settings.max_megapixels * 1e6)
         self._decoders = threading.Semaphore(_DECODERS)
@@ -59,6 +72,40 @@ class Predictor:
         _, index = self._index(vocabulary, lasting, (self._lasting_scenes, self._passing_scenes), describer.index)
         index.check(question)
         return index.describe(self._patch_batcher.embed(pixels), question)
+
+    def predict_many(
+        self, images: list[ImageSource | ImageError], vocabulary: Vocabulary | None, top_k: int, lasting: bool
+    ) -> list[Result | ImageError]:
+        words, index = self._index(vocabulary, lasting, (self._lasting, self._passing), self.model.scorer.index)
+        vectors = self.embed_images(images)
+        return [
+            one if isinstance(one, ImageError) else result_of(index.rank(one, top_k), words, top_k) for one in vectors
+        ]
+
+    def embed_images(self, images: Sequence[ImageSource | ImageError]) -> list[Vectors | ImageError]:
+        """They join the queue a batch at a time, so other callers get turns in between."""
+
+        def pixels_of(image: ImageSource | ImageError) -> Pixels:
+            with self._decoders:
+                return self.model.images.pixels(raise_if_error(image), self._max_pixels)
+
+        batches = encoded_batches(images, pixels_of, self._batcher.embed_many, self.model.images.batch_size, ahead=1)
+        return [vector for batch in batches for _, vector in batch]
+
+    def embed_texts(self, texts: list[str]) -> tuple[Vectors, int]:
+        """With the number of tokens."""
+        prompts = list(map(text_prompt, texts))
+        self._check_new_words(len(self.model.text.uncached(prompts)))
+        vectors, (reader, _) = self.model.embed_texts(prompts), self.model.text.open()
+        return vectors, sum(len(reader.tokenize(prompt)) for prompt in prompts)
+
+    def search(
+        self, text: str | None, attribute: str | None, thing: str | None, like: ImageSource | None, top_k: int
+    ) -> list[Hit]:
+        if self._collection is None:
+            raise Refusal(404, "no_collection", "This server has no collection. Start it with --collection DIR.")
+        photo = None if like is None else lambda: raise_if_error(self.embed_images([like])[0])
+        return self._collection.search(text, attribute, thing, photo, top_k)
 
     def heat_maps(self, image: ImageSource, attribute: str, thing: str) -> HeatMaps | None:
         """None if the model has no attention."""

@@ -1,12 +1,9 @@
 """The HTTP API. It is a FastAPI app, because BentoML's own file inputs fetch any URL that a client sends."""
 
-import asyncio
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import fastapi
-from anyio import CapacityLimiter, to_thread
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse, RedirectResponse
 from fastapi.security import HTTPBearer
@@ -14,27 +11,26 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from ovczsl.errors import ImageError, QuestionError, VocabularyError
-from ovczsl.folder.names import is_hub_name
 from ovczsl.images.decoder import ImageSource
 from ovczsl.scenes.questions import MAX_GIVEN, MAX_GROUPS, MAX_OBJECTS, Question
 from ovczsl.scenes.results import as_json
 from ovczsl.scoring.ranking import MAX_TOP_K
 from ovczsl.serving import schemas
 from ovczsl.serving.bodies import FORM, JSON, content_type, from_base64, parse, read_form, request_body
-from ovczsl.serving.gate import MAX_STORING
+from ovczsl.serving.bulk_routes import add_bulk_routes
 from ovczsl.serving.named_vocabularies import VocabularyStore
 from ovczsl.serving.predictor import Predictor
 from ovczsl.serving.refusals import Refusal
+from ovczsl.serving.services import Services
 from ovczsl.serving.settings import Settings
 from ovczsl.version import __version__
-from ovczsl.vocabulary.vocabulary import Vocabulary, fields_of, load_vocabulary
+from ovczsl.vocabulary.vocabulary import Vocabulary, fields_of
 from ovczsl.vocabulary.word_lists import MAX_WORD_LENGTH, MAX_WORDS
 
 Name = Annotated[str, fastapi.Path(json_schema_extra={"pattern": schemas.NAME_PATTERN})]
 
 
 def build_api(settings: Settings, predictor: Callable[[], Predictor], store: Callable[[], VocabularyStore]) -> FastAPI:
-    """The model and the store come as functions, because they are opened only after the app is built."""
     api = FastAPI(
         title="ovczsl",
         version=__version__,
@@ -49,20 +45,9 @@ def build_api(settings: Settings, predictor: Callable[[], Predictor], store: Cal
             [Refusal, ImageError, VocabularyError, QuestionError, HTTPException, Exception], _answer_error
         ),
     )
-    # A thread for each admitted request, apart from the shared ones that health checks need.
-    threads = CapacityLimiter(settings.max_queue + MAX_STORING)
-
-    async def in_thread(work: Callable[..., Response], *arguments: object) -> Response:
-        try:
-            return await to_thread.run_sync(work, *arguments, limiter=threads, abandon_on_cancel=True)
-        except asyncio.CancelledError:  # Only a server whose time to stop has run out cancels a request.
-            raise Refusal(503, "stopping", "The server stopped before this was done. Send it again.") from None
-
-    def words_of(question: schemas.Question | schemas.FormQuestion, known: Sequence[str] = ()) -> Vocabulary | None:
-        words, name = question.given(), question.vocabulary
-        if words and name is not None:
-            raise Refusal(400, "bad_request", "The request has both words and a stored vocabulary. Give one of them.")
-        return store().get(name) if name is not None else load_vocabulary(words, known) if words else None
+    services = Services(settings, predictor, store)
+    in_thread, words_of = services.in_thread, services.words_of
+    add_bulk_routes(api, services)
 
     async def about_one_photo(
         request: Request,
@@ -76,7 +61,7 @@ def build_api(settings: Settings, predictor: Callable[[], Predictor], store: Cal
 
         if content_type(request, FORM, JSON) == JSON:
             return await in_thread(answer_json, await request.body())
-        form, photo = await read_form(request, as_form)
+        form, [photo] = await read_form(request, as_form)
         return await in_thread(lambda: JSONResponse(answer(form, photo)))
 
     def rank(question: schemas.Question, photo: ImageSource) -> object:
@@ -142,7 +127,7 @@ def build_api(settings: Settings, predictor: Callable[[], Predictor], store: Cal
         model = predictor().model
         limits = settings.model_dump(include={"max_megapixels", "max_body_mb", "max_new_words", "max_queue"})
         return schemas.ModelFacts(
-            name=settings.model if is_hub_name(settings.model) else Path(settings.model).resolve().name,
+            name=services.model_name,
             method=model.folder.manifest.method,
             training=model.folder.manifest.provenance.get("training"),
             device=str(model.device),

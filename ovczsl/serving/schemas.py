@@ -1,16 +1,17 @@
 """The bodies of requests and answers, as the OpenAPI spec shows them."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema, field_validator
 
-from ovczsl.defaults import DEFAULT_MIN_SCORE
+from ovczsl.defaults import DEFAULT_HITS, DEFAULT_MIN_SCORE
 from ovczsl.inference.results import Prediction
 from ovczsl.scenes.questions import MAX_GIVEN
 from ovczsl.scoring.ranking import MAX_TOP_K, WordScore
 from ovczsl.vocabulary.numbering import MAX_LISTED_PAIRS
 from ovczsl.vocabulary.word_lists import MAX_WORD_LENGTH, MAX_WORDS
 
+MAX_BATCH_PHOTOS, MAX_BATCH_TEXTS = 64, 500
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 
 # `Vocabulary` checks the items, and words its refusals better than a schema error does.
@@ -128,6 +129,79 @@ class FormSceneQuestion(FormQuestion):
         return [[float(edge) for edge in text.split(",")] for text in texts]
 
 
+class BatchPhoto(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    image: str
+    id: str | int | None = None
+
+
+class BatchQuestion(Words):
+    """A photo is its file in base64, or an object with that and an `id`."""
+
+    model_config = Question.model_config
+
+    images: list[BatchPhoto | str] = Field(min_length=1, max_length=MAX_BATCH_PHOTOS)
+    vocabulary: _Name | None = None
+    top_k: _TopK = 5
+
+
+class FormBatchQuestion(FormQuestion):
+    """Repeat `image`. Repeat `id` as often, or the files' names are the ids."""
+
+    image: Annotated[list[bytes], WithJsonSchema({"type": "array", "items": {"type": "string", "format": "binary"}})]  # type: ignore[assignment]
+    id: list[str] | None = None
+
+
+class EmbeddingQuestion(BaseModel):
+    """As OpenAI's. With the modality `image`, each input is a `data:` URI. `model` and `user` are ignored."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    input: Annotated[list[str], Field(min_length=1, max_length=MAX_BATCH_TEXTS)] | str
+    modality: Literal["text", "image"] = "text"
+    encoding_format: Literal["float", "base64"] | None = None
+    dimensions: int | None = None
+    model: str | None = None
+    user: str | None = None
+
+
+class Embedding(BaseModel):
+    object: Literal["embedding"]
+    index: int
+    embedding: list[float] | str
+
+
+class EmbeddingAnswer(BaseModel):
+    object: Literal["list"]
+    data: list[Embedding]
+    model: str
+    usage: dict[str, int]
+
+
+class SearchQuestion(BaseModel):
+    """Give `text`; or `attribute` and `object`; or `like`, an image file in base64."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    text: str | None = None
+    attribute: str | None = None
+    object: str | None = None
+    like: str | None = None
+    top_k: _TopK = DEFAULT_HITS
+
+
+class HitAnswer(BaseModel):
+    id: str
+    image: str
+    score: float
+    box: list[float] | None = None
+
+
+class SearchAnswer(BaseModel):
+    hits: list[HitAnswer]
+
+
 class ThingAnswer(BaseModel):
     object: str
     score: float
@@ -176,3 +250,15 @@ class ErrorDetail(BaseModel):
 
 class ErrorAnswer(BaseModel):
     error: ErrorDetail
+
+
+class BatchResult(Answer):
+    id: str | int | None
+
+
+class BatchError(ErrorAnswer):
+    id: str | int | None
+
+
+class BatchAnswer(BaseModel):
+    results: list[BatchResult | BatchError]

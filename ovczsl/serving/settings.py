@@ -24,6 +24,7 @@ class Settings(BaseSettings):
     precision: str = "auto"
     encoding: str = "auto"
     store: Path = Field(default_factory=lambda: platformdirs.user_data_path("ovczsl") / "vocabularies")
+    collection: Path | None = None
     api_key: str | None = Field(None, pattern=r"^[!-~]+$", repr=False)
     demo: bool = False
     max_megapixels: PositiveFloat = 64

@@ -80,10 +80,6 @@ class Journal:
         for name, carried, tags in self._database.execute(query):
             yield {"image": name.decode(errors="backslashreplace"), **json.loads(carried), **json.loads(tags)}
 
-    def error_count(self) -> int:
-        query = "SELECT count(json_extract(tags, '$.error')) FROM listed JOIN tagged USING (path)"
-        return int(self._database.execute(query).fetchone()[0])
-
 
 @contextmanager
 def open_journal(path: Path) -> Iterator[Journal]:

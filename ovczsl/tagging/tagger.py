@@ -1,22 +1,22 @@
 """The two jobs of `tag`: ranking a photo's pairs, and describing its things. A photo's outcome is JSON."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from ovczsl.arrays import Vectors
 from ovczsl.encoding.images import BATCHES_AHEAD
 from ovczsl.errors import ImageError, VocabularyError, message_of
 from ovczsl.images.batches import encoded_batches, raise_if_error
 from ovczsl.images.decoder import Pixels
 from ovczsl.inference.model import ModelParts
-from ovczsl.inference.results import predictions_of
-from ovczsl.jobs.job import Outcomes, Work
+from ovczsl.jobs.job import ModelChoice, Outcomes, Work
+from ovczsl.jobs.runner import Runner
 from ovczsl.scenes.questions import Question
 from ovczsl.scenes.results import Thing, as_json
-from ovczsl.scoring.ranking import PairIndex
+from ovczsl.scoring.ranking import Leaders
 from ovczsl.tagging.output import Layout, pair_layout, thing_layout
 from ovczsl.vocabulary.vocabulary import Vocabulary, digest_of, groups_of
 
@@ -43,16 +43,21 @@ class PairJob:
 
         def work(paths: Iterable[str]) -> Outcomes:
             for batch in model.images.embed_batches(paths):
-                yield from ((path, json.dumps(self.tags_of(index, vector))) for path, vector in batch)
+                for path, vector in batch:
+                    found = vector if isinstance(vector, ImageError) else Leaders.of(index.rank(vector, self.top_k))
+                    yield path, json.dumps(self.tags_of(found))
 
         return work
 
-    def tags_of(self, index: PairIndex, vector: Vectors | ImageError) -> Tags:
-        if isinstance(vector, ImageError):
-            return {"predictions": [], "match": None, "error": error_of(vector)}
-        ranking = index.rank(vector, self.top_k)
-        predictions = list(map(vars, predictions_of(ranking, self.vocabulary)))
-        return {"predictions": predictions, "match": ranking.match, "error": None}
+    def tags_of(self, found: Leaders | ImageError) -> Tags:
+        if isinstance(found, ImageError):
+            return {"predictions": [], "match": None, "error": error_of(found)}
+        attributes, objects = self.vocabulary.attributes, self.vocabulary.objects
+        predictions = [
+            {"attribute": attributes[a], "object": objects[o], "score": score}
+            for (a, o), score in zip(found.pairs, found.scores, strict=True)
+        ]
+        return {"predictions": predictions, "match": found.match, "error": None}
 
     def settings(self) -> dict[str, str]:
         return {"vocabulary": digest_of(self.vocabulary), "top_k": str(self.top_k)}
@@ -99,3 +104,16 @@ class SceneJob:
 
     def layout(self) -> Layout:
         return thing_layout([group.name for group in groups_of(self.vocabulary)])
+
+
+class TagRun(NamedTuple):
+    """All that one run of `tag` has settled before it looks at a photo."""
+
+    job: PairJob | SceneJob
+    model: ModelParts
+    choice: ModelChoice
+    runner: Runner
+    # The source's name for each column that is copied, and for that of the known objects.
+    carried: Mapping[str, str]
+    known: str | None
+    progress: Path

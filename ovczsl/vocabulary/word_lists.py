@@ -57,9 +57,13 @@ class WordList:
             raise VocabularyError(
                 f"{spelling[:40]!r}... has {len(spelling)} characters, past the limit of {MAX_WORD_LENGTH}. Shorten it."
             )
-        if not spelling.isprintable() and any(unicodedata.category(letter) in {"Cc", "Cs"} for letter in spelling):
-            raise VocabularyError(f"{spelling!r} holds a control or broken character. Remove it.")
+        check_characters(spelling)
         return spelling
+
+
+def check_characters(text: str) -> None:
+    if not text.isprintable() and any(unicodedata.category(letter) in {"Cc", "Cs"} for letter in text):
+        raise VocabularyError(f"{text!r} holds a control or broken character. Remove it.")
 
 
 def as_list(field: str, values: object) -> Iterable[Any]:

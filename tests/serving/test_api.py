@@ -167,6 +167,9 @@ def test_the_spec_and_the_model_are_described(server):
     spec = server.client.get("/", follow_redirects=True).json()
     assert spec["paths"].keys() == {
         "/v1/predict",
+        "/v1/predict/batch",
+        "/v1/embeddings",
+        "/v1/search",
         "/v1/describe",
         "/v1/vocabularies",
         "/v1/vocabularies/{name}",
@@ -204,3 +207,7 @@ def test_describe_gives_the_librarys_answer(server, model):
     for bad in (ask(vocabulary="shop", known=["kite"]), ask(**many), ask(attributes={"colour": []}, objects=["a"])):
         assert refusal(bad) == (422, "bad_vocabulary")
     server.client.delete("/v1/vocabularies/shop")
+
+
+def test_search_needs_a_collection(server):
+    assert refusal(server.client.post("/v1/search", json={"text": "red"})) == (404, "no_collection")

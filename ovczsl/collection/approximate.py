@@ -1,0 +1,130 @@
+"""The FAISS index of a large collection. It is derived from the stored vectors, and only proposes candidates."""
+
+import json
+import math
+import threading
+from collections.abc import Iterator
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ovczsl.arrays import Positions, Vectors
+from ovczsl.collection.shelves import PHOTOS, Block, read_blocks
+from ovczsl.collection.store import Database
+from ovczsl.files import atomic_file
+from ovczsl.progress import note, track
+from ovczsl.runtime.devices import Device
+from ovczsl.runtime.vector_index import GPU_LOCK, faiss_device, to_gpu
+
+# From this many vectors on, a collection has an index.
+LEAST_VECTORS = 1_000_000
+# A search scans about this many codes, and at least this share of them.
+_CODES_SCANNED, _LEAST_SHARE = 400_000, 0.05
+# Also the most that a GPU search returns.
+_CANDIDATES = 2048
+_SAMPLES_PER_LIST = 64
+
+
+class ApproximateIndex:
+    """Vectors are sorted into lists by k-means, and coded in 2 bits a number. The file's name has its last number."""
+
+    def __init__(self, folder: Path, device: Device) -> None:
+        self._folder, self._device, self._lock = folder, device, threading.Lock()
+        self._index: Any = None
+        self._on_gpu: Any = None
+        self._last = 0
+        self._file: Path | None = None
+
+    def candidates(self, database: Database, query: Vectors) -> tuple[Positions, int]:
+        """The likeliest numbers, and the last number that the index knows."""
+        import faiss
+
+        with self._lock:
+            if self._index is None or self._newest() not in {None, self._file}:
+                self._load(database)
+            index, last, on_gpu = self._index, self._last, self._on_gpu
+        lists = math.ceil(index.nlist * min(max(_CODES_SCANNED / index.ntotal, _LEAST_SHARE), 1))
+        settings = faiss.SearchParametersIVF()
+        settings.nprobe = min(lists, _CANDIDATES) if on_gpu else lists
+        with GPU_LOCK if on_gpu else nullcontext():
+            numbers = (on_gpu or index).search(query[None], _CANDIDATES, params=settings)[1][0]
+        return numbers[numbers >= 0], last
+
+    def refresh(self, database: Database) -> None:
+        """After an update."""
+        with self._lock:
+            if vector_count(database) >= LEAST_VECTORS:
+                self._load(database, extend=True)
+
+    def _load(self, database: Database, extend: bool = False) -> None:
+        import faiss
+
+        self._index, count, gpu = None, vector_count(database), faiss_device(self._device).gpu
+        index, last = self._read()
+        # Codes of removed vectors stay in it, and lists that were made for far fewer vectors grow slow.
+        if index is None or (extend and (index.ntotal > 1.25 * count or _list_count(count) > 2 * index.nlist)):
+            note(f"Building the search index of {self._folder}")
+            index, last, extend = _trained(database, count, for_gpu=gpu is not None), 0, True
+        if extend:
+            first = last
+            for numbers, _, packed in track(read_blocks(database, PHOTOS, first), "Indexing", None, "block"):
+                index.add_with_ids(packed.vectors(), numbers)
+                last = int(numbers[-1])
+            if last > first:
+                self._write(index, last)
+        self._on_gpu = to_gpu(index, gpu) if gpu is not None and isinstance(index, faiss.IndexIVFPQ) else None
+        self._index, self._last, self._file = index, last, self._newest()
+
+    def _newest(self) -> Path | None:
+        return max(self._folder.glob(f"index-{'[0-9]' * 12}.faiss"), default=None)
+
+    def _read(self) -> tuple[Any, int]:
+        """A lost or damaged file counts as none."""
+        import faiss
+
+        if path := self._newest():
+            with suppress(RuntimeError, MemoryError):
+                return faiss.read_index(str(path)), int(path.stem.removeprefix("index-"))
+        return None, 0
+
+    def _write(self, index: Any, last: int) -> None:
+        import faiss
+
+        path = self._folder / f"index-{last:012}.faiss"
+        try:
+            with atomic_file(path) as file:
+                faiss.write_index(index, file.name)
+            for other in set(self._folder.glob("index-*.faiss")) - {path}:
+                other.unlink(missing_ok=True)
+        except (OSError, RuntimeError) as error:
+            note(f"Warning: Cannot keep the search index in {self._folder} ({error}), so it will be built again.")
+
+
+def vector_count(database: Database) -> int:
+    return int(database.execute("SELECT count(*) FROM contents").fetchone()[0])
+
+
+def vectors_numbered(database: Database, numbers: Positions) -> Iterator[Block]:
+    query = "SELECT number, 1, vector FROM vectors WHERE number IN (SELECT value FROM json_each(?))"
+    return read_blocks(database, query, json.dumps(numbers.tolist()))
+
+
+def _list_count(count: int) -> int:
+    return max(math.isqrt(count) // 2, 1)
+
+
+def _trained(database: Database, count: int, for_gpu: bool) -> Any:
+    """A GPU lacks the 4-bit codes that a CPU scans fastest. Codes hold what is left after a list's centre."""
+    import faiss
+
+    lists, query = _list_count(count), "SELECT number FROM contents WHERE abs(random() % ?) < ?"
+    sampled = np.array(database.execute(query, [count, max(lists * _SAMPLES_PER_LIST, 10_000)]).fetchall()).ravel()
+    sample = np.concatenate([block.packed.vectors() for block in vectors_numbered(database, sampled)])
+    width = sample.shape[1]
+    codes = f"PQ{math.gcd(width, 96 if width % 96 == 0 else 64)}np" if for_gpu else f"PQ{width // 2}x4fsr"
+    index: Any = faiss.index_factory(width, f"IVF{lists},{codes}", faiss.METRIC_INNER_PRODUCT)
+    index.cp.niter = index.pq.cp.niter = 8
+    index.train(sample)
+    return index

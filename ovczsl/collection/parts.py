@@ -1,0 +1,57 @@
+"""An opened collection, as the library, `tag` and the server all use it."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from ovczsl.arrays import Vectors
+from ovczsl.collection import queries
+from ovczsl.collection.approximate import ApproximateIndex
+from ovczsl.collection.encoders import check_encoder
+from ovczsl.collection.search import Hit, Searcher
+from ovczsl.collection.store import Database, Store, is_collection, settings_of
+from ovczsl.defaults import DEFAULT_MODEL
+from ovczsl.errors import QuestionError
+from ovczsl.inference.model import ModelParts
+from ovczsl.jobs.sources import FilePath
+from ovczsl.scoring.ranking import check_top_k
+from ovczsl.vocabulary.vocabulary import Vocabulary
+
+
+class CollectionParts:
+    """A store, with a model that has its encoder."""
+
+    def __init__(self, folder: Path, model: ModelParts) -> None:
+        self.store, self.model = Store(folder), model
+        with self.store.reading() as database:
+            check_encoder(settings_of(database)["encoder"], model.folder, folder)
+        self.index = ApproximateIndex(folder, model.device)
+        self._searcher = Searcher(self.index)
+
+    def search(
+        self, text: str | None, attribute: str | None, thing: str | None, like: Callable[[], Vectors] | None, top_k: int
+    ) -> list[Hit]:
+        check_top_k(top_k)
+        if [text is not None, (attribute, thing) != (None, None), like is not None].count(True) != 1:
+            raise QuestionError(
+                "A search takes one of these: a text, an attribute and an object, or a photo to be like."
+            )
+        with self.store.reading() as database:
+            if like or text is not None:
+                query = queries.near(self.model, like() if like else self.model.embed_texts([text])[0])
+            else:
+                query = queries.of_pair(self.model, attribute, thing, described_words(database))
+            return self._searcher.search(database, query, top_k)
+
+
+def described_words(database: Database) -> Vocabulary | None:
+    """The vocabulary whose things the collection holds."""
+    fields = settings_of(database)["vocabulary"]
+    return fields and Vocabulary.load(fields)
+
+
+def own_model(path: FilePath) -> str:
+    """The model of a collection's last update, or else the default one."""
+    if not is_collection(path):
+        return DEFAULT_MODEL
+    with Store(Path(path).expanduser().absolute()).reading() as database:
+        return str(settings_of(database)["model"])

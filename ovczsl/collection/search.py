@@ -1,0 +1,94 @@
+"""From a query to the best photos."""
+
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from ovczsl.arrays import Scores, largest
+from ovczsl.collection import approximate
+from ovczsl.collection.approximate import ApproximateIndex, vector_count, vectors_numbered
+from ovczsl.collection.queries import Query
+from ovczsl.collection.shelves import PHOTOS, THINGS, Block, Shelf, scores_of
+from ovczsl.collection.store import Database, settings_of
+from ovczsl.pool import Pool
+from ovczsl.scenes.questions import Box
+
+_HELD_BYTES = 2**31
+_OF_PHOTO = "SELECT place, id, path, NULL FROM photos WHERE content = ? ORDER BY place"
+_OF_THING = "SELECT place, id, path, box FROM things JOIN photos USING (content) WHERE number = ? ORDER BY place"
+
+
+@dataclass(frozen=True)
+class Hit:
+    """`id` is the id column's text, or else the path, which `image` always is. `box` is that of the thing found."""
+
+    id: str
+    image: str
+    score: float
+    box: Box | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON form, the same as the command line prints."""
+        texts = {name: os.fsencode(getattr(self, name)).decode(errors="backslashreplace") for name in ("id", "image")}
+        return texts | {"score": self.score} | ({"box": list(self.box)} if self.box else {})
+
+
+class Searcher:
+    """It is safe to share between threads."""
+
+    def __init__(self, index: ApproximateIndex) -> None:
+        self._index = index
+        self._shelves = Pool[str | None, Shelf](64, _HELD_BYTES, lambda shelf: shelf.size_in_bytes)
+        self._is_large: dict[object, bool] = {}
+
+    def search(self, database: Database, query: Query, top_k: int) -> list[Hit]:
+        hits = self._best(database, query, top_k)
+        # An index proposes only so many.
+        return (
+            self._best(database, query._replace(direction=None), top_k)
+            if len(hits) < top_k and query.direction is not None
+            else hits
+        )
+
+    def _best(self, database: Database, query: Query, top_k: int) -> list[Hit]:
+        numbers, scores = scores_of(self._blocks(database, query), query.score)
+        hits: dict[int, Hit] = {}
+        for place in _best_first(scores, top_k):
+            for photo, its_id, path, box in database.execute(
+                _OF_THING if query.object else _OF_PHOTO, [int(numbers[place])]
+            ):
+                image = os.fsdecode(path)
+                hits.setdefault(
+                    photo, Hit(its_id or image, image, float(scores[place]), box and tuple(json.loads(box)))
+                )
+            if len(hits) >= top_k:
+                break
+        return list(hits.values())[:top_k]
+
+    def _blocks(self, database: Database, query: Query) -> Iterator[Block]:
+        shelf = self._shelves.get(query.object, lambda thing: Shelf(THINGS, thing) if thing else Shelf(PHOTOS))
+        removals = settings_of(database)["removals"]
+        if query.direction is None or not self._has_index(database, removals):
+            return shelf.blocks(database, removals)
+        numbers, last = self._index.candidates(database, query.direction)
+        return chain(vectors_numbered(database, numbers), shelf.blocks(database, removals, after=last))
+
+    def _has_index(self, database: Database, removals: int) -> bool:
+        """Counting a million rows takes as long as a search, so the answer is kept until they change."""
+        state, known = (removals, *database.execute("SELECT max(number) FROM contents").fetchone()), self._is_large
+        if state not in known:
+            self._is_large = known = {state: vector_count(database) >= approximate.LEAST_VECTORS}
+        return known[state]
+
+
+def _best_first(scores: Scores, count: int) -> Iterator[int]:
+    """Goes on past `count` if asked: some vectors belong to no photo, or to one that is a hit already."""
+    done = 0
+    while done < len(scores):
+        yield from largest(scores.astype(np.float64), count)[done:].tolist()
+        done, count = count, 4 * count

@@ -1,0 +1,77 @@
+"""Tagging photos from their files, with a journal from which a killed job goes on."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from ovczsl.defaults import DEFAULT_MODEL
+from ovczsl.errors import DatasetError, OvczslError
+from ovczsl.files import remove_unfinished, sha256_of
+from ovczsl.folder.manifest import MANIFEST_NAME
+from ovczsl.jobs.sources import NO_PHOTOS, Listed, Source, list_photos
+from ovczsl.progress import note, track
+from ovczsl.tagging.columns import picked
+from ovczsl.tagging.journal import Journal, open_journal
+from ovczsl.tagging.output import Row
+from ovczsl.tagging.tagger import TagRun, key_of
+from ovczsl.vocabulary.vocabulary import digest_of, everyday_vocabulary
+
+# Their digest, which an unfinished job may hold.
+_FIRST_BUILT_IN_WORDS = "c30103d42fc52dc8121e326d3695d5e62519627487b3696d4b1dc3c70829d3fc"
+
+
+class FilePhotos:
+    """The journal stays until `stack` closes, and so until the output is whole."""
+
+    own_model, own_words = DEFAULT_MODEL, None
+
+    def __init__(self, source: Source, stack: ExitStack) -> None:
+        self._source, self._stack = source, stack
+        self.columns, self._photos = list_photos(source)
+
+    def cells(self) -> Iterator[Mapping[str, str]]:
+        """Only a table has any, and a table can be read twice."""
+        return (photo.cells for photo in list_photos(self._source).photos)
+
+    def rows(self, run: TagRun) -> Iterator[Row]:
+        job, model, choice, runner, carried, known, progress = run
+        journal = self._stack.enter_context(open_journal(progress))
+        listed = (
+            Listed(name, key_of(path, known and cells[known]), place, picked(cells, carried))
+            for name, path, place, cells in self._photos
+        )
+        total, done = _list(journal, listed)
+        settings = {"model": sha256_of(model.folder.path / MANIFEST_NAME), "encoding": choice.encoding}
+        _check_is_same_job(
+            journal, progress, settings | job.settings() | {"precision": choice.precision.strip().lower()}
+        )
+        if done:
+            note(f"Going on after {done:,} of {total:,} photos")
+        if done < total:
+            with closing(runner.run(job, model, choice, journal.waiting(), total - done, "Tagging")) as tagged:
+                for key, tags in tagged:
+                    journal.record(key, tags)
+        remove_unfinished(progress.with_suffix(""))
+        return journal.rows()
+
+
+def _list(journal: Journal, photos: Iterable[Listed]) -> tuple[int, int]:
+    if repeats := journal.list_anew(track(photos, "Listing photos", None, "photo")):
+        note(f"Warning: Photos that are listed again, and get no second row: {repeats:,}")
+    total, done = journal.counts()
+    if not total:
+        raise DatasetError(NO_PHOTOS)
+    return total, done
+
+
+def _check_is_same_job(journal: Journal, progress: Path, settings: dict[str, str]) -> None:
+    stored = journal.settings()
+    if stored.get("vocabulary") == _FIRST_BUILT_IN_WORDS and settings["vocabulary"] == digest_of(everyday_vocabulary()):
+        note("Warning: This job began with an earlier list of built-in words, and goes on with today's.")
+        del stored["vocabulary"]
+    if changed := [name for name, value in stored.items() if settings.get(name) != value]:
+        raise OvczslError(
+            f"{progress} holds an unfinished job with another {' and '.join(changed)}. "
+            "Run that job again as it was, delete the file to start afresh, or choose another output."
+        )
+    journal.keep_settings(settings)
