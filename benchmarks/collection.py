@@ -51,25 +51,29 @@ def street(scratch: Path) -> None:
     words["objects"] = sorted({row["object"] for row in first})
     photos = ovczsl.Collection.open(scratch / "street")
     photos.update(dict.fromkeys(row["image"] for row in first + second), vocabulary=words)
-    for name, rows in [("first half", first), ("second half", second), ("all", first + second)]:
-        true, among, precisions = defaultdict(set), {row["image"] for row in rows}, []
+    for name, rows in [("second half", second), ("all", first + second)]:
+        true, precisions = defaultdict(set), []
         for row in rows:
             true[row["attribute"], row["object"]].add(row["image"])
-        for (colour, garment), wanted in true.items():
+        for (colour, garment), wanted in list(true.items()):
             if colour and len(wanted) >= 3:
                 ways = (
                     photos.search(top_k=1000, attribute=colour, object=garment),
                     photos.search(f"{colour} {garment}", 1000),
                 )
-                right = [np.array([hit.id in wanted for hit in hits if hit.id in among]) for hits in ways]
-                precisions.append(
-                    [(one.cumsum() / np.arange(1, len(one) + 1))[one].sum() / len(wanted) for one in right]
-                )
+                every = {row["image"] for row in rows}
+                pools = every - true["", garment], every
+                precisions.append([average_precision(hits, wanted, among) for among in pools for hits in ways])
+        print(f"Street, {name}, {len(precisions)} queries: mAP by things and by text")
         print(
-            "Street, {}, {} queries: mAP {:.1%} by things, {:.1%} by text".format(
-                name, len(precisions), *np.mean(precisions, axis=0)
-            )
+            "  {:.1%} and {:.1%} without the garments whose colour is not labelled".format(*np.mean(precisions, axis=0))
         )
+        print("  {2:.1%} and {3:.1%} with those counted as wrong".format(*np.mean(precisions, axis=0)))
+
+
+def average_precision(hits: list[ovczsl.Hit], wanted: set[str], among: set[str]) -> float:
+    right = np.array([hit.id in wanted for hit in hits if hit.id in among], bool)
+    return float((right.cumsum() / np.arange(1, len(right) + 1))[right].sum() / len(wanted))
 
 
 def mixed_vectors(count: int) -> Iterator[Vectors]:

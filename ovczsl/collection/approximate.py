@@ -21,9 +21,10 @@ from ovczsl.runtime.vector_index import GPU_LOCK, faiss_device, to_gpu
 # From this many vectors on, a collection has an index.
 LEAST_VECTORS = 1_000_000
 # A search scans about this many codes, and at least this share of them.
-_CODES_SCANNED, _LEAST_SHARE = 400_000, 0.05
-# Also the most that a GPU search returns.
-_CANDIDATES = 2048
+_CODES_SCANNED, _LEAST_SHARE = 300_000, 0.05
+# It proposes at least this many, and twice as many as the hits wanted.
+_CANDIDATES = 512
+_MOST_LISTS_ON_GPU = 2048
 _SAMPLES_PER_LIST = 64
 
 
@@ -37,7 +38,7 @@ class ApproximateIndex:
         self._last = 0
         self._file: Path | None = None
 
-    def candidates(self, database: Database, query: Vectors) -> tuple[Positions, int]:
+    def candidates(self, database: Database, query: Vectors, top_k: int) -> tuple[Positions, int]:
         """The likeliest numbers, and the last number that the index knows."""
         import faiss
 
@@ -47,9 +48,9 @@ class ApproximateIndex:
             index, last, on_gpu = self._index, self._last, self._on_gpu
         lists = math.ceil(index.nlist * min(max(_CODES_SCANNED / index.ntotal, _LEAST_SHARE), 1))
         settings = faiss.SearchParametersIVF()
-        settings.nprobe = min(lists, _CANDIDATES) if on_gpu else lists
+        settings.nprobe = min(lists, _MOST_LISTS_ON_GPU) if on_gpu else lists
         with GPU_LOCK if on_gpu else nullcontext():
-            numbers = (on_gpu or index).search(query[None], _CANDIDATES, params=settings)[1][0]
+            numbers = (on_gpu or index).search(query[None], max(_CANDIDATES, 2 * top_k), params=settings)[1][0]
         return numbers[numbers >= 0], last
 
     def refresh(self, database: Database) -> None:

@@ -56,7 +56,7 @@ class Searcher:
         )
 
     def _best(self, database: Database, query: Query, top_k: int) -> list[Hit]:
-        numbers, scores = scores_of(self._blocks(database, query), query.score)
+        numbers, scores = scores_of(self._blocks(database, query, top_k), query.score)
         hits: dict[int, Hit] = {}
         for place in _best_first(scores, top_k):
             for photo, its_id, path, box in database.execute(
@@ -70,12 +70,12 @@ class Searcher:
                 break
         return list(hits.values())[:top_k]
 
-    def _blocks(self, database: Database, query: Query) -> Iterator[Block]:
+    def _blocks(self, database: Database, query: Query, top_k: int) -> Iterator[Block]:
         shelf = self._shelves.get(query.object, lambda thing: Shelf(THINGS, thing) if thing else Shelf(PHOTOS))
         removals = settings_of(database)["removals"]
         if query.direction is None or not self._has_index(database, removals):
             return shelf.blocks(database, removals)
-        numbers, last = self._index.candidates(database, query.direction)
+        numbers, last = self._index.candidates(database, query.direction, top_k)
         return chain(vectors_numbered(database, numbers), shelf.blocks(database, removals, after=last))
 
     def _has_index(self, database: Database, removals: int) -> bool:

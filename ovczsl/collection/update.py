@@ -8,6 +8,7 @@ from base64 import b64decode
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 
 from ovczsl.collection.job import digest_of_file
 from ovczsl.collection.store import Database, count_removal, put_settings
@@ -17,6 +18,7 @@ from ovczsl.progress import note, track
 from ovczsl.vocabulary.vocabulary import Vocabulary, as_read, fields_of
 from ovczsl.vocabulary.words import word_key
 
+MAX_VECTORS = 100_000_000
 _PAGE = 256
 _SCRATCH = """
 CREATE TEMP TABLE listed (key, place, id, name, path, size, time, cells);
@@ -80,7 +82,7 @@ class Update:
         """The source's rows become the collection's. If they are refused, nothing has changed."""
         with self._database as database:
             rows = (_row_of(photo, id_column) for photo in track(listing.photos, "Listing photos", None, "photo"))
-            database.executemany("INSERT INTO listed VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+            database.executemany("INSERT INTO listed VALUES (?, ?, ?, ?, ?, ?, ?, ?)", islice(rows, MAX_VECTORS + 1))
             self._check_listed(id_column)
             database.execute("DELETE FROM photos")
             database.execute(_REPLACE_PHOTOS, [self._objects])
@@ -145,6 +147,8 @@ class Update:
     def _check_listed(self, id_column: str | None) -> None:
         query = "SELECT count(*), count(size), count(DISTINCT key), min(path) FROM listed"
         rows, files, keys, example = self._database.execute(query).fetchone()
+        if rows > MAX_VECTORS:
+            raise DatasetError(f"The source is past the limit of {MAX_VECTORS:,} photos. Make several collections.")
         if not files:
             missing = (
                 f"None of the source's photos is there, such as {os.fsdecode(example)}. Is its disk mounted?"

@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 
 import ovczsl
+from ovczsl.arrays import unit
 from ovczsl.collection import approximate, shelves
+from ovczsl.collection.packing import pack
+from ovczsl.collection.store import Store
 from tests.helpers import APPLE, GROUPS, ROOT, WORDS, assert_still_holds, run_cli, save_photo
 from tests.toy import write_rows
 
@@ -85,7 +88,9 @@ def test_a_large_collection_has_an_index_that_is_rebuilt_and_extended(
     index.write_bytes(index.read_bytes()[:1000])
     large = reopened()
     assert large.search(like=APPLE, top_k=5) == exact and index.stat().st_size > 1000
-    assert len(large.search(like=APPLE, top_k=1000)) == 300, "more than the index proposes"
+    with monkeypatch.context() as patch:
+        patch.setattr(approximate, "_CODES_SCANNED", 1)
+        assert len(large.search(like=APPLE, top_k=1000)) == 300, "more than the index proposes"
 
     shutil.copy(APPLE, photos / "apple.png")
     (photos / exact[0].image).unlink()
@@ -144,3 +149,15 @@ def test_the_commands(photos, folder, tmp_path):
     assert page.count("data:image/jpeg") == 2 and "<script" not in page and "<img src=x" not in page
     assert "no collection" in run_cli("search", tmp_path / "typo", "red").stderr
     assert not (tmp_path / "typo").exists()
+
+
+def test_the_codes_for_a_gpu_find_a_vector(tmp_path):
+    vectors = unit(np.random.default_rng(0).normal(size=(400, 32)).astype(np.float32))
+    (store := Store(tmp_path / "c")).create()
+    with store.writing() as database:
+        database.executemany("INSERT INTO vectors VALUES (?, ?)", enumerate(pack(vectors), start=1))
+        database.execute("INSERT INTO contents (number) SELECT number FROM vectors")
+        index = approximate._trained(database, len(vectors), for_gpu=True)
+    index.add(vectors)
+    index.nprobe = index.nlist
+    assert index.search(vectors[:20], 1)[1].ravel().tolist() == list(range(20))

@@ -45,7 +45,7 @@ def test_only_what_is_new_or_changed_is_encoded(collection, photos, folder, tmp_
     assert len(collection) == len(everything(collection)) == 7
 
 
-def test_refusals_lose_nothing(collection, photos, tmp_path):
+def test_refusals_lose_nothing(collection, photos, tmp_path, monkeypatch):
     rows = [["SKU", "image"], ["007", "photos/0.png"], ["8", "photos/0.png"], ["9", "photos/1.png"]]
     collection.update(write_rows(tmp_path / "shop.csv", rows), id_column="sku")
     before = everything(collection)
@@ -63,6 +63,9 @@ def test_refusals_lose_nothing(collection, photos, tmp_path):
         with pytest.raises(ovczsl.DatasetError, match=message):
             collection.update(source)
         assert everything(collection) == before
+    with monkeypatch.context() as patch, pytest.raises(ovczsl.DatasetError, match="limit of 5"):
+        patch.setattr("ovczsl.collection.update.MAX_VECTORS", 5)
+        collection.update(photos)
     (photos / "1.png").unlink()
     assert news(collection.update(tmp_path / "shop.csv")) == {"photos": 2, "unchanged": 2, "removed": 1, "errors": 1}
     with pytest.raises(ovczsl.OvczslError, match="is no collection"):
