@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from ovczsl import Recognizer, evaluate
+from ovczsl import Collection, Recognizer, evaluate
 from ovczsl.runtime.devices import Device
 from ovczsl.runtime.onnx_runtime import cuda_problem
 from ovczsl.runtime.vector_index import VectorIndex
 from tests import toy
-from tests.helpers import APPLE, WORDS, run_cli, scores
+from tests.helpers import APPLE, GROUPS, SCENE, WORDS, run_cli, save_photo, scores
 
 pytestmark = pytest.mark.skipif(cuda_problem(0) is not None, reason="needs a CUDA GPU")
 
@@ -43,3 +43,25 @@ def test_training_on_the_gpu_in_mixed_precision(toy_photos, tiny_settings, tmp_p
     done = run_cli("train", toy_photos, "--device", "cuda", "--out", tmp_path / "model", *flags)
     assert done.returncode == 0, done.stderr
     assert evaluate(toy_photos, tmp_path / "model", device="cuda").best_seen > 0.6
+
+
+@pytest.mark.parametrize("family", ["siglip", "clip"])
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-3), ("fp16", 2e-2)])
+def test_cuda_describes_and_indexes_as_the_cpu_does(folders, family, precision, tolerance, tmp_path):
+    answers = []
+    for device, its_precision in [("cuda", precision), ("cpu", "fp32")]:
+        photos = Collection.open(tmp_path / device, folders[family], device, its_precision)
+        photos.update([APPLE, SCENE], vocabulary=GROUPS)
+        [thing] = Recognizer.load(folders[family], device, its_precision).describe(SCENE, GROUPS, known=["bag"])
+        answers.append({word.name: word.score for word in thing.attributes["colour"]})
+        answers[-1] |= {hit.id: hit.score for hit in photos.search("red")}
+    assert answers[0] == pytest.approx(answers[1], abs=tolerance)
+
+
+@pytest.mark.skipif(faiss.get_num_gpus() == 0, reason="needs faiss-gpu")
+def test_a_large_collection_is_searched_on_the_gpu(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("ovczsl.collection.approximate.LEAST_VECTORS", 300)
+    for seed in range(600):
+        save_photo(tmp_path / "photos" / f"{seed}.png", seed)
+    (photos := Collection.open(tmp_path / "collection", folder, "cuda", "fp32")).update(tmp_path / "photos")
+    assert photos.search(like=tmp_path / "photos/7.png")[0].id == str(tmp_path / "photos/7.png")

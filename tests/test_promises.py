@@ -15,6 +15,7 @@ from safetensors.torch import load_file, save_file
 
 import ovczsl
 from ovczsl.data.layouts import load_dataset
+from ovczsl.evaluation.scenes import evaluate_scenes
 from ovczsl.serving.named_vocabularies import VocabularyStore
 from ovczsl.training import run
 from ovczsl.training.loop.checkpoints import RunCheckpoint
@@ -107,3 +108,38 @@ def test_a_job_that_began_with_the_first_built_in_words_goes_on():
         digest = "c30103d42fc52dc8121e326d3695d5e62519627487b3696d4b1dc3c70829d3fc"
         database.execute("UPDATE job SET value = ? WHERE setting = 'vocabulary'", [digest])
     assert ovczsl.tag(["/gone/1.png"], "unfinished.jsonl", top_k=2, model="pretrained", **EXACT).errors == 0
+
+
+@pytest.fixture
+def second_release():
+    """Beside the copy of the first, whose models and photos its files were made with."""
+    return shutil.copytree(STORED / "v2", Path("../v2").resolve())
+
+
+def test_a_stored_collection_opens_whole(second_release):
+    photos = ovczsl.Collection.open(second_release / "collection", "pretrained", **EXACT)
+    searches = {"text": photos.search("red ice"), "pair": photos.search(attribute="red", object="ice")}
+    found = {name: [hit.to_dict() for hit in hits] for name, hits in searches.items()}
+    assert_still_holds(found, json.loads((second_release / "hits.json").read_text()))
+    for ending, read in [("csv", pyarrow.csv.read_csv), ("jsonl", pyarrow.json.read_json)]:
+        settings = {"describe": True, "known_column": "type", "id_column": "sku", "keep_columns": True}
+        ovczsl.tag(second_release / "collection", f"new.{ending}", model="pretrained", **settings, **EXACT)
+        assert_still_holds(*(read(path).to_pylist() for path in (f"new.{ending}", second_release / f"things.{ending}")))
+    assert photos.update(["photos/1.png", "photos/2.png"]).encoded == 0
+
+
+def test_stored_groups_and_a_stored_job_with_things_go_on(second_release):
+    words = VocabularyStore(second_release / "vocabularies").get("groups")
+    groups = {"colour": ["red", "Pink"], "size": ["big"]}
+    assert words == ovczsl.Vocabulary(groups, ["coal", "ice"], applies_to={"size": ["ice"]}, read_as={"big": ["tall"]})
+    out = second_release / "unfinished.jsonl"
+    assert (
+        ovczsl.tag(["/gone/1.png", "photos/2.png"], out, words, model="pretrained", describe=True, **EXACT).errors == 0
+    )
+
+
+def test_an_evaluation_of_scenes_keeps_its_fields(second_release):
+    stored = json.loads((second_release / "scenes.json").read_text())
+    found = evaluate_scenes(second_release / "labels.csv", "pretrained", "test", False, **EXACT)
+    assert found.keys() >= stored.keys()
+    assert all(found[way].keys() >= stored[way].keys() for way in ("describe", "whole_photo"))

@@ -72,6 +72,8 @@ def search(
         _print_table(hits)
     if not hits:
         note("Nothing found.")
+    elif thing and not hits[0].box:
+        note(f"These are ranked as whole photos. To find each {thing!r} in a photo, index with it in --vocabulary.")
     if sheet:
         from ovczsl.collection.sheet import write_sheet
 
