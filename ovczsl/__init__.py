@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from ovczsl.scenes.results import Scene, Thing
     from ovczsl.scoring.ranking import WordScore
     from ovczsl.tagging.api import TagSummary, tag
+    from ovczsl.training.api import train
+    from ovczsl.training.summary import TrainSummary
     from ovczsl.vocabulary.vocabulary import Vocabulary
 
 __all__ = [
@@ -43,6 +45,7 @@ __all__ = [
     "Scene",
     "TagSummary",
     "Thing",
+    "TrainSummary",
     "UpdateSummary",
     "Vocabulary",
     "VocabularyError",
@@ -53,6 +56,7 @@ __all__ = [
     "evaluate_scores",
     "predict",
     "tag",
+    "train",
     "write_report",
 ]
 
@@ -68,6 +72,7 @@ _MODULES = {
     "Scene": "scenes.results",
     "TagSummary": "tagging.api",
     "Thing": "scenes.results",
+    "TrainSummary": "training.summary",
     "UpdateSummary": "collection.update",
     "Vocabulary": "vocabulary.vocabulary",
     "WordScore": "scoring.ranking",
@@ -76,6 +81,7 @@ _MODULES = {
     "evaluate_scores": "evaluation.api",
     "predict": "inference.recognizer",
     "tag": "tagging.api",
+    "train": "training.api",
     "write_report": "evaluation.report",
 }
 

@@ -38,6 +38,9 @@ Engine = Annotated[str, typer.Option(help="local, or ray for Ray Data.")]
 Address = Annotated[str | None, typer.Option(help="A Ray cluster, as HOST:PORT or auto.")]
 Workers = Annotated[int | None, typer.Option(help="Ray workers.", show_default="one per GPU or core")]
 IdColumn = Annotated[str | None, typer.Option(help="The column of a table that names each row, such as sku.")]
+GroupColumns = Annotated[
+    list[str] | None, typer.Option(help="The columns of labels.csv that hold attributes: colour,pattern")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
 SkipBadImages = Annotated[
     bool, typer.Option("--skip-bad-images", help="Leave out missing and unreadable images, and say so.")

@@ -8,7 +8,7 @@ from rich.table import Column
 
 import ovczsl
 from ovczsl.cli import common
-from ovczsl.defaults import DEFAULT_MODEL
+from ovczsl.defaults import DEFAULT_MODEL, DEFAULT_SHARE_RIGHT
 from ovczsl.evaluation import summary
 from ovczsl.progress import note
 
@@ -42,6 +42,10 @@ def evaluate(
     scenes: Annotated[
         bool, typer.Option("--scenes", help="Measure describe, on a labels.csv with a row per thing.")
     ] = False,
+    group_columns: common.GroupColumns = None,
+    share_right: Annotated[
+        float, typer.Option(help="Find the scores from which this share of the answers is right.")
+    ] = DEFAULT_SHARE_RIGHT,
 ) -> None:
     """Benchmark models on a data set, or anyone's score matrices, by the field's protocol."""
     if dataset is None and (models or not scores):
@@ -50,13 +54,16 @@ def evaluate(
         raise ovczsl.OvczslError("Give one --val-scores for each --scores, in the same order.")
     if report is not None:
         _make_folder(report)
-    if scenes:
+    from ovczsl.data.scenes import has_groups
+
+    if scenes or group_columns or (dataset and has_groups(dataset)):
         if dataset is None or top_k != 1 or any([scores, val_scores, open_world, softmax, word_vectors, all_pairs]):
             raise ovczsl.OvczslError(
                 "--scenes takes a DATASET and models, and no setting of the pair protocol. Leave those out."
             )
-        loading = {"device": device, "precision": precision, "encoding": encoding}
-        return _evaluate_scenes(dataset, models or [DEFAULT_MODEL], phase, skip_bad_images, loading, report, as_json)
+        asked: dict[str, Any] = {"share_right": share_right, "group_columns": common.typed_words(group_columns)}
+        asked |= {"skip_bad_images": skip_bad_images, "device": device, "precision": precision, "encoding": encoding}
+        return _evaluate_scenes(dataset, models or [DEFAULT_MODEL], phase, asked, report, as_json)
     shared: dict[str, Any] = {"phase": phase, "open_world": open_world, "top_k": top_k, "softmax": softmax}
     shared["word_vectors"] = word_vectors
     evaluations = [
@@ -64,7 +71,7 @@ def evaluate(
         for number, file in enumerate(scores or [])
     ]
     if dataset is not None:
-        shared |= {"validation_bias": validation_bias, "skip_bad_images": skip_bad_images}
+        shared |= {"validation_bias": validation_bias, "skip_bad_images": skip_bad_images, "share_right": share_right}
         shared |= {"device": device, "precision": precision, "encoding": encoding, "all_pairs": all_pairs}
         evaluations += [ovczsl.evaluate(dataset, model, **shared) for model in models or [DEFAULT_MODEL]]
 
@@ -82,17 +89,14 @@ def _evaluate_scenes(
     dataset: Path,
     models: list[str],
     phase: str,
-    skip_bad_images: bool,
-    loading: dict[str, str],
+    asked: dict[str, Any],
     report: Path | None,
     as_json: bool,
 ) -> None:
     from ovczsl.evaluation.scene_report import figure_rows, write_scene_report
     from ovczsl.evaluation.scenes import evaluate_scenes
 
-    evaluations = [
-        evaluate_scenes(dataset, model, phase.strip().lower(), skip_bad_images, **loading) for model in models
-    ]
+    evaluations = [evaluate_scenes(dataset, model, phase.strip().lower(), **asked) for model in models]
     for fields in evaluations:
         for warning in fields["warnings"]:
             note(f"Warning: {warning}")

@@ -1,18 +1,16 @@
 """`ovczsl train`"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from rich.table import Column
 
+import ovczsl
 from ovczsl.cli import common
-from ovczsl.defaults import DEFAULT_METHOD
+from ovczsl.defaults import DEFAULT_METHOD, DEFAULT_MODEL
 
-if TYPE_CHECKING:
-    from ovczsl.training.run import Outcome
-
-_ROWS = {"pair": "Right pair", "seen": "  of seen pairs", "unseen": "  of unseen pairs", "AUC": "AUC"}
+_ROWS = {"pair": "Right pair", "seen": "  of seen pairs", "unseen": "  of unseen pairs", "auc": "AUC"}
 
 
 def train(
@@ -22,7 +20,7 @@ def train(
         str | None, typer.Option(help="adapter, finetune, oadis, le, compcos or epica.", show_default=DEFAULT_METHOD)
     ] = None,
     recipe: Annotated[Path | None, typer.Option(help="A TOML file of settings, such as those in training/.")] = None,
-    epochs: Annotated[int | None, typer.Option(help="Passes over the training photos.")] = None,
+    epochs: Annotated[int | None, typer.Option(help="Passes over the photos. The default method needs none.")] = None,
     seed: Annotated[int | None, typer.Option(help="The same seed, photos and machine give the same model.")] = None,
     nel: Annotated[bool | None, typer.Option(help="Add the Neighborhood Expansion Loss, or leave it out.")] = None,
     transductive: Annotated[
@@ -34,39 +32,55 @@ def train(
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Any setting of a recipe, such as nel.k=10.")
     ] = None,
+    model: Annotated[
+        str | None,
+        typer.Option("--model", "-m", help="The pretrained model to start from.", show_default=DEFAULT_MODEL),
+    ] = None,
+    group_columns: common.GroupColumns = None,
+    thin: Annotated[bool, typer.Option("--thin", help="Name the pretrained model in place of copying it.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a trained model in the folder.")] = False,
     skip_bad_images: common.SkipBadImages = False,
     device: common.Device = "auto",
 ) -> None:
     """Train on labelled photos, and write a model folder that every other command takes."""
-    from ovczsl.training import run
-    from ovczsl.training.recipe_loading import load_recipe
-
-    flags = {"method": method, "epochs": epochs, "seed": seed, "nel.enabled": nel, "transductive.enabled": transductive}
-    overrides = [f"{key}={value}".lower() for key, value in flags.items() if value is not None]
-    if unlabelled:
-        overrides += ["transductive.enabled=true", f"transductive.photos={unlabelled.expanduser().absolute()}"]
-    outcome = run.train(
-        dataset, load_recipe(recipe, [*overrides, *(settings or [])]), out.expanduser(), device, skip_bad_images
+    summary = ovczsl.train(
+        dataset,
+        out,
+        method,
+        recipe=recipe,
+        epochs=epochs,
+        seed=seed,
+        nel=nel,
+        transductive=transductive,
+        unlabelled=unlabelled,
+        settings=settings,
+        model=model,
+        group_columns=common.typed_words(group_columns),
+        thin=thin,
+        overwrite=overwrite,
+        skip_bad_images=skip_bad_images,
+        device=device,
     )
-    if outcome is not None:
-        _print_outcome(outcome)
+    if summary is not None:
+        _print_summary(summary)
         typer.echo(f"Wrote {out}")
 
 
-def _print_outcome(outcome: "Outcome") -> None:
+def _print_summary(summary: "ovczsl.TrainSummary") -> None:
     from ovczsl.evaluation.summary import percent
 
-    checkpoint = outcome.checkpoint
-    typer.echo(f"{outcome.title}: kept epoch {checkpoint.best_epoch} of {len(checkpoint.history)}")
-    before, after = checkpoint.at_start, checkpoint.figures[checkpoint.best_epoch]
-    if outcome.trained is None:
-        return
-    columns = {"Zero-shot": outcome.zero_shot | {"AUC": before}} if outcome.zero_shot else {}
-    columns["Trained"] = outcome.trained | {"AUC": after}
-    table = common.table("On validation, %", *(Column(name, justify="right") for name in columns))
-    for key, label in _ROWS.items():
-        if columns["Trained"][key] is not None and (key != "AUC" or outcome.measure == key):
-            table.add_row(label, *(percent(figures[key], digits=1) for figures in columns.values()))
-    common.console().print(table)
-    if outcome.zero_shot and checkpoint.history and (after or 0) <= (before or 0):
-        typer.echo("Training did not beat zero-shot on validation. Keep the pretrained model, or label more photos.")
+    typer.echo(f"{summary.title}, on {summary.photos:,} photos")
+    ways = {
+        name: figures for name, figures in [("Zero-shot", summary.zero_shot), ("Trained", summary.trained)] if figures
+    }
+    table = common.table("On held-out photos, %", *(Column(name, justify="right") for name in ways))
+    for key, value in (summary.trained or {}).items():
+        if value is not None:
+            label = _ROWS.get(key, f"  in the {key}")
+            table.add_row(label, *(percent(figures[key], digits=1) for figures in ways.values()))
+    if table.row_count:
+        common.console().print(table)
+    if summary.beats_zero_shot is False:
+        typer.echo(
+            "Training did not beat zero-shot on held-out photos. Keep the pretrained model, or label more photos."
+        )

@@ -4,13 +4,13 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from ovczsl.collection.encoders import encoder_record
 from ovczsl.collection.job import IndexJob
 from ovczsl.collection.parts import CollectionParts, described_words, own_model
 from ovczsl.collection.search import Hit
 from ovczsl.collection.store import Store, is_collection, settings_of
 from ovczsl.collection.update import Update, UpdateSummary
 from ovczsl.defaults import DEFAULT_HITS
+from ovczsl.encoding.identity import encoder_record
 from ovczsl.errors import DatasetError, OvczslError
 from ovczsl.folder.names import ModelName, is_hub_name
 from ovczsl.images.decoder import ImageSource
@@ -48,7 +48,7 @@ class Collection:
         loaded = load_parts(name, device, precision, encoding)
         choice = ModelChoice(str(name) if is_hub_name(name) else str(loaded.folder.path), device, precision, encoding)
         if not is_collection(folder):
-            Store(folder).create(model=choice.model, encoder=encoder_record(loaded.folder))
+            Store(folder).create(model=choice.model, encoder=encoder_record(loaded.folder).model_dump())
         return cls(CollectionParts(folder, loaded), choice)
 
     def __len__(self) -> int:

@@ -6,10 +6,10 @@ from pathlib import Path
 from ovczsl.arrays import Vectors
 from ovczsl.collection import queries
 from ovczsl.collection.approximate import ApproximateIndex
-from ovczsl.collection.encoders import check_encoder
 from ovczsl.collection.search import Hit, Searcher
 from ovczsl.collection.store import Database, Store, is_collection, settings_of
 from ovczsl.defaults import DEFAULT_MODEL
+from ovczsl.encoding.identity import check_encoder
 from ovczsl.errors import QuestionError
 from ovczsl.inference.model import ModelParts
 from ovczsl.jobs.sources import FilePath

@@ -8,6 +8,7 @@ import numpy as np
 from ovczsl.arrays import Scores, Vectors, softmax, unit
 from ovczsl.collection.packing import Packed
 from ovczsl.inference.model import ModelParts
+from ovczsl.scoring.scorer import PartOf
 from ovczsl.vocabulary.vocabulary import Vocabulary, as_read, groups_of, numbering_of
 from ovczsl.vocabulary.word_lists import WordList
 from ovczsl.vocabulary.words import word_key
@@ -53,8 +54,10 @@ def _among_things(model: ModelParts, attribute: str | None, thing: int, describe
         return Query(lambda packed: np.ones_like(packed.scales), object=key)
     read, attributes = as_read(described), WordList("attributes", described.attributes)
     place = attributes.find(attribute, "search") if attribute in attributes else -1
-    groups = [group.attributes for group in groups_of(described) if place in group.attributes]
-    groups = groups or [group.attributes_for(thing, numbering_of(described)) for group in groups_of(described)]
+    holding = {group.name: group.attributes for group in groups_of(described) if place in group.attributes}
+    groups = list(holding.values()) or [
+        group.attributes_for(thing, numbering_of(described)) for group in groups_of(described)
+    ]
     rivals = np.unique(np.concatenate(groups))
     own, others, objects = (
         [side.words[number] for number in side.of(owners)[0]]
@@ -65,7 +68,10 @@ def _among_things(model: ModelParts, attribute: str | None, thing: int, describe
         ]
     )
     wanted = Vocabulary(own or [attribute], objects)
-    table = model.scorer.score_table(Vocabulary([*wanted.attributes, *others], objects), all_pairs=True)
+    competing = Vocabulary([*wanted.attributes, *others], objects)
+    table = model.scorer.score_table(
+        competing, all_pairs=True, part_of=PartOf(read.vocabulary, next(iter(holding), None))
+    )
 
     def score(packed: Packed) -> Scores:
         shares = softmax(model.scorer.logit_scale * table.score(packed.vectors()))

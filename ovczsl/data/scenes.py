@@ -1,50 +1,125 @@
-"""A labels.csv with a row for each thing in a photo."""
+"""A labels.csv with a row for each thing in a photo, and a column for each group of attributes."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ovczsl.data.own_photos import LABEL_COLUMNS, LABELS_NAME, PHASE_BY_NAME, locate
+from ovczsl.data.split_folder import SETTINGS_NAME
 from ovczsl.errors import DatasetError, OvczslError
+from ovczsl.progress import note
 from ovczsl.scenes.questions import Box, check_box
-from ovczsl.tables import read_rows
+from ovczsl.tables import Row, column_names, read_rows
+from ovczsl.vocabulary.groups import PLAIN_GROUP
+from ovczsl.vocabulary.word_lists import as_list
 from ovczsl.vocabulary.words import tidy, word_key
 
 _EDGES = ("left", "top", "right", "bottom")
+_HEADERS = [LABEL_COLUMNS, ("image", "object")]
+_OWN_COLUMNS = {"image", "object", "split", *_EDGES}
+# With this many different values, and hardly a repeat, a column holds ids or notes.
+_MANY_VALUES, _MOST_DIFFERENT = 12, 0.9
 
 
 class Label(NamedTuple):
-    """The attribute is empty, and the box None, where the row has none."""
+    """`attributes` has a word for each group whose cell is filled. The box is None where the row has none."""
 
-    attribute: str
+    attributes: Mapping[str, str]
     object: str
-    box: Box | None
+    box: Box | None = None
 
 
-def read_scenes(dataset: Path, phase: str) -> dict[Path, list[Label]]:
-    """Of one phase, if the table has a `split` column. A row with only a photo says that it has none of the objects."""
-    table = dataset / LABELS_NAME if dataset.is_dir() else dataset
-    scenes: dict[Path, list[Label]] = defaultdict(list)
-    spellings: dict[str, str] = {}
-    rows = list(read_rows(table, [LABEL_COLUMNS], DatasetError))
-    is_split = any(cells.get("split") for _, cells in rows)
+# The things in each photo.
+Scenes = dict[Path, list[Label]]
+
+
+def table_of(dataset: Path) -> Path:
+    return dataset / LABELS_NAME if dataset.is_dir() else dataset
+
+
+def lists_things(dataset: Path) -> bool:
+    """Whether it is a table that has more, or less, than one attribute and one object for a whole photo."""
+    table = table_of(dataset)
+    if not table.is_file() or table.suffix in {".pkl", ".json"} or table.with_name(SETTINGS_NAME).exists():
+        return False
+    return any(
+        not cells.get(PLAIN_GROUP) or any(map(cells.get, _EDGES))
+        for _, cells in read_rows(table, _HEADERS, DatasetError)
+    )
+
+
+def has_groups(dataset: Path) -> bool:
+    return lists_things(dataset) and PLAIN_GROUP not in column_names(table_of(dataset), _HEADERS, DatasetError)
+
+
+def read_scenes(dataset: Path, phase: str, group_columns: Iterable[str] | None = None) -> Scenes:
+    """Of one phase, if the table has a `split` column."""
+    phases = read_phases(dataset, group_columns)
+    scenes = phases.get(None) or phases.get(phase) or {}
+    if not any(scenes.values()):
+        where = f" in the split {phase}" if phases.keys() - {None} else ""
+        raise DatasetError(f"{table_of(dataset)} has no things{where}. Give a row for each.")
+    return scenes
+
+
+def read_phases(dataset: Path, group_columns: Iterable[str] | None) -> dict[str | None, Scenes]:
+    """Without a `split` column the phase is None. A row with only a photo says that it has none of the objects."""
+    table, spellings = table_of(dataset), dict[str, str]()
+    rows = list(read_rows(table, _HEADERS, DatasetError))
+    groups, is_split = _choose_groups(table, rows, group_columns), any(cells.get("split") for _, cells in rows)
+    phases: dict[str | None, Scenes] = defaultdict(lambda: defaultdict(list))
+
+    def spelt(word: str) -> str:
+        return spellings.setdefault(word_key(word), tidy(word))
+
     for line, cells in rows:
+        attributes = {name: spelt(cells[column]) for column, name in groups.items() if cells[column]}
         try:
             box = _box_of(cells)
-            if not cells["image"] or (not cells["object"] and (cells["attribute"] or box)):
+            if not cells["image"] or (not cells["object"] and (attributes or box)):
                 raise DatasetError("Its image or object is empty. Fill it in.")
             if is_split and cells["split"].lower() not in PHASE_BY_NAME:
                 raise DatasetError("Its split is none of train, val and test. Correct it.")
+            if any("\n" in cells[column] for column in groups):
+                raise DatasetError("It has a cell that spans lines. Look for an unclosed quote.")
         except OvczslError as error:
             raise DatasetError(f"{table}, line {line}: {error}") from None
-        if not is_split or PHASE_BY_NAME[cells["split"].lower()] == phase:
-            attribute, thing = (
-                spellings.setdefault(word_key(cells[side]), tidy(cells[side])) for side in LABEL_COLUMNS[1:]
-            )
-            scenes[locate(table.parent, cells["image"])] += [Label(attribute, thing, box)] if thing else []
-    if not any(scenes.values()):
-        raise DatasetError(f"{table} has no things{f' in the split {phase}' if is_split else ''}. Give a row for each.")
-    return scenes
+        scenes = phases[PHASE_BY_NAME[cells["split"].lower()] if is_split else None]
+        things = [Label(attributes, spelt(cells["object"]), box)] if cells["object"] else []
+        scenes[locate(table.parent, cells["image"])] += things
+    return phases
+
+
+def words_by_group(labels: Iterable[Label]) -> dict[str, list[str]]:
+    groups = defaultdict[str, set[str]](set)
+    for label in labels:
+        for name, word in label.attributes.items():
+            groups[name].add(word)
+    return {name: sorted(groups[name]) for name in sorted(groups)}
+
+
+def _choose_groups(table: Path, rows: Sequence[Row], wanted: Iterable[str] | None) -> dict[str, str]:
+    """Each column that holds attributes, with the name of its group."""
+    names = {key: name for key, name in column_names(table, _HEADERS, DatasetError).items() if key not in _OWN_COLUMNS}
+    if wanted is not None:
+        chosen = [str(name).strip().lower() for name in as_list("group_columns", wanted)]
+        if missing := [name for name in chosen if name not in names]:
+            raise DatasetError(f"{table} has no column {missing[0]!r} of attributes. It has {', '.join(names)}.")
+    elif PLAIN_GROUP in names:
+        chosen = [PLAIN_GROUP]
+    else:
+        chosen = [key for key in names if _are_words([row.cells[key] for row in rows if row.cells[key]])]
+        note(f"Columns read as groups of attributes: {', '.join(chosen) or 'none'}")
+    if wanted is None and (others := [key for key in names if key not in chosen]):
+        note(f"Columns left out: {', '.join(others)}. To choose the columns of attributes, give --group-columns")
+    return {key: key if key == PLAIN_GROUP else names[key] for key in chosen}
+
+
+def _are_words(cells: list[str]) -> bool:
+    values = set(map(word_key, cells))
+    are_ids = len(values) >= _MANY_VALUES and len(values) > _MOST_DIFFERENT * len(cells)
+    return not are_ids and any(letter.isalpha() for value in values for letter in value)
 
 
 def _box_of(cells: dict[str, str]) -> Box | None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ovczsl.arrays import Vectors, softmax
+from ovczsl.errors import ModelError
 from ovczsl.folder.files import ModelFolder
 from ovczsl.folder.manifest import REFERENCE_PRECISION
 from ovczsl.images.decoder import Pixels
@@ -58,6 +59,9 @@ def open_patch_encoder(folder: ModelFolder, precision: str, device: Device) -> P
     from ovczsl.encoding.patch_graphs import cut_graphs  # It loads onnx, which `predict` does without.
 
     variants = folder.manifest.variants
-    chosen = variants.get(_UNMERGED.get(precision, precision), variants[REFERENCE_PRECISION])
-    graphs = cut_graphs(folder.verified(chosen.image), folder.verified(variants[REFERENCE_PRECISION].image))
-    return graphs and PatchEncoder(*(open_session(GraphInMemory(graph, folder.path), device) for graph in graphs))
+    chosen = variants.get(_UNMERGED.get(precision, precision), variants.get(REFERENCE_PRECISION))
+    if chosen is None:
+        raise ModelError(f"{folder.path} has only {precision}, which cannot describe. Export it again with int8 too.")
+    path, reference = (folder.verified(one.image) for one in (chosen, variants.get(REFERENCE_PRECISION, chosen)))
+    graphs = cut_graphs(path, reference)
+    return graphs and PatchEncoder(*(open_session(GraphInMemory(graph, path.parent), device) for graph in graphs))

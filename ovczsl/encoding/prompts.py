@@ -26,8 +26,8 @@ def text_prompt(text: object) -> str:
     return prompt
 
 
-def phrase_prompt(prompts: Prompts, attribute: str, thing: str) -> str:
-    return prompts.phrase.format(attribute=spoken(attribute), object=spoken(thing))
+def phrase_prompt(wording: str, attribute: str, thing: str) -> str:
+    return wording.format(attribute=spoken(attribute), object=spoken(thing))
 
 
 def phrases_of(prompts: Prompts, vocabulary: Vocabulary) -> list[str]:
@@ -36,4 +36,4 @@ def phrases_of(prompts: Prompts, vocabulary: Vocabulary) -> list[str]:
             f"{len(vocabulary):,} pairs are past the limit of {MAX_PHRASES:,} for phrases. "
             "Use fewer, or the encoding 'words' if the model has it."
         )
-    return [phrase_prompt(prompts, attribute, thing) for attribute, thing in vocabulary]
+    return [phrase_prompt(prompts.phrase, attribute, thing) for attribute, thing in vocabulary]

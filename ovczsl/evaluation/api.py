@@ -15,7 +15,7 @@ from ovczsl.data.checks import review
 from ovczsl.data.dataset import name_and_count
 from ovczsl.data.layouts import load_dataset
 from ovczsl.data.word_vectors import read_word_vectors
-from ovczsl.defaults import DEFAULT_MODEL
+from ovczsl.defaults import DEFAULT_MODEL, DEFAULT_SHARE_RIGHT
 from ovczsl.encoding.photo_cache import embed_photos
 from ovczsl.encoding.texts import encode_words
 from ovczsl.errors import DatasetError, OvczslError
@@ -25,6 +25,7 @@ from ovczsl.evaluation.confidence import Confidence
 from ovczsl.evaluation.model_scores import readable_digests, score_chunks, vocabulary_of, with_unlisted_last
 from ovczsl.evaluation.pair_columns import PairColumns
 from ovczsl.evaluation.score_files import ScoreSource, open_scores
+from ovczsl.evaluation.thresholds import check_share_right
 from ovczsl.evaluation.top_scores import TopScores, collect_top_scores
 from ovczsl.folder.names import ModelName
 from ovczsl.inference.model import ModelParts, load_parts
@@ -73,9 +74,11 @@ def evaluate(
     precision: str = "auto",
     encoding: str = "auto",
     all_pairs: bool = False,
+    share_right: float = DEFAULT_SHARE_RIGHT,
 ) -> Evaluation:
     """Benchmark a model on a data set. The arguments are the flags of `ovczsl evaluate`."""
     settings = _checked_settings(phase, open_world, top_k, softmax)
+    check_share_right(share_right)
     data = load_dataset(dataset)
     scored = phase if data.listed else None
     phases = [scored, "val"] if scored == "test" and validation_bias and data.photos_of("val") else [scored]
@@ -109,6 +112,7 @@ def evaluate(
     source = {"model": str(model), "dataset": str(dataset), **settings, "phase": scored}
     source |= {"precision": loaded.precision, "encoding": loaded.scorer.encoding, "provenance": manifest.provenance}
     source |= {"calibration_error": confidence.error(top_scores.labels), "pairs_scored": table.pairs_scored}
+    source["thresholds"] = confidence.thresholds(top_scores.labels, float(share_right))
     paths = list(map(str, usable[scored]))
     return _assemble(source, top_scores, validation, space or _encoder_space(loaded, pair_columns), paths, warnings)
 
@@ -135,7 +139,7 @@ def evaluate_scores(
     warnings: list[str] = []
     space = _static_space(word_vectors, top_scores.pair_columns, warnings)
     source = {"model": "scores" if isinstance(scores, Mapping) else str(scores), "dataset": None, **settings}
-    source |= dict.fromkeys(["precision", "encoding", "provenance", "calibration_error", "pairs_scored"])
+    source |= dict.fromkeys(["precision", "encoding", "provenance", "calibration_error", "pairs_scored", "thresholds"])
     return _assemble(source, top_scores, validation, space, None, warnings)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from ovczsl.evaluation.report import save_report
 from ovczsl.evaluation.scenes import FORMAT_VERSION, Fields
 from ovczsl.evaluation.summary import percent
+from ovczsl.evaluation.thresholds import threshold_rows, threshold_title
 from ovczsl.pages import render, thumbnail
 from ovczsl.scenes.drawing import draw_boxes
 
@@ -23,7 +24,14 @@ _SIDE = 420
 
 def figure_rows(fields: Fields) -> list[tuple[str, ...]]:
     ways = fields["describe"], fields["whole_photo"]
-    return [(title, *(percent(way[name], digits=1) for way in ways)) for name, title in _FIGURES.items()]
+    rows = [(title, *(percent(way[name], digits=1) for way in ways)) for name, title in _FIGURES.items()]
+    thresholds = [way["thresholds"] for way in ways]
+    if len(groups := thresholds[0]["groups"]) > 1:
+        rows.append(("Accuracy in each group", "", ""))
+        rows += [(f"  {n}", *(percent(one["groups"][n]["accuracy"], digits=1) for one in thresholds)) for n in groups]
+    if groups:
+        rows.append((threshold_title(thresholds[0]), "", ""))
+    return rows + [(f"  {name}", a, b) for (name, a), (_, b) in zip(*map(threshold_rows, thresholds), strict=True)]
 
 
 def write_scene_report(evaluations: list[Fields], folder: Path) -> Path:

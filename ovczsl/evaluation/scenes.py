@@ -1,5 +1,6 @@
 """Measuring `describe` on labelled scenes, beside the whole-photo answer of the same pass."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from ovczsl.arrays import Flags, Floats
-from ovczsl.data.scenes import Label, read_scenes
-from ovczsl.defaults import DEFAULT_MIN_SCORE
+from ovczsl.data.scenes import Label, read_scenes, words_by_group
+from ovczsl.defaults import DEFAULT_MIN_SCORE, DEFAULT_SHARE_RIGHT
 from ovczsl.errors import DatasetError, ImageError, message_of
+from ovczsl.evaluation.thresholds import check_share_right, threshold_of
 from ovczsl.folder.names import ModelName
 from ovczsl.inference.model import load_parts
 from ovczsl.progress import track
@@ -19,7 +21,6 @@ from ovczsl.scenes.locators import Encoded, embedding_of
 from ovczsl.scenes.questions import Question
 from ovczsl.scenes.regions import overlap
 from ovczsl.scenes.results import Thing, label_of
-from ovczsl.vocabulary.groups import PLAIN_GROUP
 from ovczsl.vocabulary.vocabulary import Vocabulary
 
 FORMAT_VERSION = 1
@@ -40,16 +41,20 @@ class _Answers:
         waiting = list(index.describe(encoded, Question(tuple(label.object for label in labels))))
         self.matched.append([(label, _take_closest(waiting, label)) for label in labels])
 
-    def figures(self, truth: Flags) -> Fields:
+    def figures(self, truth: Flags, share_right: float) -> Fields:
         scores, pairs = np.array(self.presence), [pair for photo in self.matched for pair in photo]
         order = np.argsort(-scores.ravel(), kind="stable")
         f1_by_rank = 2 * truth.ravel()[order].cumsum() / (np.arange(1, truth.size + 1) + truth.sum())
         is_cut = np.append(np.diff(scores.ravel()[order]) < 0, True)
         found = scores >= DEFAULT_MIN_SCORE
-        right: dict[str, list[bool]] = {}
+        right, sureness = defaultdict[tuple[str, str], list[bool]](list), defaultdict[str, list[list[float]]](list)
         for label, thing in pairs:
-            if label.attribute:
-                right.setdefault(label.attribute, []).append(_attribute_of(thing) == label.attribute)
+            for group, word in label.attributes.items():
+                best = thing.attributes[group][0]
+                right[group, word].append(best.name == word)
+                sureness[group].append([best.score, best.name == word])
+        columns = {name: np.transpose(answers) for name, answers in sorted(sureness.items())}
+        groups = {name: threshold_of(values, hits, share_right) for name, (values, hits) in columns.items()}
         overlaps = [overlap(label.box, thing.box) for label, thing in pairs if label.box]
         return {
             "presence_map": _mean(
@@ -61,15 +66,25 @@ class _Answers:
             "attribute_mean_accuracy": _mean([_mean(hits) for hits in right.values()]),
             "good_boxes": _mean([value >= GOOD_OVERLAP for value in overlaps]),
             "mean_iou": _mean(overlaps),
+            "thresholds": {"share_right": share_right, "groups": groups},
         }
 
 
-def evaluate_scenes(dataset: Path, model: ModelName, phase: str, skip_bad_images: bool, **loading: str) -> Fields:
-    scenes = read_scenes(dataset, phase)
+def evaluate_scenes(
+    dataset: Path,
+    model: ModelName,
+    phase: str,
+    skip_bad_images: bool,
+    share_right: float = DEFAULT_SHARE_RIGHT,
+    group_columns: list[str] | None = None,
+    **loading: str,
+) -> Fields:
+    check_share_right(share_right)
+    scenes = read_scenes(dataset, phase, group_columns)
     labels = [label for photo in scenes.values() for label in photo]
     # Without any attribute, one stands in that is never compared.
-    attributes = sorted({label.attribute for label in labels} - {""}) or ["plain"]
-    words, parts = Vocabulary(attributes, sorted({label.object for label in labels})), load_parts(model, **loading)
+    words = Vocabulary(words_by_group(labels) or ["plain"], sorted({label.object for label in labels}))
+    parts = load_parts(model, **loading)
     index, whole_index = parts.describer.index(words), parts.describer.index(words, whole_photo=True)
     described, whole, paths, warnings = _Answers(), _Answers(), list[Path](), []
     outcomes = (outcome for batch in parts.describer.encode_batches(scenes) for outcome in batch)
@@ -97,8 +112,8 @@ def evaluate_scenes(dataset: Path, model: ModelName, phase: str, skip_bad_images
         "photos": len(paths),
         "things": sum(len(scenes[path]) for path in paths),
         "min_score": DEFAULT_MIN_SCORE,
-        "describe": described.figures(truth),
-        "whole_photo": whole.figures(truth),
+        "describe": described.figures(truth, share_right),
+        "whole_photo": whole.figures(truth, share_right),
         "mistakes": sorted((one for one in mistakes if one["faults"]), key=lambda one: -len(one["faults"]))[
             :_MISTAKES_KEPT
         ],
@@ -117,17 +132,14 @@ def _take_closest(things: list[Thing], label: Label) -> Thing:
     return things.pop(max(places, key=lambda place: overlap(label.box, things[place].box) if label.box else 0))
 
 
-def _attribute_of(thing: Thing) -> str:
-    return thing.attributes[PLAIN_GROUP][0].name
-
-
 def _mistakes(path: Path, matched: list[tuple[Label, Thing]], presence: list[float], objects: Sequence[str]) -> Fields:
     faults, there = [], {label.object for label, _ in matched}
     for label, thing in matched:
         if thing.score < DEFAULT_MIN_SCORE:
             faults.append(f"missed the {label.object}")
-        if label.attribute and _attribute_of(thing) != label.attribute:
-            faults.append(f"called the {label.attribute} {label.object} {_attribute_of(thing)}")
+        for group, word in label.attributes.items():
+            if (answer := thing.attributes[group][0].name) != word:
+                faults.append(f"called the {word} {label.object} {answer}")
         if label.box and overlap(label.box, thing.box) < GOOD_OVERLAP:
             faults.append(f"misplaced the {label.object}")
     extra = [
@@ -136,7 +148,9 @@ def _mistakes(path: Path, matched: list[tuple[Label, Thing]], presence: list[flo
     return {
         "image": str(path),
         "faults": faults + [f"saw {name}, which is not labelled" for name in extra],
-        "labelled": [{"box": label.box, "label": f"{label.attribute} {label.object}".strip()} for label, _ in matched],
+        "labelled": [
+            {"box": label.box, "label": " ".join([*label.attributes.values(), label.object])} for label, _ in matched
+        ],
         "answered": [{"box": thing.box, "label": label_of(thing)} for _, thing in matched],
     }
 

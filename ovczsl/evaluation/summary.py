@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ovczsl.data.dataset import GROUPS
+from ovczsl.evaluation.thresholds import threshold_rows, threshold_title
 
 Fields = dict[str, Any]
 # A figure's label, and one cell per evaluation.
@@ -61,6 +62,9 @@ def _cells(fields: Fields) -> Iterator[tuple[str, str, str]]:
         yield "Accuracy without a bias", label, percent(fields["at_bias_0"][key], intervals.get(key))
     if fields["calibration_error"] is not None:
         yield "Scores", "Calibration error", percent(fields["calibration_error"])
+    if thresholds := fields["thresholds"]:
+        for name, cell in threshold_rows(thresholds):
+            yield threshold_title(thresholds), name.capitalize(), cell
     if is_split:
         yield "Conventional setting", "Unseen pairs only", percent(fields["conventional_accuracy"])
         where = "without a bias" if fields["hm_bias"] is None else "at the best HM"

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ovczsl.arrays import Vectors, cosines
+from ovczsl.encoding.context import common_direction, with_context
 from ovczsl.encoding.tokens import PromptReader
 from ovczsl.errors import ModelError
 from ovczsl.export import projections
@@ -105,12 +106,16 @@ def write_model(checkpoint_folder: Path, destination: Path, source: str) -> None
     provenance = {"source": source, "ovczsl": __version__, "transformers": version("transformers")}
     if checkpoint_folder.parent.name == "snapshots":
         provenance["revision"] = checkpoint_folder.name
+    prompts = _CLIP_PROMPTS
+    if checkpoint.is_siglip:
+        reference = destination / variants[REFERENCE_PRECISION].image
+        prompts = with_context(_SIGLIP_PROMPTS, common_direction(reference, checkpoint.preprocessing))
     write_manifest(
         destination,
         method="pretrained",
         preprocessing=checkpoint.preprocessing,
         text_window=checkpoint.text_window,
-        prompts=_SIGLIP_PROMPTS if checkpoint.is_siglip else _CLIP_PROMPTS,
+        prompts=prompts,
         calibration=checkpoint.calibration,
         variants=variants,
         provenance=provenance,

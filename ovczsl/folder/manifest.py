@@ -7,11 +7,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST_NAME = "manifest.json"
 TOKENIZER_NAME = "tokenizer.json"
 TOKEN_TABLE_NAME = "tokens.npy"
 PRIORS_NAME = "priors.npy"
+HEADS_NAME = "heads.npy"
 REFERENCE_PRECISION = "fp32"
 
 
@@ -34,16 +35,28 @@ class TextWindow(_Section):
     pool: Literal["window_end", "text_end", "mean"]
 
 
+class Context(_Section):
+    """How the caller's own words enter a composed pair. `photo` is the direction that all photos' vectors share."""
+
+    phrase: str
+    attribute_weight: float
+    object_weight: float
+    photo_weight: float
+    photo: tuple[float, ...]
+
+
 class Prompts(_Section):
     """`carriers` maps each stand-in object to examples of the objects that it stands for."""
 
     phrase: str
     object: str
     carriers: dict[str, Annotated[tuple[str, ...], Field(min_length=1)]] = {}
+    context: Context | None = None
 
     @model_validator(mode="after")
     def _have_their_blanks(self) -> Self:
-        for wording, blanks in [(self.phrase, {"attribute", "object"}), (self.object, {"object"})]:
+        phrases = [(section.phrase, {"attribute", "object"}) for section in (self, self.context) if section]
+        for wording, blanks in [*phrases, (self.object, {"object"})]:
             if {blank for _, blank, _, _ in Formatter().parse(wording) if blank is not None} != blanks:
                 raise ValueError(f"the wording {wording!r} must have the blanks {sorted(blanks)}")
         return self
@@ -75,6 +88,22 @@ class CrossGraph(_Section):
     has_attention: bool
 
 
+class Heads(_Section):
+    """The words that have a row in the table of heads: each group's attributes in turn, and then the objects."""
+
+    groups: dict[str, Annotated[tuple[str, ...], Field(min_length=1)]]
+    objects: tuple[str, ...]
+    applies_to: dict[str, tuple[str, ...]]
+
+
+class EncoderRecord(_Section):
+    """Names an image encoder: by the hash of its fp32 graph, and by its vector of a fixed picture."""
+
+    name: str
+    fingerprint: str
+    probe: tuple[float, ...]
+
+
 class Variant(_Section):
     """The graphs of one precision, by file name."""
 
@@ -98,14 +127,18 @@ class Manifest(_Section):
     pair_network: PairNetwork | None = None
     cross_scorer: CrossGraph | None = None
     image_head: str | None = None
+    heads: Heads | None = None
     seen_pairs: tuple[tuple[str, str], ...] = ()
+    # Where a thin folder's encoders are. It has no variants of its own.
+    base: tuple[str, ...] = ()
+    encoder: EncoderRecord | None = None
     variants: dict[str, Variant]
     provenance: dict[str, str]
     files: dict[str, StoredFile]
 
     @model_validator(mode="after")
     def _lists_its_own_files(self) -> Self:
-        if REFERENCE_PRECISION not in self.variants:
+        if REFERENCE_PRECISION not in self.variants and not (self.encoder and (self.variants or self.base)):
             raise ValueError(f"the {REFERENCE_PRECISION} variant is missing")
         graphs = {name for variant in self.variants.values() for name in (variant.image, variant.text)}
         if (self.scoring == "cross") != bool(self.cross_scorer and self.pair_network):
@@ -114,11 +147,13 @@ class Manifest(_Section):
             graphs.add(self.cross_scorer.graph)
         if self.image_head:
             graphs.add(self.image_head)
+        if self.heads:
+            graphs.add(HEADS_NAME)
         if self.pair_network:
             graphs.add(self.pair_network.graph)
         elif not self.prompts.carriers:
             raise ValueError("there are neither carriers nor a pair network")
-        if unlisted := (graphs | {TOKENIZER_NAME, TOKEN_TABLE_NAME}) - self.files.keys():
+        if unlisted := (graphs if self.base else graphs | {TOKENIZER_NAME, TOKEN_TABLE_NAME}) - self.files.keys():
             raise ValueError(f"{min(unlisted)} is not listed under files")
         if outside := [name for name in self.files if Path(name).name != name]:
             raise ValueError(f"{outside[0]} is not a file of the folder itself")

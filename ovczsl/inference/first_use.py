@@ -5,6 +5,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ovczsl.defaults import DEFAULT_MODEL
+from ovczsl.encoding.context import add_context
+from ovczsl.encoding.identity import has_encoder
 from ovczsl.errors import ModelError
 from ovczsl.files import remove_unfinished
 from ovczsl.folder.files import ModelFolder
@@ -18,12 +20,32 @@ def open_folder(model: ModelName) -> ModelFolder:
     if is_hub_name(model):
         if not path.exists():
             _export_once(str(model), path)
-        return ModelFolder(path, repair=f"Delete the folder {path}; the next use builds it again.")
+        add_context(folder := ModelFolder(path, repair=f"Delete the folder {path}; the next use builds it again."))
+        return folder
     if not path.is_dir():
         raise ModelError(f"There is no model folder at {path}. Give a folder, or a name such as {DEFAULT_MODEL}.")
     if (path / "config.json").exists() and not (path / MANIFEST_NAME).exists():
         raise ModelError(f"{path} is a checkpoint, not a model folder. Run `ovczsl export {path} --out DIR` first.")
-    return ModelFolder(path)
+    folder = ModelFolder(path)
+    if folder.manifest.base:
+        folder.rest_on(_base_of(folder))
+    return folder
+
+
+def _base_of(thin: ModelFolder) -> ModelFolder:
+    """Its places are pretrained names, or else paths from the thin folder, which start with a dot or a root."""
+    record = thin.manifest.encoder
+    assert record
+    for place in thin.manifest.base:
+        path = thin.path / place
+        if is_hub_name(place) or (path / MANIFEST_NAME).is_file():
+            base = open_folder(place) if is_hub_name(place) else ModelFolder(path)
+            if base.manifest.variants and has_encoder(base, record):
+                return base
+    raise ModelError(
+        f"{thin.path} is thin, and needs the encoders of {record.name} ({record.fingerprint}), which are not at "
+        f"{' or '.join(thin.manifest.base)}. Put that model there, or name its folder under base in {MANIFEST_NAME}."
+    )
 
 
 def _export_once(name: str, path: Path) -> None:

@@ -13,9 +13,9 @@ from ovczsl.folder.files import ModelFolder
 from ovczsl.folder.names import ModelName
 from ovczsl.inference.first_use import open_folder
 from ovczsl.pool import Pool
-from ovczsl.runtime.devices import Device
+from ovczsl.runtime.devices import CPU, Device
 from ovczsl.runtime.session import choose_device
-from ovczsl.runtime.tuning import choose_precision
+from ovczsl.runtime.tuning import choose_precision, precisions_for
 from ovczsl.scenes.describer import Describer
 from ovczsl.scoring.choice import check_encoding, scorer_for
 from ovczsl.scoring.scorer import Scorer
@@ -59,6 +59,8 @@ class ModelParts:
 def load_parts(model: ModelName, device: str = "auto", precision: str = "auto", encoding: str = "auto") -> ModelParts:
     check_encoding(encoding)
     place, folder = choose_device(device), open_folder(model)
+    if device.strip().lower() == "auto" and not precisions_for(folder, place):
+        place = CPU
     chosen = choose_precision(folder, place, precision)
     text = TextEncoder(folder, chosen, place)
     scorer = scorer_for(folder, text, place, encoding)

@@ -49,14 +49,15 @@ class Tuning(BaseModel):
 
 
 def choose_precision(folder: ModelFolder, device: Device, wanted: str) -> str:
-    offered = _precisions_for(folder, device)
+    if not (offered := precisions_for(folder, device)):
+        raise ModelError(f"{folder.path} has no precision that runs on {device}. Export it again with fp32 too.")
     name = str(wanted).strip().lower()
     if name in offered:
         return name
     if name != "auto":
         raise ModelError(f"This model has no precision {wanted!r} on {device}. Use auto, {', '.join(offered)}.")
-    if len(offered) == 1:
-        return REFERENCE_PRECISION
+    if len(offered) == 1 or REFERENCE_PRECISION not in offered:
+        return offered[0]
     return (stored_tuning(folder, device) or _tune_once(folder, device)).best
 
 
@@ -69,7 +70,7 @@ def stored_tuning(folder: ModelFolder, device: Device) -> Tuning | None:
     return tuning if REFERENCE_PRECISION in tuning.trials.keys() <= folder.manifest.variants.keys() else None
 
 
-def _precisions_for(folder: ModelFolder, device: Device) -> list[str]:
+def precisions_for(folder: ModelFolder, device: Device) -> list[str]:
     if device.is_cuda:
         return [precision for precision in folder.manifest.variants if precision in _CUDA_PRECISIONS]
     return [precision for precision in folder.manifest.variants if precision != "fp16"]
@@ -101,7 +102,7 @@ def _measure(folder: ModelFolder, device: Device) -> Tuning:
     pixels = np.stack([load_pixels(picture, folder.manifest.preprocessing) for picture in pictures])
     batches = [pixels] if device.is_cuda else np.split(pixels, len(pixels))
     sessions = {}
-    for precision in _precisions_for(folder, device):
+    for precision in precisions_for(folder, device):
         graph = folder.verified(folder.manifest.variants[precision].image)
         try:
             sessions[precision] = open_session(graph, device)

@@ -23,8 +23,8 @@ class ComposedScorer(Scorer):
         held = VectorIndex(vectors[composition.rows(numbering.listed)].sum(axis=1), self._device)
         return HeldIndex(held, numbering, self._calibration, corrections, is_composed=True)
 
-    def pair_vectors(self, vocabulary: Vocabulary) -> tuple[Vectors, Positions]:
-        vectors, composition = compose(self._text, self._prompts, vocabulary)
+    def pair_vectors(self, vocabulary: Vocabulary, within: Vocabulary | None = None) -> tuple[Vectors, Positions]:
+        vectors, composition = compose(self._text, self._prompts, vocabulary, within)
         return vectors, composition.rows(numbering_of(vocabulary).pairs())
 
     def count_new_words(self, vocabulary: Vocabulary) -> int:

@@ -14,7 +14,7 @@ from ovczsl.runtime.session import open_session
 from ovczsl.scoring.corrections import Corrections
 from ovczsl.scoring.held import HeldScorer
 from ovczsl.scoring.ranking import PairIndex, Ranking
-from ovczsl.scoring.scorer import ScoreTable
+from ovczsl.scoring.scorer import PartOf, ScoreTable
 from ovczsl.scoring.search import ListedSearch, LogitOffsets
 from ovczsl.scoring.shortlist import AllPairs, Shortlist
 from ovczsl.vocabulary.numbering import PairNumbering, PairPositions
@@ -46,7 +46,7 @@ class CrossScorer(HeldScorer):
         corrections = self.corrections(vocabulary)
         return CrossIndex(numbering_of(vocabulary), candidates, self.compare, self._calibration, corrections)
 
-    def score_table(self, vocabulary: Vocabulary, all_pairs: bool = False) -> ScoreTable:
+    def score_table(self, vocabulary: Vocabulary, all_pairs: bool = False, part_of: PartOf | None = None) -> ScoreTable:
         if all_pairs or len(vocabulary) <= MAX_EXACT_PAIRS:
             return super().score_table(vocabulary)
         return ScoreTable(self._index(vocabulary).scores, len(vocabulary), "shortlist")

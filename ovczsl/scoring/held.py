@@ -31,7 +31,7 @@ class HeldScorer(Scorer):
         vectors = VectorIndex(self.pair_vectors(vocabulary)[0], self._device)
         return HeldIndex(vectors, numbering_of(vocabulary), self._calibration, self.corrections(vocabulary))
 
-    def pair_vectors(self, vocabulary: Vocabulary) -> tuple[Vectors, Positions]:
+    def pair_vectors(self, vocabulary: Vocabulary, within: Vocabulary | None = None) -> tuple[Vectors, Positions]:
         vectors = self._network.encode(vocabulary) if self._network else self._text.encode(self._texts(vocabulary))
         return vectors, np.arange(len(vocabulary))[:, None]
 

@@ -7,11 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from ovczsl.collection.encoders import check_encoder
 from ovczsl.collection.job import LEAST_STORED_SCORE
 from ovczsl.collection.packing import Packed
 from ovczsl.collection.parts import described_words
 from ovczsl.collection.store import Database, Store, settings_of
+from ovczsl.encoding.identity import check_encoder
 from ovczsl.errors import ImageError, VocabularyError
 from ovczsl.inference.model import ModelParts
 from ovczsl.scenes.locators import Located

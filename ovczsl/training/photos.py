@@ -38,6 +38,7 @@ class RunPhotos:
 
 
 def load_photos(source: Path, recipe: Recipe, skip_bad_images: bool) -> RunPhotos:
+    """With `keep` at best, some photos are set aside if the data set has none for validation."""
     dataset = load_dataset(source)
     vocabulary_of(dataset, open_world=False)  # Refuses words that a model folder could not take.
     needed = {photo.path for photo in dataset.photos if photo.phase != "test"}

@@ -2,19 +2,21 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from ovczsl.defaults import DEFAULT_METHOD
 from ovczsl.errors import OvczslError
 from ovczsl.training.methods import method_named
-from ovczsl.training.recipes.files import checked, merge, read_override, read_toml
+from ovczsl.training.recipes.files import checked, given_settings, merge
 from ovczsl.training.recipes.recipe import Recipe
 
 
 def load_recipe(file: Path | None = None, overrides: Iterable[str] = ()) -> Recipe:
-    """Each override reads like `nel.k=10`."""
-    given = {} if file is None else read_toml(file)
-    for override in overrides:
-        given = merge(given, read_override(override))
+    """For training by epochs. Each override reads like `nel.k=10`."""
+    return recipe_of(given_settings(file, overrides))
+
+
+def recipe_of(given: dict[str, Any]) -> Recipe:
     name = str(given.get("method", DEFAULT_METHOD)).strip().lower()
     method = method_named(name)
     recipe = checked(Recipe, merge(method.defaults, given) | {"method": name}, "")

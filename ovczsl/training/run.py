@@ -1,7 +1,7 @@
 """One run, from a data set to a model folder."""
 
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,7 @@ import torch
 
 from ovczsl.arrays import Scores
 from ovczsl.data.dataset import name_and_count
+from ovczsl.errors import OvczslError
 from ovczsl.evaluation.metrics import Metrics, accuracy_at
 from ovczsl.evaluation.top_scores import collect_top_scores
 from ovczsl.folder.files import write_manifest
@@ -31,6 +32,8 @@ from ovczsl.training.photos import RunPhotos, load_photos
 from ovczsl.training.publish import output_folder
 from ovczsl.training.publish.calibration import Calibrated, calibrate, priors_by_column
 from ovczsl.training.recipes.recipe import Recipe
+from ovczsl.training.replacing import CHECKPOINT_NAME, RUN_FOLDER, check_is_free
+from ovczsl.training.summary import TrainSummary
 from ovczsl.version import __version__
 
 
@@ -42,18 +45,34 @@ class Outcome:
     # On validation, as each model is served.
     zero_shot: Metrics | None
     trained: Metrics | None
+    photos: int
+
+    def summary(self) -> TrainSummary:
+        checkpoint = self.checkpoint
+        before, after = checkpoint.at_start, checkpoint.figures[checkpoint.best_epoch]
+        zero_shot, trained = (
+            {key: figures[key] for key in ("pair", "seen", "unseen")} | {"auc": auc if self.measure == "AUC" else None}
+            if figures
+            else None
+            for figures, auc in [(self.zero_shot, before), (self.trained, after)]
+        )
+        beats = (after or 0) > (before or 0) if zero_shot and checkpoint.history else None
+        title = f"{self.title}: kept epoch {checkpoint.best_epoch} of {len(checkpoint.history)}"
+        return TrainSummary(title, self.photos, zero_shot, trained, beats)
 
 
 class Run:
     """Everything up to the first epoch happens here, so that a data problem is named before it."""
 
-    def __init__(self, photos: RunPhotos, recipe: Recipe, hardware: Hardware, skip_bad_images: bool = False) -> None:
+    def __init__(
+        self, photos: RunPhotos, recipe: Recipe, hardware: Hardware, skip_bad_images: bool = False, thin: bool = False
+    ) -> None:
         self.photos, self.recipe, self.hardware, self.title = photos, recipe, hardware, recipe.title
         self._unlabelled = find_unlabelled(photos, recipe, skip_bad_images) if recipe.transductive.enabled else None
         dataset, kind = photos.dataset, method_named(recipe.method)
         seen, train = sorted(dataset.listed["train"]), photos.hashed("train")
         self.encoders: Encoders = (
-            PretrainedEncoders(recipe, hardware)
+            PretrainedEncoders(recipe, hardware, thin)
             if kind.is_pretrained
             else PaperEncoders(recipe, seen, hardware, kind.reads_cells)
         )
@@ -66,6 +85,7 @@ class Run:
         features = self.encoders.features(train, augment=True)
         self.trainer = Trainer(self.method, features, self.held_out("val") if photos.hashed("val") else None, hardware)
         self.method.measure(in_order(features))
+        self._is_untrained = False
         self.zero_shot = self._as_served(0) if kind.is_pretrained else None
         if self._unlabelled:
             self._unlabelled_features = self.encoders.features(self._unlabelled.photos)
@@ -73,6 +93,7 @@ class Run:
     def fit(self, checkpoint: RunCheckpoint, path: Path) -> RunCheckpoint:
         """Every phase, with its curves. Returns the checkpoint of the phase whose weights are kept."""
         self._fit_phase(self.trainer, checkpoint, path, "curves.png")
+        self._is_untrained = self.method.is_pretrained and checkpoint.best_epoch == 0
         if self._unlabelled is None:
             return checkpoint
         first, unlabelled = self.trainer, self._unlabelled
@@ -111,7 +132,11 @@ class Run:
     def calibrated(self) -> Calibrated:
         if self.trainer.validation is None:
             note("Warning: Without validation photos, scores are calibrated on training photos and will be too sure")
-        return calibrate(self.method, self.trainer.validation or self.held_out("train"))
+        fitted = calibrate(self.method, self.trainer.validation or self.held_out("train"))
+        if self._is_untrained:
+            # It has not learnt to favour the seen pairs, so a bias could only fit the validation photos' chance.
+            return replace(fitted, calibration=fitted.calibration.model_copy(update={"seen_bias": 0.0}))
+        return fitted
 
     def export(self, out: Path) -> Metrics | None:
         """Returns the folder's validation accuracy."""
@@ -144,19 +169,23 @@ class Run:
         return lists.without(lambda _, word: word in unreadable, frozenset())
 
 
-def train(source: Path, recipe: Recipe, out: Path, device: str, skip_bad_images: bool) -> Outcome | None:
+def train(
+    source: Path, recipe: Recipe, out: Path, device: str, skip_bad_images: bool, thin: bool = False
+) -> Outcome | None:
     """Among several processes, only the first one writes and has an outcome."""
-    output_folder.check_is_free(out)
+    check_is_free(out)
+    if thin and not method_named(recipe.method).is_pretrained:
+        raise OvczslError(f"{recipe.method} has encoders of its own, so its folder cannot be thin. Leave out --thin.")
     hardware = Hardware.choose(device, recipe.precision)
-    accelerator, path = hardware.accelerator, out / output_folder.RUN_FOLDER / output_folder.CHECKPOINT_NAME
+    accelerator, path = hardware.accelerator, out / RUN_FOLDER / CHECKPOINT_NAME
     accelerator.wait_for_everyone()
     with output_folder.claimed(out) if accelerator.is_main_process else nullcontext():
         with accelerator.main_process_first():
             photos = load_photos(source, recipe, skip_bad_images)
             checkpoint = output_folder.open_checkpoint(path, recipe, photos.fingerprint)
-            run = Run(photos, recipe, hardware, skip_bad_images)
+            run = Run(photos, recipe, hardware, skip_bad_images, thin)
         checkpoint = run.fit(checkpoint, path)
         accelerator.end_training()
         if not accelerator.is_main_process:
             return None
-        return Outcome(run.title, checkpoint, run.measure, run.zero_shot, run.export(out))
+        return Outcome(run.title, checkpoint, run.measure, run.zero_shot, run.export(out), len(run.trainer.features))

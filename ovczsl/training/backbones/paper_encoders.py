@@ -52,7 +52,7 @@ class PaperEncoders(Encoders):
     def pairs(self, pairs: Sequence[Pair]) -> Tensor:
         if self._recipe.text.input == "words":
             return torch.cat([self.words(side) for side in zip(*pairs, strict=True)], dim=1)
-        return self._standardised(self._source.encode([phrase_prompt(self._prompts, *pair) for pair in pairs]))
+        return self._standardised(self._source.encode([phrase_prompt(self._prompts.phrase, *pair) for pair in pairs]))
 
     def similarity(self, words: Sequence[str]) -> dict[str, Vectors]:
         name = self._recipe.nel.similarity
@@ -101,7 +101,7 @@ class PaperEncoders(Encoders):
         np.save(table_path, table)
         reader = PromptReader(tokenizer_path, table_path, window)
         # Of unequal length, so that the check meets padding.
-        samples = word_prompt(self._prompts, self._seen[0][1]), phrase_prompt(self._prompts, *self._seen[-1])
+        samples = word_prompt(self._prompts, self._seen[0][1]), phrase_prompt(self._prompts.phrase, *self._seen[-1])
         inputs = reader.graph_inputs([reader.tokenize(sample) for sample in samples])
         write_module(
             FunctionModule(lambda tokens, pool_at: self._standardised(network(tokens, pool_at)), network),
@@ -124,7 +124,7 @@ class PaperEncoders(Encoders):
         words = sorted({word for pair in self._seen for word in pair})
         prompts = [word_prompt(self._prompts, word) for word in words]
         if self._recipe.text.input == "phrases":
-            prompts += [phrase_prompt(self._prompts, *pair) for pair in self._seen]
+            prompts += [phrase_prompt(self._prompts.phrase, *pair) for pair in self._seen]
         vectors = self._source.encode(prompts)
         return vectors.mean(dim=0), float((vectors - vectors.mean(dim=0)).std()) or 1
 

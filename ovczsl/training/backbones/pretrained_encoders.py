@@ -1,8 +1,6 @@
 """A pretrained image-text model as the frozen encoders. They run as they do in `predict`, and share its caches."""
 
-import shutil
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +12,13 @@ from ovczsl.encoding.composition import compose
 from ovczsl.encoding.photo_cache import HashedPhoto, embed_photos
 from ovczsl.encoding.prompts import phrase_prompt
 from ovczsl.encoding.texts import encode_words
-from ovczsl.errors import ModelError, VocabularyError
+from ovczsl.errors import VocabularyError
 from ovczsl.export.modules import write_module
 from ovczsl.folder.manifest import Calibration, PairNetwork
-from ovczsl.inference.model import load_parts
+from ovczsl.inference.copies import take_encoders
 from ovczsl.training.backbones.encoders import Encoders, FunctionModule, prompts_of
 from ovczsl.training.backbones.features import Features, StoredFeatures
+from ovczsl.training.base_model import load_base
 from ovczsl.training.hardware import Hardware
 from ovczsl.training.methods.base import Method
 from ovczsl.training.recipes.recipe import Recipe
@@ -30,16 +29,14 @@ _HEAD_GRAPH, _PAIR_GRAPH = "head.onnx", "pairs.onnx"
 
 
 class PretrainedEncoders(Encoders):
-    def __init__(self, recipe: Recipe, hardware: Hardware) -> None:
-        self._recipe, self._device = recipe, hardware.device
-        self._model = load_parts(recipe.images.backbone, str(hardware.device))
+    def __init__(self, recipe: Recipe, hardware: Hardware, thin: bool) -> None:
+        self._recipe, self._device, self._thin = recipe, hardware.device, thin
+        self._model = load_base(recipe, str(hardware.device))
         self._base = self._model.folder.manifest
-        if self._base.seen_pairs:
-            raise ModelError(
-                f"{recipe.images.backbone} is trained already. Start from a pretrained model, with all your photos."
-            )
         self._composes = recipe.text.input == "words"
-        self._prompts = self._base.prompts if self._composes else prompts_of(recipe.text.template)
+        # Without the context, a pair has one vector whatever the other words are, which these methods need.
+        plain = self._base.prompts.model_copy(update={"context": None})
+        self._prompts = plain if self._composes else prompts_of(recipe.text.template)
         self.logit_scale = self._base.calibration.logit_scale
 
     def words(self, words: Sequence[str]) -> Tensor:
@@ -48,7 +45,7 @@ class PretrainedEncoders(Encoders):
     def pairs(self, pairs: Sequence[Pair]) -> Tensor:
         text = self._model.text
         if not self._composes:
-            return torch.from_numpy(text.encode([phrase_prompt(self._prompts, *pair) for pair in pairs]))
+            return torch.from_numpy(text.encode([phrase_prompt(self._prompts.phrase, *pair) for pair in pairs]))
         # A neighbour may respell a pair, and a vocabulary holds each just once.
         said = [(spoken(attribute), spoken(thing)) for attribute, thing in pairs]
         vocabulary = Vocabulary(pairs=said)
@@ -69,33 +66,23 @@ class PretrainedEncoders(Encoders):
         return StoredFeatures([embed_photos(self._model.images, photos)], self._device)
 
     def write(self, method: Method, calibration: Calibration, destination: Path) -> dict[str, Any]:
-        base, source = self._base, self._model.folder.path
+        fields = take_encoders(self._model.folder, self._recipe.images.backbone, destination, self._thin)
         images = method.seen_texts[:2, : method.task.feature_width].contiguous()
-        with ThreadPoolExecutor(1) as copier:
-            copies = copier.map(lambda name: shutil.copyfile(source / name, destination / name), base.files)
-            write_module(FunctionModule(method.image, method), {"images": images}, destination / _HEAD_GRAPH)
-            list(copies)  # Raises what went wrong.
-        fields: dict[str, Any] = {name: getattr(base, name) for name in ("preprocessing", "text_window", "variants")}
+        write_module(FunctionModule(method.image, method), {"images": images}, destination / _HEAD_GRAPH)
         if self._composes:
             # Its own photos say nothing of other subjects, for which `match` must go on working.
-            match = {"match_scale": self.logit_scale, "match_bias": base.calibration.match_bias}
+            match = {"match_scale": self.logit_scale, "match_bias": self._base.calibration.match_bias}
             calibration = calibration.model_copy(update=match)
         else:
             write_module(
                 FunctionModule(method.pair, method), {"text": method.seen_texts[:8]}, destination / _PAIR_GRAPH
             )
             fields["pair_network"] = PairNetwork(graph=_PAIR_GRAPH, reads="phrases")
-        return fields | {
-            "copied": base.files,
-            "image_head": _HEAD_GRAPH,
-            "prompts": self._prompts,
-            "calibration": calibration,
-            "provenance": base.provenance,
-        }
+        return fields | {"image_head": _HEAD_GRAPH, "prompts": self._prompts, "calibration": calibration}
 
     def _can_read(self, word: str) -> bool:
         try:
-            self._model.text.open()[0].tokenize(phrase_prompt(self._prompts, word, word))
+            self._model.text.open()[0].tokenize(phrase_prompt(self._prompts.phrase, word, word))
         except VocabularyError:
             return False
         return True

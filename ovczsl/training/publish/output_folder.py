@@ -13,21 +13,10 @@ from ovczsl.progress import note
 from ovczsl.training.loop.checkpoints import RunCheckpoint
 from ovczsl.training.recipes.files import differences
 from ovczsl.training.recipes.recipe import Recipe
+from ovczsl.training.replacing import CHECKPOINT_NAME, LOCK_NAME, RUN_FOLDER, check_is_free
 
-RUN_FOLDER = "training"
-CHECKPOINT_NAME = "checkpoint.safetensors"
 SECOND_CHECKPOINT_NAME = "transductive.safetensors"
-_LOCK_NAME = ".run"
 _MODEL_FILES = ("*.onnx", "*.onnx.data", "tokenizer.json", "tokens.npy", "priors.npy")
-
-
-def check_is_free(out: Path) -> None:
-    """It must be new, empty, or an unfinished run."""
-    if (out / MANIFEST_NAME).exists():
-        raise OvczslError(f"{out} already holds a model. Remove it or choose another folder.")
-    is_run = (out / RUN_FOLDER / _LOCK_NAME).exists() or (out / RUN_FOLDER / CHECKPOINT_NAME).exists()
-    if out.exists() and not is_run and (not out.is_dir() or any(out.iterdir())):
-        raise OvczslError(f"{out} already exists, and is no unfinished run. Remove it or choose another folder.")
 
 
 @contextmanager
@@ -37,8 +26,8 @@ def claimed(out: Path) -> Iterator[None]:
     try:
         check_is_free(out)
         run.mkdir(parents=True, exist_ok=True)
-        (run / _LOCK_NAME).touch()
-        with FileLock(run / f"{_LOCK_NAME}.lock", timeout=0):
+        (run / LOCK_NAME).touch()
+        with FileLock(run / f"{LOCK_NAME}.lock", timeout=0):
             try:
                 yield
             finally:

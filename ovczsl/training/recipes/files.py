@@ -1,7 +1,9 @@
 """Reading, merging and checking the settings of a recipe."""
 
+import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,8 +17,20 @@ Checked = TypeVar("Checked", bound=Section)
 
 
 def differences(first: Recipe, second: Recipe) -> list[str]:
-    old, new = _flat(first.model_dump()), _flat(second.model_dump())
+    old, new = flattened(first.model_dump()), flattened(second.model_dump())
     return [f"{key} was {old[key]!r} and is {new.get(key)!r}" for key in old if old[key] != new.get(key)]
+
+
+def given_settings(file: Path | None, *layers: Mapping[str, Any] | Iterable[str]) -> dict[str, Any]:
+    """Each layer overrides those before it. It maps keys to values, or has texts such as `nel.k=10`."""
+    given = {} if file is None else read_toml(file)
+    for layer in layers:
+        if isinstance(layer, Mapping):
+            changes = [_nested(str(key), value) for key, value in layer.items() if value is not None]
+        else:
+            changes = list(map(read_override, [layer] if isinstance(layer, str) else layer))
+        given = reduce(merge, changes, given)
+    return given
 
 
 def read_toml(file: Path) -> dict[str, Any]:
@@ -34,11 +48,12 @@ def read_override(override: str) -> dict[str, Any]:
         value = tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
         value = text  # A shell takes the quotes off a name or a path.
-    *sections, name = key.split(".")
-    fields = {name: text if value == {} else value}  # A bare "{}" is a template.
-    for section in reversed(sections):
-        fields = {section: fields}
-    return fields
+    return _nested(key, text if value == {} else value)  # A bare "{}" is a template.
+
+
+def _nested(key: str, value: Any) -> dict[str, Any]:
+    first, dot, rest = key.partition(".")
+    return {first: _nested(rest, value) if dot else os.fspath(value) if isinstance(value, os.PathLike) else value}
 
 
 def merge(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
@@ -66,8 +81,8 @@ def checked(kind: type[Checked], fields: Mapping[str, Any], prefix: str) -> Chec
         raise OvczslError("The recipe cannot be used: " + " ".join(problems)) from error
 
 
-def _flat(fields: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def flattened(fields: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in fields.items():
-        flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
     return flat

@@ -1,4 +1,4 @@
-"""Whether a model gives the vectors that a collection holds."""
+"""Whether two folders, or a folder and a collection, have the same image encoder."""
 
 from pathlib import Path
 from typing import Any
@@ -9,22 +9,28 @@ from ovczsl.arrays import Vectors, cosines
 from ovczsl.encoding.images import ImageEncoder
 from ovczsl.errors import ModelError
 from ovczsl.folder.files import ModelFolder
-from ovczsl.folder.manifest import REFERENCE_PRECISION
+from ovczsl.folder.manifest import REFERENCE_PRECISION, EncoderRecord
 from ovczsl.runtime.devices import CPU
 
 _SAME_COSINE = 0.9999
 
 
-def encoder_record(folder: ModelFolder) -> dict[str, Any]:
-    return {"name": _name_of(folder), "fingerprint": _fingerprint(folder), "probe": _probe(folder).round(6).tolist()}
+def encoder_record(folder: ModelFolder) -> EncoderRecord:
+    return folder.manifest.encoder or EncoderRecord(
+        name=_name_of(folder), fingerprint=_fingerprint(folder), probe=_probe(folder).astype(float).round(6).tolist()
+    )
+
+
+def has_encoder(folder: ModelFolder, record: EncoderRecord) -> bool:
+    """Two exports of one checkpoint can differ in their last bits, so another fingerprint is not yet a no."""
+    if record.fingerprint == _fingerprint(folder):
+        return True
+    wanted, found = (np.array(one.probe, np.float32) for one in (record, encoder_record(folder)))
+    return wanted.shape == found.shape and bool(cosines(wanted, found) >= _SAME_COSINE)
 
 
 def check_encoder(record: dict[str, Any], folder: ModelFolder, collection: Path) -> None:
-    """Two exports of one checkpoint can differ in their last bits, so another fingerprint is not yet a refusal."""
-    if record["fingerprint"] == _fingerprint(folder):
-        return
-    stored, probe = np.array(record["probe"], np.float32), _probe(folder)
-    if stored.shape != probe.shape or cosines(stored, probe) < _SAME_COSINE:
+    if not has_encoder(folder, EncoderRecord(**record)):
         raise ModelError(
             f"{collection} was encoded by {record['name']}, and {folder.path} has another encoder, {_name_of(folder)}. "
             "Use the first model or one trained from it, or index into a new folder."
@@ -37,11 +43,13 @@ def _name_of(folder: ModelFolder) -> str:
 
 def _fingerprint(folder: ModelFolder) -> str:
     manifest = folder.manifest
+    if manifest.encoder:
+        return manifest.encoder.fingerprint
     return folder.fingerprint([manifest.variants[REFERENCE_PRECISION].image], manifest.preprocessing.model_dump())
 
 
 def _probe(folder: ModelFolder) -> Vectors:
-    """The vector of a fixed picture. Stored collections rest on this formula."""
+    """The vector of a fixed picture. Stored collections and folders rest on this formula."""
     rows, columns, channels = np.indices((240, 320, 3))
     picture = (rows * (1 + channels) + columns // 40 * 50 * channels + rows // 60 * columns // 2) % 256
     return ImageEncoder(folder, REFERENCE_PRECISION, CPU).embed_one(picture.astype(np.uint8))

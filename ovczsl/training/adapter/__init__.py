@@ -1,0 +1,1 @@
+"""The default learner. It needs no torch: `docs/architecture.md` explains its steps."""

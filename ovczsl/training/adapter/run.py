@@ -1,0 +1,67 @@
+"""One run of the default learner, from a data set to a model folder."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from ovczsl.evaluation.metrics import share
+from ovczsl.files import new_folder
+from ovczsl.folder.files import write_manifest
+from ovczsl.folder.manifest import HEADS_NAME, PRIORS_NAME, Heads
+from ovczsl.inference.copies import take_encoders
+from ovczsl.inference.model import ModelParts
+from ovczsl.progress import note
+from ovczsl.training.adapter.learning import HeldOut, learn
+from ovczsl.training.adapter.sources import examples_of, read_photos, words_of
+from ovczsl.training.adapter.terms import ZeroShot
+from ovczsl.training.base_model import load_base
+from ovczsl.training.recipes.recipe import Recipe
+from ovczsl.training.summary import Figures, TrainSummary
+from ovczsl.version import __version__
+from ovczsl.vocabulary.vocabulary import Vocabulary
+
+
+def train_adapter(
+    source: Path,
+    recipe: Recipe,
+    out: Path,
+    device: str,
+    skip_bad_images: bool,
+    thin: bool,
+    group_columns: Iterable[str] | None,
+) -> TrainSummary:
+    with new_folder(out) as staging:
+        photos, val_photos = read_photos(source, recipe, group_columns, skip_bad_images)
+        words, model = words_of(photos), load_base(recipe, device)
+        zero_shots, base = _zero_shots(model, words), model.folder.manifest
+        train, val = (examples_of(some, words, model) for some in (photos, val_photos))
+        note(f"Training the adapter on {len(photos):,} photos")
+        learnt = learn(train, val, zero_shots, recipe.seed)
+        np.save(staging / HEADS_NAME, learnt.heads)
+        np.save(staging / PRIORS_NAME, learnt.priors / np.float32(base.calibration.logit_scale))
+        fields = take_encoders(model.folder, recipe.images.backbone, staging, thin)
+        fields["provenance"] = base.provenance | {"training": recipe.method, "ovczsl": __version__}
+        seen = {(word, label.object) for one in photos for label in one.labels for word in label.attributes.values()}
+        fields |= {"prompts": base.prompts, "calibration": base.calibration, "seen_pairs": sorted(seen)}
+        write_manifest(staging, method=recipe.method, heads=words, **fields)
+    before, after = (_figures(learnt.held_out, list(words.groups), way) for way in ("zero_shot", "trained"))
+    return TrainSummary(recipe.method, len(photos), before, after, bool(learnt.heads[:, -1].any()))
+
+
+def _zero_shots(model: ModelParts, words: Heads) -> list[ZeroShot]:
+    """Each group's part of the whole vocabulary, as the trained folder will compose it."""
+    whole = Vocabulary(words.groups, words.objects)
+    vectors, rows = model.scorer.pair_vectors(whole)
+    grid, place = rows.reshape(-1, len(words.objects), 2), {word: at for at, word in enumerate(whole.attributes)}
+    logits = vectors * np.float32(model.scorer.logit_scale)
+    return [ZeroShot(logits, grid[[place[word] for word in group]]) for group in words.groups.values()]
+
+
+def _figures(held_out: list[HeldOut], names: list[str], way: str) -> Figures:
+    by_group = [getattr(one, way) for one in held_out]
+    is_right, is_seen = np.concatenate(by_group), np.concatenate([one.is_seen for one in held_out])
+    figures = {"pair": share(is_right), "seen": share(is_right[is_seen]), "unseen": share(is_right[~is_seen])}
+    return figures | {
+        f"group {name}": share(hits) for name, hits in zip(names, by_group, strict=True) if len(names) > 1
+    }

@@ -1,0 +1,62 @@
+"""Where a run writes, so that a model that is there stays whole until the new one is."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ovczsl.errors import OvczslError
+from ovczsl.folder.files import stored_manifest
+from ovczsl.folder.manifest import MANIFEST_NAME
+
+RUN_FOLDER = "training"
+CHECKPOINT_NAME = "checkpoint.safetensors"
+LOCK_NAME = ".run"
+
+
+def is_run(out: Path) -> bool:
+    """Whether training by epochs has begun in it."""
+    return any((out / RUN_FOLDER / name).exists() for name in (LOCK_NAME, CHECKPOINT_NAME))
+
+
+def check_is_free(out: Path) -> None:
+    """It must be new, empty, or an unfinished run."""
+    if (out / MANIFEST_NAME).exists():
+        raise OvczslError(f"{out} already holds a model. Choose another folder, or replace it with --overwrite.")
+    if out.exists() and not is_run(out) and (not out.is_dir() or any(out.iterdir())):
+        raise OvczslError(f"{out} already exists, and is no unfinished run. Remove it or choose another folder.")
+
+
+@contextmanager
+def replacing(out: Path, overwrite: bool) -> Iterator[Path]:
+    """Yield the folder to train into. It has a fixed name, so that a killed run can be resumed."""
+    has_model = (out / MANIFEST_NAME).exists()
+    if not overwrite or not (has_model or is_run(out)):
+        check_is_free(out)
+        yield out
+        return
+    out, own = out.resolve(), {MANIFEST_NAME, RUN_FOLDER}
+    if has_model:
+        manifest = stored_manifest(out)
+        if not manifest.seen_pairs:
+            raise OvczslError(f"{out} holds a pretrained model, which training never replaces. Choose another folder.")
+        own |= manifest.files.keys()
+    new, old = (out.with_name(f".{out.name}.{ending}") for ending in ("new", "old"))
+    try:
+        if (new / MANIFEST_NAME).exists():
+            shutil.rmtree(new)
+        yield new
+        if (new / MANIFEST_NAME).exists():
+            _swap(out, new, old, own)
+    except OSError as error:
+        raise OvczslError(f"Cannot write {out}: {error}. Check the disk space and permissions.") from error
+
+
+def _swap(out: Path, new: Path, old: Path, own: set[str]) -> None:
+    """Files that the user keeps beside the model stay."""
+    out.rename(old)
+    new.rename(out)
+    for entry in old.iterdir():
+        if entry.name not in own and not (out / entry.name).exists():
+            entry.rename(out / entry.name)
+    shutil.rmtree(old)
