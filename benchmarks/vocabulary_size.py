@@ -75,7 +75,7 @@ def cached_search(parts: ModelParts, words: ovczsl.Vocabulary, photos: list[Path
 
 def recall(parts: ModelParts, words: ovczsl.Vocabulary, images: np.ndarray) -> None:
     """Brute force builds each of the ten million pair vectors and scores it."""
-    vectors, composition = compose(parts.text, parts.folder.manifest.prompts, words)
+    vectors, composition, _ = compose(parts.text, parts.folder.manifest.prompts, words)
     objects = np.arange(len(words.objects))
     scores = np.empty((len(images), len(words.attributes), len(objects)), dtype=np.float32)
     for attribute in range(len(words.attributes)):

@@ -1,6 +1,8 @@
 import csv
 import io
+import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -71,3 +73,11 @@ def assert_still_holds(found, stored):
             assert_still_holds(ours, theirs)
     else:
         assert found == pytest.approx(stored, abs=1e-3)
+
+
+def without_context(folder, destination):
+    """A copy that composes as a folder of version 1 does."""
+    manifest = json.loads((shutil.copytree(folder, destination) / "manifest.json").read_text())
+    del manifest["prompts"]["context"]
+    (destination / "manifest.json").write_text(json.dumps(manifest | {"format_version": 1}))
+    return destination

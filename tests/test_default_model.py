@@ -63,14 +63,21 @@ def test_embeddings_equal_the_original_model():
         assert cosines(text, original.text_embeds.numpy()) > lowest
 
 
-def test_real_photos_are_named():
+@pytest.mark.parametrize(
+    ("words", "lowest"),
+    [(FRUIT, 0.9), ({"attributes": ["frisch", "verfault"], "objects": ["Apfel", "Banane", "Orange"]}, 0.8)],
+    ids=["English", "German"],
+)
+def test_real_photos_are_named(words, lowest):
     folder = real_data("fruit")
     rows = list(csv.DictReader((folder / "labels.csv").read_text().splitlines()))[:40]
-    results = list(ovczsl.Recognizer.load().predict_many((folder / row["image"] for row in rows), FRUIT))
+    results = list(ovczsl.Recognizer.load().predict_many((folder / row["image"] for row in rows), words))
+    names = {english: word for side in FRUIT for english, word in zip(FRUIT[side], words[side], strict=True)}
     right = [
-        (r[0].attribute, r[0].object) == (row["attribute"], row["object"]) for r, row in zip(results, rows, strict=True)
+        (r[0].attribute, r[0].object) == (names[row["attribute"]], names[row["object"]])
+        for r, row in zip(results, rows, strict=True)
     ]
-    assert np.mean(right) >= 0.9
+    assert np.mean(right) >= lowest
     assert np.mean([result.match > 0.5 for result in results]) >= 0.95
 
 

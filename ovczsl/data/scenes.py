@@ -17,7 +17,7 @@ from ovczsl.vocabulary.words import tidy, word_key
 
 _EDGES = ("left", "top", "right", "bottom")
 _HEADERS = [LABEL_COLUMNS, ("image", "object")]
-_OWN_COLUMNS = {"image", "object", "split", *_EDGES}
+_OWN_COLUMNS = {"image", "object", "split"}
 # With this many different values, and hardly a repeat, a column holds ids or notes.
 _MANY_VALUES, _MOST_DIFFERENT = 12, 0.9
 
@@ -44,7 +44,7 @@ def lists_things(dataset: Path) -> bool:
     if not table.is_file() or table.suffix in {".pkl", ".json"} or table.with_name(SETTINGS_NAME).exists():
         return False
     return any(
-        not cells.get(PLAIN_GROUP) or any(map(cells.get, _EDGES))
+        not cells.get(PLAIN_GROUP) or any(map(cells.get, _edges_among(cells)))
         for _, cells in read_rows(table, _HEADERS, DatasetError)
     )
 
@@ -101,7 +101,8 @@ def words_by_group(labels: Iterable[Label]) -> dict[str, list[str]]:
 
 def _choose_groups(table: Path, rows: Sequence[Row], wanted: Iterable[str] | None) -> dict[str, str]:
     """Each column that holds attributes, with the name of its group."""
-    names = {key: name for key, name in column_names(table, _HEADERS, DatasetError).items() if key not in _OWN_COLUMNS}
+    names = column_names(table, _HEADERS, DatasetError)
+    names = {key: name for key, name in names.items() if key not in {*_OWN_COLUMNS, *_edges_among(names)}}
     if wanted is not None:
         chosen = [str(name).strip().lower() for name in as_list("group_columns", wanted)]
         if missing := [name for name in chosen if name not in names]:
@@ -122,8 +123,13 @@ def _are_words(cells: list[str]) -> bool:
     return not are_ids and any(letter.isalpha() for value in values for letter in value)
 
 
+def _edges_among(columns: Mapping[str, str]) -> tuple[str, ...]:
+    """By themselves, `top` and `bottom` are more likely garments than edges."""
+    return _EDGES if len(columns.keys() & _EDGES) > 2 else ()
+
+
 def _box_of(cells: dict[str, str]) -> Box | None:
-    edges = [cells.get(edge, "") for edge in _EDGES]
+    edges = [cells.get(edge, "") for edge in _edges_among(cells)]
     if not any(edges):
         return None
     try:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,9 +35,24 @@ class Composition:
         return np.stack([objects, shifts], axis=1)
 
 
+class Composed(NamedTuple):
+    """`plain` has the same rows as `vectors` without the context, so no row of it depends on the other words."""
+
+    vectors: Vectors
+    composition: Composition
+    plain: Vectors
+
+    @property
+    def size_in_bytes(self) -> int:
+        return self.vectors.nbytes * (1 if self.plain is self.vectors else 2)
+
+    def plain_vectors(self, pairs: PairPositions) -> Vectors:
+        return np.asarray(self.plain[self.composition.rows(pairs)].sum(axis=1))
+
+
 def compose(
     encoder: TextEncoder, prompts: Prompts, vocabulary: Vocabulary, within: Vocabulary | None = None
-) -> tuple[Vectors, Composition]:
+) -> Composed:
     """A pair is its object plus the shift that its attribute gives a stand-in object, the carrier.
 
     Each object takes the carrier that it is most like, so "sliced" is read as said of food for an apple. A model with
@@ -46,17 +62,18 @@ def compose(
     objects = encode_words(encoder, prompts, vocabulary.objects)
     carriers, carrier_of_object = _choose_carriers(encoder, prompts, objects)
     shifts = _shifts(encoder, prompts, prompts.phrase, attributes, carriers).transpose(1, 0, 2)
-    if context := prompts.context:
-        kinds = _kinds_of(encoder, prompts, within or vocabulary)
-        for number, carrier in enumerate(carriers if kinds else ()):
-            (words, weight), its = kinds[carrier], np.flatnonzero(carrier_of_object == number)
-            if within is None and len(objects) * _CONTEXT_ATTRIBUTES <= _CONTEXT_PHRASES:
-                typical = _most_typical(attributes, shifts[number], _CONTEXT_ATTRIBUTES)
-                own = _shifts(encoder, prompts, context.phrase, typical, [vocabulary.objects[o] for o in its])
-                objects[its] += context.object_weight * (own.mean(axis=0) - own.mean(axis=(0, 1)))
-            beside = _shifts(encoder, prompts, context.phrase, attributes, words).mean(axis=1)
-            shifts[number] = _less_common(shifts[number] + weight * (beside - shifts[number]), context)
-    return np.concatenate([objects, *shifts]), Composition(carrier_of_object, len(attributes))
+    plain, composition = np.concatenate([objects, *shifts]), Composition(carrier_of_object, len(attributes))
+    if not (context := prompts.context) or not (kinds := _kinds_of(encoder, prompts, within or vocabulary)):
+        return Composed(plain, composition, plain)
+    for number, carrier in enumerate(carriers):
+        (words, weight), its = kinds[carrier], np.flatnonzero(carrier_of_object == number)
+        if within is None and len(objects) * _CONTEXT_ATTRIBUTES <= _CONTEXT_PHRASES:
+            typical = _most_typical(attributes, shifts[number], _CONTEXT_ATTRIBUTES)
+            own = _shifts(encoder, prompts, context.phrase, typical, [vocabulary.objects[o] for o in its])
+            objects[its] += context.object_weight * (own.mean(axis=0) - own.mean(axis=(0, 1)))
+        beside = _shifts(encoder, prompts, context.phrase, attributes, words).mean(axis=1)
+        shifts[number] = _less_common(shifts[number] + weight * (beside - shifts[number]), context)
+    return Composed(np.concatenate([objects, *shifts]), composition, plain)
 
 
 def count_new_words(encoder: TextEncoder, prompts: Prompts, vocabulary: Vocabulary) -> int:
@@ -104,9 +121,8 @@ def _kinds_of(encoder: TextEncoder, prompts: Prompts, vocabulary: Vocabulary) ->
 def _most_typical(words: Sequence[str], vectors: Vectors, count: int) -> list[str]:
     """Those nearest their mean. Rounding and the alphabet settle ties, so the words' order cannot."""
     wide = vectors.astype(np.float64)
-    return [word for _, word in sorted(zip(-(wide @ wide.mean(axis=0)).round(6), map(spoken, words), strict=True))][
-        :count
-    ]
+    ranked = sorted(zip(-(wide @ wide.mean(axis=0)).round(6), map(spoken, words), strict=True))
+    return [word for _, word in ranked[:count]]
 
 
 def _less_common(shifts: Vectors, context: Context) -> Vectors:

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from ovczsl.evaluation.report import save_report
 from ovczsl.evaluation.scenes import FORMAT_VERSION, Fields
-from ovczsl.evaluation.summary import percent
-from ovczsl.evaluation.thresholds import threshold_rows, threshold_title
+from ovczsl.evaluation.summary import percent, threshold_rows, threshold_title
 from ovczsl.pages import render, thumbnail
 from ovczsl.scenes.drawing import draw_boxes
 

@@ -1,10 +1,10 @@
 """The rows of figures that the terminal and the HTML report both show."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 from ovczsl.data.dataset import GROUPS
-from ovczsl.evaluation.thresholds import threshold_rows, threshold_title
 
 Fields = dict[str, Any]
 # A figure's label, and one cell per evaluation.
@@ -37,6 +37,17 @@ def setting(fields: Fields) -> str:
         fields["encoding"] == "phrases" and "phrases",
     ]
     return ", ".join(filter(None, parts))
+
+
+def threshold_title(thresholds: Fields) -> str:
+    return f"Scores from which {100 * thresholds['share_right']:g}% are right"
+
+
+def threshold_rows(thresholds: Fields) -> Iterator[tuple[str, str]]:
+    for name, found in thresholds["groups"].items():
+        # Rounded down, so that the printed score takes in the answers that were counted.
+        score = f"{math.floor(1000 * found['min_score']) / 1000:.3f}" if found["covered"] else "none"
+        yield name, f"{score} (covers {found['covered']:,} of {found['answers']:,})"
 
 
 def sections(evaluations: list[Fields]) -> dict[str, list[Row]]:

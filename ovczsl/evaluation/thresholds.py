@@ -1,6 +1,5 @@
 """Scores to act on: the score from which answers can be taken without a check."""
 
-from collections.abc import Iterator
 from numbers import Real
 from typing import Any
 
@@ -27,14 +26,3 @@ def threshold_of(scores: ArrayLike, is_right: ArrayLike, share: float) -> dict[s
         "answers": len(right),
         "accuracy": float(right[-1] / len(right)),
     }
-
-
-def threshold_rows(thresholds: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    for name, found in thresholds["groups"].items():
-        # Rounded down, so that the printed score takes in the answers that were counted.
-        reach = found["covered"] and f"from {np.floor(1000 * found['min_score']) / 1000:.3f}: {found['covered']:,}"
-        yield name, f"{reach or 'no score: 0'} of {found['answers']:,}"
-
-
-def threshold_title(thresholds: dict[str, Any]) -> str:
-    return f"Scores at which {100 * thresholds['share_right']:g}% are right"

@@ -16,15 +16,15 @@ class ComposedScorer(Scorer):
     encoding = "words"
 
     def _index(self, vocabulary: Vocabulary) -> PairIndex:
-        vectors, composition = compose(self._text, self._prompts, vocabulary)
+        composed = compose(self._text, self._prompts, vocabulary)
         numbering, corrections = numbering_of(vocabulary), self.corrections(vocabulary)
         if numbering.listed is None or len(numbering) > _MAX_HELD_PAIRS:
-            return WordIndex(vectors, composition, numbering, self._calibration, corrections)
-        held = VectorIndex(vectors[composition.rows(numbering.listed)].sum(axis=1), self._device)
-        return HeldIndex(held, numbering, self._calibration, corrections, is_composed=True)
+            return WordIndex(composed, numbering, self._calibration, corrections)
+        held = VectorIndex(composed.vectors[composed.composition.rows(numbering.listed)].sum(axis=1), self._device)
+        return HeldIndex(held, numbering, self._calibration, corrections, composed)
 
     def pair_vectors(self, vocabulary: Vocabulary, within: Vocabulary | None = None) -> tuple[Vectors, Positions]:
-        vectors, composition = compose(self._text, self._prompts, vocabulary, within)
+        vectors, composition, _ = compose(self._text, self._prompts, vocabulary, within)
         return vectors, composition.rows(numbering_of(vocabulary).pairs())
 
     def count_new_words(self, vocabulary: Vocabulary) -> int:

@@ -6,7 +6,7 @@ from abc import abstractmethod
 import numpy as np
 
 from ovczsl.arrays import Vectors, cosines, row_products, softmax, unit
-from ovczsl.encoding.composition import Composition
+from ovczsl.encoding.composition import Composed
 from ovczsl.folder.manifest import Calibration
 from ovczsl.runtime.vector_index import VectorIndex
 from ovczsl.scoring.corrections import Corrections
@@ -21,23 +21,18 @@ _MOST_PAIRS_IN_BULK = 4096
 
 
 class _DotProductIndex(PairIndex):
-    """With `is_composed`, pair vectors are sums, whose length `match` must take out."""
-
-    def __init__(
-        self, numbering: PairNumbering, calibration: Calibration, corrections: Corrections | None, is_composed: bool
-    ) -> None:
+    def __init__(self, numbering: PairNumbering, calibration: Calibration, corrections: Corrections | None) -> None:
         self._numbering, self._calibration, self._corrections = numbering, calibration, corrections
-        self._is_composed = is_composed
 
     @abstractmethod
     def _find(self, image: Vectors, top_k: int, offsets: LogitOffsets | None) -> tuple[BestPairs, Vectors]:
-        """The best pairs, and the vector of the very best."""
+        """The best pairs, and the vector of the very best for `match`. A composed one is plain, and of unit length."""
 
     def rank(self, image: Vectors, top_k: int) -> Ranking:
         scale = self._calibration.logit_scale
         image, offsets = self._corrections.apply(image, scale) if self._corrections else (image, None)
         found, best = self._find(image, min(top_k, len(self._numbering)), offsets)
-        fit = float((unit(best) if self._is_composed else best) @ image)
+        fit = float(best @ image)
         if offsets:
             fit += float(offsets.attributes[found.pairs[0, 0]] + offsets.objects[found.pairs[0, 1]]) / scale
         return Ranking(found, self._calibration.match(fit))
@@ -48,31 +43,31 @@ class WordIndex(_DotProductIndex):
 
     def __init__(
         self,
-        vectors: Vectors,
-        composition: Composition,
+        composed: Composed,
         numbering: PairNumbering,
         calibration: Calibration,
         corrections: Corrections | None,
     ) -> None:
-        super().__init__(numbering, calibration, corrections, is_composed=True)
-        self._vectors, self._composition, self._search = vectors, composition, search_among_sums(numbering, composition)
+        super().__init__(numbering, calibration, corrections)
+        self._composed, self._vectors = composed, composed.vectors
+        self._search = search_among_sums(numbering, composed.composition)
         # A listed pair holds two positions in the vocabulary and two in the search.
-        self.size_in_bytes = vectors.nbytes + (0 if numbering.listed is None else 32 * len(numbering))
+        self.size_in_bytes = composed.size_in_bytes + (0 if numbering.listed is None else 32 * len(numbering))
 
     def _find(self, image: Vectors, top_k: int, offsets: LogitOffsets | None) -> tuple[BestPairs, Vectors]:
         logits = self._calibration.logit_scale * row_products(self._vectors, image).astype(np.float64)
         found = self._search.find(logits, top_k, offsets)
-        return found, self._vectors[found.rows_of_best].sum(axis=0)
+        return found, unit(self._composed.plain_vectors(found.pairs[:1])[0])
 
     def leaders(self, images: Vectors, top_k: int) -> list[Leaders]:
         if len(self._numbering) > _MOST_PAIRS_IN_BULK:
             return super().leaders(images, top_k)
         pairs, scale = self._numbering.pairs(), self._calibration.logit_scale
-        rows, photos = self._composition.rows(pairs), np.arange(len(images))
+        rows, photos = self._composed.composition.rows(pairs), np.arange(len(images))
         images, offsets = self._corrections.apply(images, scale) if self._corrections else (images, None)
         shares = softmax(ListedSearch(self._numbering, rows).scores(scale * images @ self._vectors.T, offsets))
         best = np.argsort(-shares, axis=1, kind="stable")[:, :top_k]
-        fits = cosines(self._vectors[rows[best[:, 0]]].sum(axis=1), images) * np.linalg.norm(images, axis=1)
+        fits = cosines(self._composed.plain_vectors(pairs[best[:, 0]]), images) * np.linalg.norm(images, axis=1)
         if offsets:
             attributes, objects = pairs[best[:, 0]].T
             fits += (offsets.attributes[photos, attributes] + offsets.objects[photos, objects]) / scale
@@ -89,11 +84,11 @@ class HeldIndex(_DotProductIndex):
         numbering: PairNumbering,
         calibration: Calibration,
         corrections: Corrections | None,
-        is_composed: bool = False,
+        composed: Composed | None = None,
     ) -> None:
-        super().__init__(numbering, calibration, corrections, is_composed)
-        self._vectors, self._pairs = vectors, numbering.pairs()
-        self.size_in_bytes = vectors.size_in_bytes + self._pairs.nbytes
+        super().__init__(numbering, calibration, corrections)
+        self._vectors, self._pairs, self._composed = vectors, numbering.pairs(), composed
+        self.size_in_bytes = vectors.size_in_bytes + self._pairs.nbytes + (composed.size_in_bytes if composed else 0)
 
     def _find(self, image: Vectors, top_k: int, offsets: LogitOffsets | None) -> tuple[BestPairs, Vectors]:
         scale, spread = self._calibration.logit_scale, offsets.spread() if offsets else 0
@@ -102,4 +97,6 @@ class HeldIndex(_DotProductIndex):
         rows, products = self._vectors.search(image, MAX_TOP_K, reach / scale, spread / scale)
         search = ListedSearch(self._numbering.just(self._pairs[rows]))
         found = search.find(scale * products.astype(np.float64), top_k, offsets)
+        if self._composed:
+            return found, unit(self._composed.plain_vectors(found.pairs[:1])[0])
         return found, self._vectors.row(int(rows[found.rows_of_best[0]]))

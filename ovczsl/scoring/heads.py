@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ovczsl.arrays import Vectors, log_softmax, row_products
+from ovczsl.arrays import Vectors, row_products
 from ovczsl.folder.files import ModelFolder
 from ovczsl.folder.manifest import HEADS_NAME, Heads
 from ovczsl.runtime.devices import CPU
@@ -49,7 +49,7 @@ class GraphHeads:
 
 
 class TableHeads:
-    """Linear heads. Each group's words together keep the probability that the pretrained model gives them."""
+    """Linear heads. Each group's best word keeps the logit of the pretrained model's best, so new words can win."""
 
     def __init__(self, folder: ModelFolder, words: Heads) -> None:
         self.groups: Mapping[str, Sequence[str]] = words.groups
@@ -63,6 +63,9 @@ class TableHeads:
         products = row_products(self._rows, images) if images.ndim == 1 else images @ self._rows.T
         learnt, pretrained = np.split(products, 2, axis=-1)
         sides = (np.split(logits, self._ends, axis=-1) for logits in (learnt + self._biases, pretrained))
-        # The change in each word's log probability within its group.
-        changes = [log_softmax(before + added) - log_softmax(before) for added, before in zip(*sides, strict=True)]
+        changes = [_behind(before + added) - _behind(before) for added, before in zip(*sides, strict=True)]
         return images, np.concatenate(changes, axis=-1) / self._scale
+
+
+def _behind(logits: Vectors) -> Vectors:
+    return np.asarray(logits - logits.max(axis=-1, keepdims=True))

@@ -8,6 +8,7 @@ import transformers
 from numpy.testing import assert_allclose
 from PIL import Image
 
+import ovczsl
 from ovczsl import ModelError, OvczslError, Recognizer
 from ovczsl.arrays import cosines
 from ovczsl.export import export_pretrained
@@ -17,7 +18,7 @@ from ovczsl.export.projections import _quantise_columns
 from ovczsl.inference.model import load_parts
 from ovczsl.runtime.devices import CPU
 from ovczsl.runtime.session import open_session
-from tests.helpers import APPLE, WORDS, scores
+from tests.helpers import APPLE, WORDS, scores, without_context
 
 PICTURE = Image.open(APPLE).resize((150, 100))
 
@@ -39,20 +40,29 @@ def test_phrase_scores_equal_the_original_models(checkpoints, folders, family, w
     assert_allclose([found[pair] for pair in pairs], (scale * texts @ image).softmax(0), rtol=0.02)
 
 
-def test_composed_scores_follow_the_documented_formula(checkpoints, folder, model):
+@pytest.mark.parametrize("has_context", [False, True])
+def test_composed_scores_follow_the_documented_formula(checkpoints, folder, has_context, tmp_path):
     def embed(*prompts):
         return original_embeddings(checkpoints["siglip"], list(prompts))[1]
 
     image, _, scale = original_embeddings(checkpoints["siglip"], ["any"])
-    carriers = json.loads((folder / "manifest.json").read_text())["prompts"]["carriers"]
-    centres = {carrier: embed(*examples).mean(0) for carrier, examples in carriers.items()}
-    logits = {}
-    for thing, vector in zip(WORDS["objects"], embed(*WORDS["objects"]), strict=True):
-        carrier = max(centres, key=lambda name: torch.cosine_similarity(centres[name], vector, 0))
-        bare, *described = embed(carrier, *(f"{attribute} {carrier}" for attribute in WORDS["attributes"]))
-        for attribute, phrase in zip(WORDS["attributes"], described, strict=True):
-            logits[attribute, thing] = scale * (vector + phrase - bare) @ image
-    found = scores(model.predict(PICTURE, WORDS, 99))
+    prompts = json.loads((folder / "manifest.json").read_text())["prompts"]
+    centres = {carrier: embed(*examples).mean(0) for carrier, examples in prompts["carriers"].items()}
+    attributes, things = WORDS["attributes"], dict(zip(WORDS["objects"], embed(*WORDS["objects"]), strict=True))
+    carrier = {
+        o: max(centres, key=lambda name: torch.cosine_similarity(centres[name], v, 0)) for o, v in things.items()
+    }
+    beside = {o: embed(*(f"{o} {a}" for a in attributes)) - vector for o, vector in things.items()}
+    common, logits = torch.tensor(prompts["context"]["photo"]), {}
+    for thing, vector in things.items():
+        shifts = embed(*(f"{a} {carrier[thing]}" for a in attributes)) - embed(carrier[thing])
+        if has_context:
+            kin = torch.stack([beside[other] for other in things if carrier[other] == carrier[thing]])
+            shifts = (shifts + kin.mean(0)) / 2
+            shifts += (beside[thing].mean(0) - kin.mean((0, 1))) / 2 - torch.outer(shifts @ common, common) / 2
+        logits |= {(a, thing): scale * (vector + shift) @ image for a, shift in zip(attributes, shifts, strict=True)}
+    model = folder if has_context else without_context(folder, tmp_path / "plain")
+    found = scores(ovczsl.predict(PICTURE, WORDS, 99, model=model, device="cpu", precision="fp32"))
     assert_allclose([found[pair] for pair in logits], torch.stack([*logits.values()]).softmax(0), rtol=0.02)
 
 

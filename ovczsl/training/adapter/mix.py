@@ -19,6 +19,7 @@ _LEAST_SPREAD = 0.5
 _FORGIVEN = 0.15
 _NEWTON_STEPS, _HALVINGS, _TOLERANCE = 25, 12, 1e-2
 _CAUTIONS = (1.0, 0.5)
+_CHANCE_DEVIATIONS = 2
 
 
 class Mix(NamedTuple):
@@ -29,9 +30,24 @@ class Mix(NamedTuple):
 
 
 def choose_mix(answers: Answers) -> Mix | None:
-    """The likeliest weights, or half of them. None, unless they name more things right than the zero-shot model."""
-    weights, is_mixed = _answer_weights(answers), _has_both_kinds(answers)
-    fits = [_likeliest(answers, values if is_mixed else _without_bias(values), weights) for values in answers.values]
+    """None, unless some weights name more things right than the zero-shot model does.
+
+    With few answers the weights stay near zero, unless free ones are better by more than chance.
+    """
+    weights = _answer_weights(answers)
+    evidence = weights.sum() / _ENOUGH_ANSWERS
+    careful = _better_than_zero_shot(answers, weights, _PRIOR_SPREAD * min(evidence, 1))
+    if evidence < 1 and (free := _better_than_zero_shot(answers, weights, _PRIOR_SPREAD)):
+        gains = free.is_right.astype(int) - (careful.is_right if careful else right_at_zero_shot(answers))
+        if gains.sum() > _CHANCE_DEVIATIONS * np.linalg.norm(gains):
+            return free
+    return careful
+
+
+def _better_than_zero_shot(answers: Answers, weights: Floats, freedom: float) -> Mix | None:
+    """The likeliest weights, or else half of them."""
+    usable = answers.values if _has_both_kinds(answers) else map(_without_bias, answers.values)
+    fits = [_likeliest(answers, values, weights, freedom) for values in usable]
     best = min(range(len(fits)), key=lambda number: fits[number][0])
     values, before = answers.values[best], right_at_zero_shot(answers)
     for caution in _CAUTIONS:
@@ -68,19 +84,20 @@ def _without_bias(values: Vectors) -> Vectors:
     return values * ~np.isin(range(count), [places.seen, places.commonness])
 
 
-def _likeliest(answers: Answers, values: Vectors, weights: Floats) -> tuple[float, Floats]:
+def _likeliest(answers: Answers, values: Vectors, weights: Floats, freedom: float) -> tuple[float, Floats]:
     """Newton's method on the cross-entropy, with a prior that pulls towards zero. Also returns what is left of it."""
     rows, count = np.arange(len(values)), values.shape[-1]
     values = values - values[rows, answers.truth, None]
     spreads = np.sqrt(values.var(axis=1).mean(axis=0, dtype=np.float64))
-    freedom = _PRIOR_SPREAD * min(weights.sum() / _ENOUGH_ANSWERS, 1)
     pull, lowest = (spreads / freedom) ** 2 + 1e-3, _lowest_weights(spreads)
 
     def loss_at(mix: Floats) -> tuple[float, Vectors]:
         logs = log_softmax(answers.zero_shot + values @ mix.astype(np.float32))
         return float(pull @ mix**2 / 2 - weights @ np.log(np.exp(logs[rows, answers.truth]) + _FORGIVEN)), logs
 
-    mix = lowest.clip(min=0)
+    # Where the pretrained model is sure and wrong, the loss is flat around it, so the heads alone are a start too.
+    alone = np.where(lowest > 0, lowest / _LEAST_SPREAD, np.nan_to_num(lowest, neginf=0))
+    mix = min([lowest.clip(min=0), alone], key=lambda start: loss_at(start)[0])
     loss, logs = loss_at(mix)
     for _ in range(_NEWTON_STEPS):
         shares = np.exp(logs)

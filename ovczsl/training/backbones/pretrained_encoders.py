@@ -49,7 +49,7 @@ class PretrainedEncoders(Encoders):
         # A neighbour may respell a pair, and a vocabulary holds each just once.
         said = [(spoken(attribute), spoken(thing)) for attribute, thing in pairs]
         vocabulary = Vocabulary(pairs=said)
-        vectors, composition = compose(text, self._prompts, vocabulary)
+        vectors, composition, _ = compose(text, self._prompts, vocabulary)
         rows = dict(zip(vocabulary, composition.rows(numbering_of(vocabulary).pairs()), strict=True))
         return torch.stack([torch.from_numpy(vectors[rows[pair]].sum(axis=0)) for pair in said])
 
