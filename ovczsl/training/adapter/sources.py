@@ -33,10 +33,9 @@ class LabelledPhoto(NamedTuple):
     path: Path
     labels: list[Label]
 
-    @property
-    def is_whole(self) -> bool:
-        """Whether its one label speaks of the whole photo."""
-        return len(self.labels) == 1 and self.labels[0].box is None
+    def is_whole(self, words: Heads) -> bool:
+        """Whether it is learnt as `predict` sees it. Boxes, several things and groups are for `describe`."""
+        return len(self.labels) == 1 and self.labels[0].box is None and list(words.groups) == [PLAIN_GROUP]
 
 
 def read_photos(
@@ -73,7 +72,7 @@ def examples_of(photos: list[LabelledPhoto], words: Heads, model: ModelParts) ->
     """A validation label with a word that training lacks cannot help, and is passed over."""
     sides = [{word: at for at, word in enumerate(side)} for side in (*words.groups.values(), words.objects)]
     photos = [one._replace(labels=[label for label in one.labels if label.object in sides[-1]]) for one in photos]
-    whole, parts = ([one for one in photos if one.labels and one.is_whole == kind] for kind in (True, False))
+    whole, parts = ([one for one in photos if one.labels and one.is_whole(words) == kind] for kind in (True, False))
     vectors = list(embed_photos(model.images, [(one.path, one.digest) for one in whole])) if whole else []
     vectors += _thing_vectors(parts, words, model) if parts else []
     things = [(one.digest, label) for one in whole + parts for label in one.labels]
