@@ -3,7 +3,6 @@
 import csv
 import os
 import random
-import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -36,10 +35,8 @@ def main(scratch: Path) -> None:
     os.environ["OVCZSL_CACHE"] = str(cache)
 
     encoding = run_python("-c", ENCODE, DEFAULT_MODEL, labels).seconds
-    for name in ("First training on this machine", "With the words cached"):
-        shutil.rmtree(scratch / "model", ignore_errors=True)
-        (cache / "images-v1.sqlite").unlink(missing_ok=True)
-        seconds = run_python("-m", "ovczsl", "train", scratch, "--out", scratch / "model").seconds
+    for name in ("First training on this machine", "With the vectors cached"):
+        seconds = run_python("-m", "ovczsl", "train", scratch, "--out", scratch / "model", "--overwrite").seconds
         print(f"{name}: {seconds:.1f} s against {encoding:.1f} s for encoding, {seconds / encoding:.2f}x")
 
     trained, default = ovczsl.Recognizer.load(scratch / "model"), ovczsl.Recognizer.load(DEFAULT_MODEL)

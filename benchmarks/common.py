@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ovczsl.runtime.devices import cpu_description
 
@@ -51,6 +51,14 @@ def street_half(second: bool) -> list[dict[str, str]]:
     photos = list(dict.fromkeys(row["image"] for row in rows))
     first = set(photos[: len(photos) // 2])
     return [row for row in rows if (row["image"] in first) != second]
+
+
+def write_table(path: Path, rows: list[dict[str, Any]]) -> Path:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
 
 
 def print_machine() -> None:

@@ -3,7 +3,6 @@
 python benchmarks/scenes.py [street] [collages] [products] [speed]
 """
 
-import csv
 import random
 import sys
 from functools import partial
@@ -11,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from common import Photo, labelled_photos, median_seconds, print_machine, street_half
+from common import Photo, labelled_photos, median_seconds, print_machine, street_half, write_table
 from PIL import Image, ImageOps
 
 import ovczsl
@@ -32,12 +31,8 @@ def held_out(name: str) -> tuple[list[Photo], ovczsl.Vocabulary]:
 
 
 def street() -> None:
-    with TemporaryDirectory() as scratch, (table := Path(scratch, "labels.csv")).open("w", newline="") as file:
-        rows = street_half(second=True)
-        writer = csv.DictWriter(file, rows[0])
-        writer.writeheader()
-        writer.writerows(rows)
-        file.flush()
+    with TemporaryDirectory() as scratch:
+        table = write_table(Path(scratch, "labels.csv"), street_half(second=True))
         for row in figure_rows(evaluate_scenes(table, DEFAULT_MODEL, "test", skip_bad_images=False)):
             print("{:45} describe {}, whole photo {}".format(*row))
 

@@ -147,13 +147,14 @@ def test_an_export_with_one_precision_predicts_describes_and_opens_a_collection(
 
 
 def two_tone(top, middle, thing, seed):
-    picture = toy.draw(top, thing, seed)
-    picture.paste(toy.draw(middle, thing, seed + 1).crop((0, 0, 32, 8)), (0, 12))
-    return picture
+    """A random encoder hardly knows where a colour is, so each group is a channel of the upper half."""
+    pixels = np.array(toy.draw("green", thing, seed))
+    pixels[:16, :, [0, 2]] = [240 * (top == "light"), 240 * (middle == "light")]
+    return Image.fromarray(pixels)
 
 
 def test_groups_with_the_same_words_and_empty_cells_serve_describe(folder, tmp_path):
-    kinds = [(top, middle, thing) for top in ("red", "blue") for middle in ("red", "blue") for thing in toy.THINGS]
+    kinds = [(top, middle, thing) for top in ("light", "dark") for middle in ("light", "dark") for thing in toy.THINGS]
     rows = [["SKU", "Image", "Top", "Middle", "Object", "Price"]]
     for number, (top, middle, thing) in enumerate(kinds * 8):
         two_tone(top, middle, thing, number).save(tmp_path / f"{number}.png")
