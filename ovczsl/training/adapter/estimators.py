@@ -10,7 +10,7 @@ from ovczsl.training.adapter.examples import Examples
 
 _RIDGE = 0.5
 # Of the gradient stage.
-_STEPS, _MOMENTUM, _PENALTY, _SHRINKAGE, _UNSEEN_COUNT = 40, 0.9, 20.0, 2.0, 0.5
+_STEPS, _MOMENTUM, _PENALTY, _SHRINKAGE, _UNSEEN_COUNT = 100, 0.9, 5.0, 2.0, 0.5
 
 
 class Linear(NamedTuple):
