@@ -19,6 +19,9 @@ _CONTEXT_PHRASES = 240
 _CONTEXT_OBJECTS, _CONTEXT_ATTRIBUTES = 8, 4
 # Where that limit leaves fewer objects than this, their mean is noisy and counts for less.
 _STEADY_OBJECTS = 3
+# On the line from English examples at 0 to foreign ones at 1, English lists lie below the first and others past both.
+_ENGLISH_UP_TO, _FOREIGN_FROM = 0.35, 0.7
+_WORDS_SAMPLED = 8
 
 
 @dataclass(frozen=True)
@@ -65,14 +68,22 @@ def compose(
     plain, composition = np.concatenate([objects, *shifts]), Composition(carrier_of_object, len(attributes))
     if not (context := prompts.context) or not (kinds := _kinds_of(encoder, prompts, within or vocabulary)):
         return Composed(plain, composition, plain)
+    foreignness = _foreignness(encoder, prompts, context, within or vocabulary)
+    attribute_weight, photo_weight = (
+        english + foreignness * (foreign - english)
+        for english, foreign in (context.attribute_weights, context.photo_weights)
+    )
+    photo = np.array(context.photo, np.float32)
     for number, carrier in enumerate(carriers):
-        (words, weight), its = kinds[carrier], np.flatnonzero(carrier_of_object == number)
+        (words, steadiness), its = kinds[carrier], np.flatnonzero(carrier_of_object == number)
         if within is None and len(objects) * _CONTEXT_ATTRIBUTES <= _CONTEXT_PHRASES:
             typical = _most_typical(attributes, shifts[number], _CONTEXT_ATTRIBUTES)
             own = _shifts(encoder, prompts, context.phrase, typical, [vocabulary.objects[o] for o in its])
             objects[its] += context.object_weight * (own.mean(axis=0) - own.mean(axis=(0, 1)))
         beside = _shifts(encoder, prompts, context.phrase, attributes, words).mean(axis=1)
-        shifts[number] = _less_common(shifts[number] + weight * (beside - shifts[number]), context)
+        shifts[number] += steadiness * attribute_weight * (beside - shifts[number])
+        # Some foreign words score well on any photo, and would win on all.
+        shifts[number] -= photo_weight * np.outer(shifts[number] @ photo, photo)
     return Composed(np.concatenate([objects, *shifts]), composition, plain)
 
 
@@ -107,14 +118,13 @@ def _choose_carriers(encoder: TextEncoder, prompts: Prompts, objects: Vectors) -
 
 def _kinds_of(encoder: TextEncoder, prompts: Prompts, vocabulary: Vocabulary) -> dict[str, tuple[list[str], float]]:
     """For each carrier, the objects that stand beside it, and their weight. None do if the attributes are too many."""
-    assert prompts.context
     objects, kinds = encode_words(encoder, prompts, vocabulary.objects), {}
     carriers, carrier_of_object = _choose_carriers(encoder, prompts, objects)
     count = min(_CONTEXT_PHRASES // (len(vocabulary.attributes) * len(carriers)), _CONTEXT_OBJECTS)
     for number, carrier in enumerate(carriers if count else ()):
         its = np.flatnonzero(carrier_of_object == number)
         words = _most_typical([vocabulary.objects[o] for o in its], objects[its], count)
-        kinds[carrier] = words, prompts.context.attribute_weight * min(count / min(len(its), _STEADY_OBJECTS), 1)
+        kinds[carrier] = words, min(count / min(len(its), _STEADY_OBJECTS), 1)
     return kinds
 
 
@@ -125,7 +135,12 @@ def _most_typical(words: Sequence[str], vectors: Vectors, count: int) -> list[st
     return [word for _, word in ranked[:count]]
 
 
-def _less_common(shifts: Vectors, context: Context) -> Vectors:
-    """Some words score well on any photo, and would win on all. This takes off a part of that lead."""
-    photo = np.array(context.photo, np.float32)
-    return np.asarray(shifts - context.photo_weight * np.outer(shifts @ photo, photo))
+def _foreignness(encoder: TextEncoder, prompts: Prompts, context: Context, vocabulary: Vocabulary) -> float:
+    """From 0 to 1. The carriers are English, and serve other languages badly."""
+    sides = (sorted(map(spoken, words)) for words in (vocabulary.attributes, vocabulary.objects))
+    sample = [word for words in sides for word in words[:: -(-len(words) // _WORDS_SAMPLED)]]
+    english, foreign, given = (
+        encode_words(encoder, prompts, words).mean(axis=0) for words in (context.english, context.foreign, sample)
+    )
+    place = (given - english) @ (foreign - english) / np.square(foreign - english).sum()
+    return float(np.interp(place, [_ENGLISH_UP_TO, _FOREIGN_FROM], [0, 1]))

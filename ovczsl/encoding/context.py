@@ -15,6 +15,15 @@ from ovczsl.runtime.session import embed, open_session
 
 _PROBE_COUNT, _PROBE_SEED = 24, 5
 _CACHE_KEY = "common direction"
+# Model-written. Both sides have the same meanings, so that their mean vectors differ only in the language.
+_ENGLISH = "dog house chair shoe bread tree wet old broken small heavy clean"
+_TRANSLATIONS = (
+    "hund haus stuhl schuh brot baum nass alt kaputt klein schwer sauber",
+    "chien maison chaise chaussure pain arbre mouillé vieux cassé petit lourd propre",
+    "perro casa silla zapato pan árbol mojado viejo roto pequeño pesado limpio",
+    "pies dom krzesło but chleb drzewo mokry stary zepsuty mały ciężki czysty",
+    "狗 房子 椅子 鞋 面包 树 湿的 旧的 坏的 小的 重的 干净",
+)
 
 
 def common_direction(image_graph: Path, preprocessing: Preprocessing) -> Vectors:
@@ -25,12 +34,14 @@ def common_direction(image_graph: Path, preprocessing: Preprocessing) -> Vectors
 
 
 def with_context(prompts: Prompts, direction: Vectors) -> Prompts:
-    # After its noun, an attribute needs no ending in many languages, and in English it loses nothing.
+    # After its noun, an attribute needs no ending in many languages.
     context = Context(
         phrase="{object} {attribute}",
-        attribute_weight=0.5,
         object_weight=0.5,
-        photo_weight=0.5,
+        attribute_weights=(0.25, 0.75),
+        photo_weights=(0, 0.5),
+        english=tuple(_ENGLISH.split()),
+        foreign=tuple(" ".join(_TRANSLATIONS).split()),
         photo=direction.astype(np.float64).round(6).tolist(),
     )
     return prompts.model_copy(update={"context": context})

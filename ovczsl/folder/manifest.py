@@ -36,12 +36,17 @@ class TextWindow(_Section):
 
 
 class Context(_Section):
-    """How the caller's own words enter a composed pair. `photo` is the direction that all photos' vectors share."""
+    """How the caller's own words enter a composed pair. `photo` is the direction that all photos' vectors share.
+
+    A pair of weights is for English words and for foreign ones, which `english` and `foreign` give examples of.
+    """
 
     phrase: str
-    attribute_weight: float
     object_weight: float
-    photo_weight: float
+    attribute_weights: tuple[float, float]
+    photo_weights: tuple[float, float]
+    english: tuple[str, ...] = Field(min_length=1)
+    foreign: tuple[str, ...] = Field(min_length=1)
     photo: tuple[float, ...]
 
 

@@ -26,7 +26,7 @@ def test_the_context_adds_a_bounded_number_of_phrases(folder, attributes, object
     asked, encode = set(), TextEncoder.encode
     monkeypatch.setattr(TextEncoder, "encode", lambda self, prompts: asked.update(prompts) or encode(self, prompts))
     ovczsl.Recognizer.load(folder, **EXACT).predict(APPLE, numbered(attributes, objects))
-    assert len(asked) <= 3 * attributes + objects + 480 + 20
+    assert len(asked) <= 3 * attributes + objects + 480 + 100
 
 
 def test_a_cached_export_of_version_1_gains_the_context_and_keeps_its_files(folder, model, empty_cache):

@@ -40,8 +40,8 @@ def test_phrase_scores_equal_the_original_models(checkpoints, folders, family, w
     assert_allclose([found[pair] for pair in pairs], (scale * texts @ image).softmax(0), rtol=0.02)
 
 
-@pytest.mark.parametrize("has_context", [False, True])
-def test_composed_scores_follow_the_documented_formula(checkpoints, folder, has_context, tmp_path):
+@pytest.mark.parametrize("language", [None, "english", "foreign"])
+def test_composed_scores_follow_the_documented_formula(checkpoints, folder, language, tmp_path):
     def embed(*prompts):
         return original_embeddings(checkpoints["siglip"], list(prompts))[1]
 
@@ -56,12 +56,18 @@ def test_composed_scores_follow_the_documented_formula(checkpoints, folder, has_
     common, logits = torch.tensor(prompts["context"]["photo"]), {}
     for thing, vector in things.items():
         shifts = embed(*(f"{a} {carrier[thing]}" for a in attributes)) - embed(carrier[thing])
-        if has_context:
+        if language:
             kin = torch.stack([beside[other] for other in things if carrier[other] == carrier[thing]])
-            shifts = (shifts + kin.mean(0)) / 2
-            shifts += (beside[thing].mean(0) - kin.mean((0, 1))) / 2 - torch.outer(shifts @ common, common) / 2
+            own, less = (0.75, 0.5) if language == "foreign" else (0.25, 0)
+            shifts = torch.lerp(shifts, kin.mean(0), own)
+            shifts += (beside[thing].mean(0) - kin.mean((0, 1))) / 2 - less * torch.outer(shifts @ common, common)
         logits |= {(a, thing): scale * (vector + shift) @ image for a, shift in zip(attributes, shifts, strict=True)}
-    model = folder if has_context else without_context(folder, tmp_path / "plain")
+    model = without_context(folder, tmp_path / "plain")
+    if language:
+        # The words are that language's own examples.
+        prompts["context"][language] = [*attributes, *things]
+        manifest = json.loads((folder / "manifest.json").read_text()) | {"prompts": prompts}
+        (model / "manifest.json").write_text(json.dumps(manifest))
     found = scores(ovczsl.predict(PICTURE, WORDS, 99, model=model, device="cpu", precision="fp32"))
     assert_allclose([found[pair] for pair in logits], torch.stack([*logits.values()]).softmax(0), rtol=0.02)
 
