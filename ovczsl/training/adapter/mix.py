@@ -16,7 +16,7 @@ _PRIOR_SPREAD, _ENOUGH_ANSWERS = 6.0, 200
 # A pair's only photo cannot be held out to show what it teaches, so the heads move the logits by at least this much.
 _LEAST_SPREAD = 0.5
 # Added to the true pair's probability, so that a few hopeless photos or wrong labels cannot decide the weights.
-_FORGIVEN = 0.15
+_FORGIVEN = 0.05
 _NEWTON_STEPS, _HALVINGS, _TOLERANCE = 25, 12, 1e-2
 _CAUTIONS = (1.0, 0.5)
 _CHANCE_DEVIATIONS = 2
@@ -39,7 +39,8 @@ def choose_mix(answers: Answers) -> Mix | None:
     careful = _better_than_zero_shot(answers, weights, _PRIOR_SPREAD * min(evidence, 1))
     if evidence < 1 and (free := _better_than_zero_shot(answers, weights, _PRIOR_SPREAD)):
         gains = free.is_right.astype(int) - (careful.is_right if careful else right_at_zero_shot(answers))
-        if gains.sum() > _CHANCE_DEVIATIONS * np.linalg.norm(gains):
+        # Among the seen answers, no thing counts twice.
+        if gains[answers.is_seen].sum() > _CHANCE_DEVIATIONS * np.linalg.norm(gains[answers.is_seen]):
             return free
     return careful
 
