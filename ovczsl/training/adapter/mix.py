@@ -19,7 +19,7 @@ _LEAST_SPREAD = 0.5
 _FORGIVEN = 0.05
 _NEWTON_STEPS, _HALVINGS, _TOLERANCE = 25, 12, 1e-2
 _CAUTIONS = (1.0, 0.5)
-_CHANCE_DEVIATIONS = 2
+_CHANCE_DEVIATIONS, _FEW_ANSWERS = 2, 100
 
 
 class Mix(NamedTuple):
@@ -37,12 +37,21 @@ def choose_mix(answers: Answers) -> Mix | None:
     weights = _answer_weights(answers)
     evidence = weights.sum() / _ENOUGH_ANSWERS
     careful = _better_than_zero_shot(answers, weights, _PRIOR_SPREAD * min(evidence, 1))
-    if evidence < 1 and (free := _better_than_zero_shot(answers, weights, _PRIOR_SPREAD)):
-        gains = free.is_right.astype(int) - (careful.is_right if careful else right_at_zero_shot(answers))
-        # Among the seen answers, no thing counts twice.
-        if gains[answers.is_seen].sum() > _CHANCE_DEVIATIONS * np.linalg.norm(gains[answers.is_seen]):
-            return free
+    before, is_seen = right_at_zero_shot(answers), answers.is_seen
+    # With one photo of each of a few pairs, a small lead is as likely luck as learning.
+    if careful and not is_seen.any() and len(before) < _FEW_ANSWERS and not _is_surely_better(careful.is_right, before):
+        return None
+    free = _better_than_zero_shot(answers, weights, _PRIOR_SPREAD) if evidence < 1 else None
+    # Among the seen answers, no thing counts twice.
+    if free and _is_surely_better(free.is_right[is_seen], (careful.is_right if careful else before)[is_seen]):
+        return free
     return careful
+
+
+def _is_surely_better(is_right: Flags, rival: Flags) -> bool:
+    """A sign test on the answers in which they differ."""
+    gains = is_right.astype(int) - rival
+    return bool(gains.sum() > _CHANCE_DEVIATIONS * np.linalg.norm(gains))
 
 
 def _better_than_zero_shot(answers: Answers, weights: Floats, freedom: float) -> Mix | None:
