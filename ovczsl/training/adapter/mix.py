@@ -90,8 +90,8 @@ def _has_both_kinds(answers: Answers) -> bool:
 
 
 def _without_bias(values: Vectors) -> Vectors:
-    places = Places.among(count := values.shape[-1])
-    return values * ~np.isin(range(count), [places.seen, places.commonness])
+    """Each table tells the seen pairs from the others, which only answers of both kinds can weigh."""
+    return values * (np.arange(values.shape[-1]) < Places.among(values.shape[-1]).first_table)
 
 
 def _likeliest(answers: Answers, values: Vectors, weights: Floats, freedom: float) -> tuple[float, Floats]:

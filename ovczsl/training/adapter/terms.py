@@ -35,13 +35,13 @@ class Places(NamedTuple):
 
     pretrained: list[int]
     discriminants: list[int]
+    first_table: int
     seen: int
-    commonness: int
 
     @classmethod
     def among(cls, count: int) -> "Places":
         per_side = (count - 3) // 2
-        return cls([0, per_side], [1, per_side + 1], count - 2, count - 1)
+        return cls([0, per_side], [1, per_side + 1], count - 3, count - 2)
 
 
 class Terms(NamedTuple):
