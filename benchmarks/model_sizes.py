@@ -1,6 +1,6 @@
 """The default model beside the large one: accuracy without and with training, time and memory.
 
-python benchmarks/model_sizes.py [PHOTOS_PER_PAIR [TEST_PHOTOS]]   # of UT-Zappos; the default is 16 and 1,000
+python benchmarks/model_sizes.py [PHOTOS_PER_PAIR [TEST_PHOTOS]]   # of UT-Zappos; the default is 4 and 300
 """
 
 import random
@@ -51,7 +51,7 @@ def accuracy(name: str, split: Path) -> None:
                 )
 
 
-def main(per_pair: int = 16, tests: int = 1000) -> None:
+def main(per_pair: int = 4, tests: int = 300) -> None:
     print_machine()
     speed()
     with TemporaryDirectory() as scratch, split_of("chop") as chop:
