@@ -143,3 +143,9 @@ def test_an_evaluation_of_scenes_keeps_its_fields(second_release):
     found = evaluate_scenes(second_release / "labels.csv", "pretrained", "test", False, **EXACT)
     assert found.keys() >= stored.keys()
     assert all(found[way].keys() >= stored[way].keys() for way in ("describe", "whole_photo"))
+
+
+@pytest.mark.parametrize("name", ["small", "thin"])
+def test_a_stored_model_of_version_2_gives_its_answer(second_release, name):
+    result = ovczsl.predict("photos/1.png", WORDS, model=second_release / "models" / name, **EXACT)
+    assert_still_holds(result.to_dict(), json.loads((second_release / "models/answers.json").read_text())[name])
