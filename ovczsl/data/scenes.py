@@ -35,7 +35,9 @@ Scenes = dict[Path, list[Label]]
 
 
 def table_of(dataset: Path) -> Path:
-    return dataset / LABELS_NAME if dataset.is_dir() else dataset
+    if not dataset.is_dir():
+        return dataset
+    return next((path for path in dataset.glob("*.*") if path.name.lower() == LABELS_NAME), dataset / LABELS_NAME)
 
 
 def lists_things(dataset: Path) -> bool:
