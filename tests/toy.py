@@ -74,7 +74,7 @@ def fitted_run(photos, settings, scratch, device="cpu"):
 def folder_and_torch_scores(run, folder, count):
     """From the files of some val photos, without the bias that the folder adds."""
     model, pairs, photos = load_parts(folder, "cpu"), run.trainer.validation.pairs, run.photos.hashed("val")[:count]
-    model.scorer.corrections = lambda _: None
+    model.scorer.corrections = lambda *_: None
     exported = model.scorer.score_table(Vocabulary(pairs=pairs)).score(embed_photos(model.images, photos))
     cells = ResNet(run.recipe.images.backbone).network(torch.stack([view_of(path, None) for path, _ in photos]))
     return exported, run.method.eval().scorer(pairs)(cells if run.method.reads_cells else cells.mean(dim=1)).numpy()

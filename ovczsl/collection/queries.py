@@ -40,8 +40,7 @@ def of_pair(model: ModelParts, attribute: str | None, thing: str | None, describ
         return _among_things(model, attribute and pair.attributes[0], objects.find(thing, "search"), described)
     if attribute is None or thing is None:
         return near(model, model.embed_texts([attribute or thing])[0])
-    table, (vectors, rows) = model.scorer.score_table(pair), model.scorer.pair_vectors(pair)
-    direction = vectors[rows[0]].sum(axis=0) if model.has_joint_space else None
+    table, direction = model.scorer.score_table(pair), model.scorer.lone_vector(pair) if model.has_joint_space else None
     if direction is not None and model.scorer.corrections(pair) is None:
         return near(model, direction)
     return Query(lambda packed: table.score(packed.vectors())[:, 0], direction)
@@ -68,10 +67,9 @@ def _among_things(model: ModelParts, attribute: str | None, thing: int, describe
         ]
     )
     wanted = Vocabulary(own or [attribute], objects)
+    whole = Vocabulary([*read.attributes.words, *wanted.attributes], read.objects.words)
     competing = Vocabulary([*wanted.attributes, *others], objects)
-    table = model.scorer.score_table(
-        competing, all_pairs=True, part_of=PartOf(read.vocabulary, next(iter(holding), None))
-    )
+    table = model.scorer.score_table(competing, all_pairs=True, part_of=PartOf(whole, next(iter(holding), None)))
 
     def score(packed: Packed) -> Scores:
         shares = softmax(model.scorer.logit_scale * table.score(packed.vectors()))

@@ -27,5 +27,9 @@ class ComposedScorer(Scorer):
         vectors, composition, _ = compose(self._text, self._prompts, vocabulary, within)
         return vectors, composition.rows(numbering_of(vocabulary).pairs())
 
+    def lone_vector(self, pair: Vocabulary) -> Vectors:
+        vector: Vectors = compose(self._text, self._prompts, pair).plain_vectors(numbering_of(pair).pairs())[0]
+        return vector
+
     def count_new_words(self, vocabulary: Vocabulary) -> int:
         return count_new_words(self._text, self._prompts, vocabulary)

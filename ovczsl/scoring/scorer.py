@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from ovczsl.arrays import Positions, Scores, Vectors
 from ovczsl.encoding.texts import TextEncoder
 from ovczsl.errors import ModelError
@@ -83,6 +85,11 @@ class Scorer(ABC):
             return search.scores(self.compare(images, vectors), offsets)
 
         return ScoreTable(score, max(len(rows), len(vectors)))
+
+    def lone_vector(self, pair: Vocabulary) -> Vectors:
+        """The vector of a vocabulary's only pair, as `match` reads it."""
+        vectors, rows = self.pair_vectors(pair)
+        return np.asarray(vectors[rows[0]].sum(axis=0))
 
     def compare(self, images: Vectors, vectors: Vectors) -> Scores:
         """[images, vectors]"""

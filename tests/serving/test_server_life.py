@@ -74,7 +74,7 @@ store.VocabularyStore(pathlib.Path({str(tmp_path)!r})).put("words", ovczsl.Vocab
     assert (store.names(), store.get("words")) == (["words"], Vocabulary.load(WORDS))
 
 
-@pytest.mark.parametrize(("text", "message"), [("{", "PUT it again"), (json.dumps({"format_version": 2}), "Upgrade")])
+@pytest.mark.parametrize(("text", "message"), [("{", "PUT it again"), (json.dumps({"format_version": 3}), "Upgrade")])
 def test_an_unreadable_stored_vocabulary_is_named(tmp_path, text, message):
     (tmp_path / "words.json").write_text(text)
     with pytest.raises(Refusal, match=f"'words'.*{message}"):
