@@ -11,6 +11,14 @@ from PIL import Image
 from ovczsl.errors import ImageError
 from ovczsl.images.decoder import decode
 
+# The policy lets a page run no script and load nothing.
+_PAGE_START = """<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">"""
+
 
 def render(package: str, template: str, filters: Mapping[str, Callable[..., Any]], **values: Any) -> bytes:
     pages = jinja2.Environment(
@@ -21,7 +29,7 @@ def render(package: str, template: str, filters: Mapping[str, Callable[..., Any]
         lstrip_blocks=True,
     )
     pages.filters |= {"thumbnail": thumbnail, **filters}
-    return pages.get_template(template).render(values).encode(errors="backslashreplace")
+    return pages.get_template(template).render(values, page_start=_PAGE_START).encode(errors="backslashreplace")
 
 
 def thumbnail(

@@ -8,6 +8,7 @@ from typing import Any
 
 from ovczsl.defaults import DEFAULT_METHOD, DEFAULT_MODEL
 from ovczsl.errors import OvczslError
+from ovczsl.jobs.sources import FilePath
 from ovczsl.progress import note
 from ovczsl.training.adapter.run import train_adapter
 from ovczsl.training.recipes.files import checked, flattened, given_settings, merge
@@ -15,8 +16,6 @@ from ovczsl.training.recipes.recipe import Recipe
 from ovczsl.training.replacing import is_run, replacing
 from ovczsl.training.rows import write_rows
 from ovczsl.training.summary import TrainSummary
-
-FilePath = str | os.PathLike[str]
 
 _OF_THE_ADAPTER = {"method", "seed", "images.backbone", "images.photos_per_pair", "images.val_photos"}
 # These only say how an epoch is chosen, so they do not ask for epochs.
