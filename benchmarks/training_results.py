@@ -66,7 +66,7 @@ def figures(source: Path, recipe_file: Path, phase: str, overrides: list[str]) -
     held_out = run.trainer.validation if phase == "val" else whole_phase(run, source, phase, run.recipe.open_world)
     metrics = compute_metrics(held_out.top_scores(run.method))
     shares = {"AUC": metrics["auc"], "HM": metrics["best_hm"], "unseen only": metrics["conventional_accuracy"]}
-    if run.recipe.method == "epica":
+    if run.recipe.method == "epica" and metrics["auc"] is not None:
         shares |= {
             f"AUC@{k}": compute_metrics(replace(held_out, top_k=k).top_scores(run.method))["auc"] for k in (2, 3)
         }
@@ -79,7 +79,9 @@ def main(source: str, recipe_file: str, phase: str, seeds: str, *variations: str
     for variation in variations or [""]:
         settings = [[*variation.split(), f"seed={seed}"] for seed in range(int(seeds))]
         runs = [dict(figures(Path(source), Path(recipe_file), phase, overrides)) for overrides in settings]
-        print(f"{Path(recipe_file).stem} {variation} | {mean_and_deviation(runs)}", flush=True)
+        print(f"{Path(recipe_file).stem} {variation} | {mean_and_deviation(runs)}")
+        for name in runs[0].keys() & {"AUC", "unseen only"}:
+            print(f"  {name} by seed:", *(f"{run[name]:.1f}" for run in runs), flush=True)
 
 
 if __name__ == "__main__":

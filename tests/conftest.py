@@ -107,8 +107,8 @@ def tiny_settings(tmp_path_factory):
 @pytest.fixture(scope="session")
 def epica(toy_photos, tiny_settings, tmp_path_factory):
     """A transductive run, and its folder."""
-    first = ["method=epica", "epochs=70", "keep=last", "optimiser.milestones=[60]", "optimiser.factor=0.2"]
     second = ["transductive.enabled=true", "transductive.epochs=2"]
-    run, _ = toy.fitted_run(toy_photos, [*tiny_settings, *first, *second], tmp_path_factory.mktemp("run"))
+    with toy.one_thread():
+        run, _ = toy.fitted_run(toy_photos, [*tiny_settings, *toy.EPICA, *second], tmp_path_factory.mktemp("run"))
     run.export(out := tmp_path_factory.mktemp("epica"))
     return run, out

@@ -1,6 +1,7 @@
 """A data set that tiny models can learn: the attribute is the top's colour, and the object the bottom's grey."""
 
 import csv
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -20,6 +21,26 @@ COLOURS = {"red": (230, 30, 30), "green": (30, 200, 30), "blue": (30, 30, 230)}
 THINGS = {"coal": 10, "stone": 128, "snow": 245}
 UNSEEN = {("red", "snow"): "val", ("blue", "coal"): "test"}
 OTHER_WORDS = ["pink", "lime", "navy", "soot", "rock", "ice"]
+# It converges from any start, and with small scores, so another CPU's rounding trains nearly the same model.
+EPICA = [
+    "method=epica",
+    "epochs=40",
+    "keep=last",
+    "optimiser.milestones=[25]",
+    "optimiser.weight_decay=1e-2",
+    "model.centre_cells=true",
+]
+
+
+@contextmanager
+def one_thread():
+    """The order of a sum depends on the number of threads."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def draw(attribute, thing, seed):

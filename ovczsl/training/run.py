@@ -23,7 +23,8 @@ from ovczsl.training.hardware import Hardware
 from ovczsl.training.loop.checkpoints import RunCheckpoint
 from ovczsl.training.loop.curves import plot_curves
 from ovczsl.training.loop.trainer import Trainer
-from ovczsl.training.loop.transductive import TransductiveTrainer, find_unlabelled, second_recipe
+from ovczsl.training.loop.transductive import Pool, TransductiveTrainer, second_recipe
+from ovczsl.training.loop.unlabelled import find_unlabelled
 from ovczsl.training.loop.validation import Validation
 from ovczsl.training.methods import method_named
 from ovczsl.training.methods.task import Task
@@ -96,23 +97,23 @@ class Run:
         self._is_untrained = self.method.is_pretrained and checkpoint.best_epoch == 0
         if self._unlabelled is None:
             return checkpoint
-        first, unlabelled = self.trainer, self._unlabelled
-        second = TransductiveTrainer(
-            self.method,
-            first.features,
-            first.validation,
-            self.hardware,
-            self._unlabelled_features,
-            unlabelled.candidates,
-        )
-        if not len(second.pseudo_labels()[0]):
+        second = TransductiveTrainer.after(self.trainer, Pool(self._unlabelled_features, self._unlabelled.candidates))
+        if not any(len(confident.photos) for confident in second.pseudo_labels()):
             note("Warning: No unlabelled photo passes the confidence test, so the inductive model is kept")
             return checkpoint
-        self.title += ", transductive"
         path = path.with_name(output_folder.SECOND_CHECKPOINT_NAME)
-        data = f"{checkpoint.data} {checkpoint.best_epoch} {unlabelled.fingerprint}"
-        checkpoint = output_folder.open_checkpoint(path, second_recipe(self.recipe), data)
-        self._fit_phase(second, checkpoint, path, "curves-transductive.png")
+        recipe = second_recipe(self.recipe)
+        if path.exists():  # A stored phase may be one that keeps its last epoch whatever the recipe says.
+            recipe = recipe.model_copy(update={"keep": RunCheckpoint.load(path).recipe.keep})
+        data = f"{checkpoint.data} {checkpoint.best_epoch} {self._unlabelled.fingerprint}"
+        adapted, before = output_folder.open_checkpoint(path, recipe, data), second.validate() or 0
+        self.title += ", transductive"
+        self._fit_phase(second, adapted, path, "curves-transductive.png")
+        if adapted.best_epoch and (second.validate() or 0) >= before:
+            return adapted
+        note(f"Warning: The transductive phase lowered the validation {self.measure}, so the inductive model is kept")
+        self.method.load_state_dict(checkpoint.best)
+        self.title = self.recipe.title
         return checkpoint
 
     def _fit_phase(self, trainer: Trainer, checkpoint: RunCheckpoint, path: Path, plot_name: str) -> None:

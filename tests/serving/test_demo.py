@@ -162,14 +162,13 @@ def test_a_cross_scorer_is_served_and_shows_where_it_looked(browser, epica):
         encoded(toy.draw("green", "stone", seed=999), "PNG"),
         {"attributes": ["lime"], "objects": ["rock", "ice"]},
     )
-    model = Recognizer.load(epica[1])
-    expected, own = model.predict(photo, words), model.predict(photo)[0]
+    expected = Recognizer.load(epica[1]).predict(photo, words)
     with running("serve", "--demo", "--model", epica[1]) as server, browser.new_context() as context:
         assert server.predict(photo, **words).json() == expected.to_dict()
         page = context.new_page()
         page.goto(f"http://127.0.0.1:{server.port}/demo")
         upload(page, "photo.png", photo)
-        expect(ranking(page, "Pairs").first).to_have_text(f"{own.attribute} {own.object}")
+        expect(ranking(page, "Pairs").first).to_have_text("green stone")
         ask(page, "lime", "rock, ice")
         expect(page.locator(".attention figcaption")).to_have_text(["lime", expected[0].object])
         assert page.get_by_alt_text("Heat map").first.evaluate("picture => picture.naturalWidth") > 0

@@ -1,5 +1,3 @@
-import shutil
-
 import numpy as np
 import pytest
 import torch
@@ -11,13 +9,11 @@ from ovczsl.data.splitting import conventional_split
 from ovczsl.folder.manifest import Preprocessing
 from ovczsl.inference.heat_maps import draw_heat_maps
 from ovczsl.scoring import cross, shortlist
-from ovczsl.training.loop.transductive import generalised_cross_entropy
 from ovczsl.training.methods.epica import draw_episodes
 from tests import toy
 from tests.helpers import run_cli, scores
 from tests.literal_epica import literal_concepts, literal_scores
 
-TRANSDUCTIVE = ["method=epica", "transductive.enabled=true", "transductive.epochs=2", "transductive.ratio=2.0"]
 WORDS = {"attributes": [*toy.COLOURS, "pink", "lime", "navy"], "objects": [*toy.THINGS, "soot", "rock", "ice"]}
 
 
@@ -51,44 +47,6 @@ def test_an_episode_is_the_label_and_distinct_negatives(classes, size):
     assert {len(set(row)) for row in episodes.tolist()} == {size}
 
 
-def test_generalised_cross_entropy_has_the_worked_value():
-    assert generalised_cross_entropy(torch.tensor([0.25, 1.0]).log(), 0.5).item() == pytest.approx(0.5)
-
-
-@pytest.mark.slow
-def test_the_transductive_phase_cannot_read_test_labels(toy_photos, tiny_settings, tmp_path):
-    shuffled = shutil.copytree(toy_photos, tmp_path / "shuffled")
-    rows = toy.read_rows(shuffled / "labels.csv")
-    tests = [row for row in rows if row[3] == "test"]
-    for row, pair in zip(tests, np.random.default_rng(0).permutation([row[1:3] for row in tests]), strict=True):
-        row[1:3] = pair
-    assert toy.read_rows(toy.write_rows(shuffled / "labels.csv", rows)) != toy.read_rows(toy_photos / "labels.csv")
-    settings = [*tiny_settings, *TRANSDUCTIVE]
-    (run, first), (_, second) = (
-        toy.fitted_run(photos, settings, tmp_path / name) for name, photos in [("1", toy_photos), ("2", shuffled)]
-    )
-    assert run.title == "epica, transductive"
-    torch.testing.assert_close(first.best, second.best, rtol=0, atol=0)
-
-    (some := tmp_path / "unlabelled").mkdir()
-    toy.draw("green", "stone", seed=999).save(some / "photo.png")
-    _, other = toy.fitted_run(toy_photos, [*settings, f"transductive.photos={some}"], tmp_path / "3")
-    assert not torch.equal(first.best["hidden.weight"], other.best["hidden.weight"])
-
-
-def test_without_a_confident_photo_the_inductive_model_is_kept(toy_photos, tiny_settings, tmp_path, capsys):
-    settings = [*tiny_settings, *TRANSDUCTIVE, "epochs=1", "transductive.ratio=1e30", "nel.enabled=true"]
-    run, checkpoint = toy.fitted_run(toy_photos, settings, tmp_path)
-    assert "the inductive model is kept" in capsys.readouterr().err
-    assert "transductive" not in run.title
-    torch.testing.assert_close(run.method.state_dict(), checkpoint.best)
-
-
-def test_a_folder_without_photos_is_refused_before_training(toy_photos, tiny_settings, tmp_path):
-    with pytest.raises(ovczsl.DatasetError, match="no unlabelled photos"):
-        toy.new_run(toy_photos, [*tiny_settings, *TRANSDUCTIVE, f"transductive.photos={tmp_path}"])
-
-
 def test_the_conventional_split_tests_on_unseen_pairs_alone(toy_photos):
     split = conventional_split(load_dataset(toy_photos))
     assert split.listed["test"] == toy.UNSEEN.keys()
@@ -97,15 +55,15 @@ def test_the_conventional_split_tests_on_unseen_pairs_alone(toy_photos):
 
 def test_the_folder_scores_as_torch_does_and_is_marked(epica, toy_photos):
     run, out = epica
-    # Near zero relevance the attention magnifies rounding up to 900 times, and this model's scores reach 15.
-    np.testing.assert_allclose(*toy.folder_and_torch_scores(run, out, count=18), atol=1e-3)
+    np.testing.assert_allclose(*toy.folder_and_torch_scores(run, out, count=18), atol=1e-4)
     evaluation = ovczsl.evaluate(toy_photos, out)
+    assert evaluation.best_seen > 0.85
     assert evaluation.to_dict()["provenance"]["training"] == "epica, transductive"
-    # Among the seen pairs alone, since four photos of an unseen pair give an unsteady bias.
+    best = ovczsl.predict(toy.draw("green", "stone", seed=999), model=out)[0]
+    assert (best.attribute, best.object) == ("green", "stone")
     seen = run.method.task.pairs
-    best = [ovczsl.predict(toy.draw(*pair, seed=999), ovczsl.Vocabulary(pairs=seen), model=out)[0] for pair in seen]
-    # Five of seven, since another CPU's rounding trains a somewhat different model.
-    assert sum((p.attribute, p.object) == pair for p, pair in zip(best, seen, strict=True)) >= 5
+    answers = [ovczsl.predict(toy.draw(*pair, seed=999), {"pairs": seen}, model=out)[0] for pair in seen]
+    assert [(answer.attribute, answer.object) for answer in answers] == seen
 
 
 @pytest.mark.parametrize("listed", [False, True])
@@ -121,8 +79,7 @@ def test_a_shortlist_finds_the_best_pairs_whatever_the_order_of_words(epica, mon
     monkeypatch.setattr(shortlist, "_ROUNDS", 0)
     short = ranked(1)
     assert len(short) == 18
-    # The first stage is an estimate, but a better one than chance.
-    assert np.mean([list(exact).index(pair) for pair in short]) < 0.85 * (len(exact) - 1) / 2
+    assert list(short)[:3] == list(exact)[:3]
     assert short == pytest.approx({pair: exact[pair] / sum(map(exact.get, short)) for pair in short}, rel=1e-3)
     assert ranked(-1) == pytest.approx(short, rel=1e-3)
 

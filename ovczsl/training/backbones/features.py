@@ -35,6 +35,18 @@ def in_order(features: Features) -> Iterator[Tensor]:
 
 
 @dataclass(frozen=True)
+class SomeFeatures:
+    whole: Features
+    photos: Tensor
+
+    def __len__(self) -> int:
+        return len(self.photos)
+
+    def batches(self, wanted: Sequence[Tensor]) -> Iterator[Tensor]:
+        return self.whole.batches([self.photos[some] for some in wanted])
+
+
+@dataclass(frozen=True)
 class StoredFeatures:
     """Each of the `views` has one row per photo. A visit takes one of them at random."""
 

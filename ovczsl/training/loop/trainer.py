@@ -56,7 +56,7 @@ class Trainer:
             with optimiser.register_step_post_hook(mean.add) if recipe.optimiser.average else nullcontext():
                 loss = self.run_epoch(module, optimiser, finished)
             with mean.in_place():
-                checkpoint.history.append(Epoch(loss, self._validate(), rate, time.perf_counter() - start))
+                checkpoint.history.append(Epoch(loss, self.validate(), rate, time.perf_counter() - start))
                 if checkpoint.best_epoch == finished + 1:
                     checkpoint.best = _copied(self.method.state_dict())
             if accelerator.is_main_process:
@@ -107,7 +107,7 @@ class Trainer:
             for batch in order.tensor_split(math.ceil(len(order) / recipe.batch_size))
         ]
 
-    def _validate(self) -> float | None:
+    def validate(self) -> float | None:
         is_main = self.hardware.accelerator.is_main_process
         figure: float | None = broadcast_object_list(
             [self.validation.figure(self.method) if self.validation and is_main else None]
@@ -118,7 +118,7 @@ class Trainer:
         settings = checkpoint.recipe.optimiser
         optimiser = torch.optim.Adam(self.method.parameters(), weight_decay=settings.weight_decay, fused=True)
         if not checkpoint.history:
-            checkpoint.at_start, checkpoint.best = self._validate(), _copied(self.method.state_dict())
+            checkpoint.at_start, checkpoint.best = self.validate(), _copied(self.method.state_dict())
             return optimiser
         self.method.load_state_dict(checkpoint.last)
         state: dict[int, dict[str, Tensor]] = {}

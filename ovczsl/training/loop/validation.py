@@ -1,8 +1,9 @@
 """A torch model's scores for held-out photos, through the same protocol as `ovczsl evaluate`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 
 from ovczsl.arrays import Positions, Scores
@@ -11,7 +12,7 @@ from ovczsl.evaluation.curve import Sweep
 from ovczsl.evaluation.metrics import has_curve
 from ovczsl.evaluation.pair_columns import PairColumns
 from ovczsl.evaluation.top_scores import TopScores, collect_top_scores, rows_per_chunk
-from ovczsl.training.backbones.features import Features
+from ovczsl.training.backbones.features import Features, SomeFeatures
 from ovczsl.training.methods.base import Method
 from ovczsl.vocabulary.words import Pair
 
@@ -28,6 +29,15 @@ class Validation:
     @classmethod
     def of(cls, dataset: Dataset, phase: str, features: Features, open_world: bool, top_k: int) -> "Validation":
         return cls(*PairColumns.of_dataset(dataset, phase, open_world), features, top_k)
+
+    def halves(self) -> tuple["Validation", "Validation"]:
+        """Each has half of every pair's photos."""
+        by_pair = np.argsort(self.labels, kind="stable")
+        first, second = (
+            replace(self, labels=self.labels[half], features=SomeFeatures(self.features, torch.from_numpy(half)))
+            for half in (np.sort(by_pair[::2]), np.sort(by_pair[1::2]))
+        )
+        return first, second
 
     @property
     def pairs(self) -> list[Pair]:

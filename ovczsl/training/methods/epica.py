@@ -1,6 +1,6 @@
 """EpiCA (Xu et al. 2021): a photo's cells and a pair's two words attend to each other, and a network scores that."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar, Literal
 
 import torch
@@ -29,6 +29,7 @@ class EpiCASettings(Section):
     norm_over: Literal["context", "queries"] = "context"
     residual: bool = False
     dropout: Dropout = 0.0
+    centre_cells: bool = False
 
 
 class ConceptEncoder(nn.Module):
@@ -81,6 +82,8 @@ class EpiCA(Method):
     reads_cells = True
     has_transductive_phase = True
 
+    centre: Tensor
+
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         self.settings = settings = EpiCASettings(**task.recipe.model)
@@ -91,6 +94,7 @@ class EpiCA(Method):
         self.gates = nn.Linear(width, 2, bias=False)
         self.hidden = nn.Linear(2 * width, width)
         self.output = nn.Linear(width, 1)
+        self.register_buffer("centre", torch.zeros(task.feature_width), persistent=settings.centre_cells)
         self._keeps_queries = settings.residual or not settings.cross_attention
         self._seen_rows = self.rows_of(task.pairs)
 
@@ -99,6 +103,11 @@ class EpiCA(Method):
         super().check(recipe)
         if recipe.text.input != "words":
             raise OvczslError('EpiCA reads the two words apart. Set text.input = "words".')
+
+    def measure(self, features: Iterable[Tensor]) -> None:
+        """A ResNet's cells are all positive, so without centring they all point nearly one way."""
+        if self.settings.centre_cells:
+            self.centre.copy_(torch.cat([cells.mean(dim=1) for cells in features]).mean(dim=0))
 
     def forward(self, features: Tensor, labels: Tensor) -> Tensor:
         images, rows = self.image(features), self._seen_rows()
@@ -127,7 +136,7 @@ class EpiCA(Method):
         return CrossScoring(self.compare, self.settings.cross_attention)
 
     def image(self, features: Tensor) -> Tensor:
-        cells: Tensor = self.embed_cell(features)
+        cells: Tensor = self.embed_cell(features - self.centre)
         return cells.flatten(1)
 
     def pair(self, texts: Tensor) -> Tensor:

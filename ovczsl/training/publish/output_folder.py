@@ -11,6 +11,7 @@ from ovczsl.errors import OvczslError
 from ovczsl.folder.manifest import MANIFEST_NAME
 from ovczsl.progress import note
 from ovczsl.training.loop.checkpoints import RunCheckpoint
+from ovczsl.training.methods import method_named
 from ovczsl.training.recipes.files import differences
 from ovczsl.training.recipes.recipe import Recipe
 from ovczsl.training.replacing import CHECKPOINT_NAME, LOCK_NAME, RUN_FOLDER, check_is_free
@@ -52,7 +53,10 @@ def open_checkpoint(path: Path, recipe: Recipe, data: str) -> RunCheckpoint:
         return RunCheckpoint(recipe, data)
     checkpoint = RunCheckpoint.load(path)
     epochs = recipe.epochs if recipe.epochs >= len(checkpoint.history) else checkpoint.recipe.epochs
-    changes = differences(checkpoint.recipe.model_copy(update={"epochs": epochs}), recipe)
+    # A setting that the stored run did not know has its default.
+    model = method_named(checkpoint.recipe.method).Settings().model_dump() | checkpoint.recipe.model
+    stored = checkpoint.recipe.model_copy(update={"epochs": epochs, "model": model})
+    changes = differences(stored, recipe.model_copy(update={"model": model | recipe.model}))
     if checkpoint.data != data:
         changes.append("the photos or their labels differ")
     if changes:

@@ -62,6 +62,7 @@ class TransductiveSettings(Section):
     candidates: Literal["all", "unseen"] = "all"
     balance: bool = True
     epochs: PositiveInt = 10
+    steps: NonNegativeInt = 0
     rate: PositiveFloat = 1e-4
     ratio: float = Field(default=10.0, ge=1)
     q: float = Field(default=0.5, gt=0, le=1)
