@@ -1,11 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
+SLIM := .venv-slim
 INSTALLED := .venv/.installed
 
 .PHONY: example test quick lint install
 
-example: $(INSTALLED)
-	$(BIN)/ovczsl predict examples/apple.png
+example: $(SLIM)/.installed
+	$(SLIM)/bin/ovczsl predict examples/apple.png
 
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4
@@ -24,4 +25,9 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --editable ".[dev]"
+	touch $@
+
+$(SLIM)/.installed: slim/pyproject.toml $(shell find ovczsl -name '*.py')
+	$(PYTHON) -m venv $(SLIM)
+	$(SLIM)/bin/pip install --no-compile ./slim
 	touch $@

@@ -1,6 +1,6 @@
-"""What speed costs: cosines and accuracy of `auto` against fp32, phrases and the original model; and `match`.
+"""How well `match` tells fitting words from others, and how close fp32 is to the original model.
 
-Prompts, merging and the `match` shift were chosen on rows 0, 3, 6, ... of each set, so those are left out here.
+The `match` shift was chosen on rows 0, 3, 6, ... of each set, so those are left out here.
 """
 
 import io
@@ -16,7 +16,7 @@ from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.export.download import find_checkpoint
 from ovczsl.export.torch_model import TorchModel
 from ovczsl.inference.model import ModelParts, load_parts
-from ovczsl.inference.results import POOR_MATCH, predictions_of
+from ovczsl.inference.results import POOR_MATCH
 
 SETS = ("chop", "fruit", "fashion")
 MOST_PHOTOS = 700
@@ -24,22 +24,6 @@ MOST_PHOTOS = 700
 
 def embed(model: ModelParts, images: list) -> np.ndarray:
     return np.stack([model.images.embed_one(image) for image in images])
-
-
-def accuracy(answers: list[tuple[str, str]], photos: list[Photo]) -> float:
-    return 100 * np.mean([answer == photo[1:] for answer, photo in zip(answers, photos, strict=True)])
-
-
-def best_pairs(model: ModelParts, words: Vocabulary, vectors: np.ndarray) -> list[tuple[str, str]]:
-    index = model.scorer.index(words)
-    best = [predictions_of(index.rank(vector, 1), words)[0] for vector in vectors]
-    return [(pair.attribute, pair.object) for pair in best]
-
-
-def best_sentences(model: ModelParts, words: Vocabulary, vectors: np.ndarray) -> list[tuple[str, str]]:
-    pairs = list(words)
-    sentences = model.text.encode([f"a photo of {attribute} {thing}.".lower() for attribute, thing in pairs])
-    return [pairs[column] for column in (vectors @ sentences.T).argmax(axis=1)]
 
 
 def compare_with_transformers(fp32: ModelParts, photos: list[Photo]) -> None:
@@ -72,25 +56,13 @@ def measure_match(auto: ModelParts, words: dict[str, Vocabulary], vectors: dict[
 def main() -> None:
     print_machine()
     auto, fp32 = load_parts(DEFAULT_MODEL), load_parts(DEFAULT_MODEL, precision="fp32")
-    phrases = load_parts(DEFAULT_MODEL, precision="fp32", encoding="phrases")
-    print(f"auto is {auto.precision}. Top-1 pair accuracy: auto, fp32, fp32 phrases, fp32 'a photo of' phrases")
-    words, vectors, table, sample = {}, {}, [], []
+    words, vectors, sample = {}, {}, []
     for name in SETS:
         every = labelled_photos(name)
         photos = [photo for row, photo in enumerate(every) if row % 3][:MOST_PHOTOS]
         words[name] = Vocabulary([photo.attribute for photo in every], [photo.object for photo in every])
-        vectors[name], exact = (embed(model, [photo.path for photo in photos]) for model in (auto, fp32))
-        answers = [
-            best_pairs(auto, words[name], vectors[name]),
-            best_pairs(fp32, words[name], exact),
-            best_pairs(phrases, words[name], exact),
-            best_sentences(fp32, words[name], exact),
-        ]
-        table.append([accuracy(column, photos) for column in answers])
-        close = cosines(vectors[name], exact)
-        print(f"  {name} ({len(photos)}): {np.round(table[-1], 1)}; cosine {close.mean():.4f}, min {close.min():.4f}")
+        vectors[name] = embed(auto, [photo.path for photo in photos])
         sample += photos[:20]
-    print(f"  mean: {np.mean(table, axis=0).round(2)}")
     measure_match(auto, words, vectors)
     compare_with_transformers(fp32, sample)
 

@@ -2,6 +2,7 @@
 
 import csv
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from ovczsl.data.layouts import load_dataset
 from ovczsl.runtime.devices import cpu_description
 
 Item = TypeVar("Item")
@@ -42,6 +44,16 @@ def labelled_photos(name: str) -> list[Photo]:
     folder = data_folder(name)
     with (folder / "labels.csv").open(encoding="utf-8") as file:
         return [Photo(folder / row["image"], row["attribute"], row["object"]) for row in csv.DictReader(file)]
+
+
+def photos_of_every_set(count: int) -> dict[str, list[Photo]]:
+    """The same draw each time. A `street` photo comes with one of its garments."""
+    sets = {name: labelled_photos(name) for name in ("fruit", "chop", "fashion", "street")}
+    sets["ut-zappos"] = [
+        Photo(photo.path, *photo.pair) for photo in load_dataset(data_folder("ut-zappos")).photos_of("val")
+    ]
+    distinct = {name: list({photo.path: photo for photo in photos}.values()) for name, photos in sets.items()}
+    return {name: random.Random(0).sample(photos, count) for name, photos in distinct.items()}
 
 
 def street_half(second: bool) -> list[dict[str, str]]:

@@ -1,12 +1,17 @@
-"""Time and memory of one prediction with 50 pairs, beside the transformers pipeline and hand-written torch."""
+"""Time and memory of predictions with 50 pairs, beside OpenVINO, hand-written torch and the transformers pipeline.
+
+It needs `pip install nncf`, which compresses the peer's weights. Arguments choose parts: calls, pipeline, processes.
+"""
 
 import statistics
+import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import torch
-from common import FIFTY_PAIRS, labelled_photos, median_seconds, print_machine, run_python
+from common import FIFTY_PAIRS, median_seconds, photos_of_every_set, print_machine, run_python
+from openvino_peer import fastest_peer
 from PIL import Image
 from transformers import AutoProcessor, Pipeline, pipeline
 
@@ -39,24 +44,40 @@ def hand_written_torch(classify: Pipeline) -> Callable[[Path], object]:
     return predict
 
 
+def open_pipeline() -> Pipeline:
+    return pipeline("zero-shot-image-classification", DEFAULT_MODEL, revision=REVISION, device="cpu")
+
+
 def compare_warm_calls(photos: list[Path]) -> None:
-    classify = pipeline("zero-shot-image-classification", DEFAULT_MODEL, revision=REVISION, device="cpu")
-    chosen = ovczsl.Recognizer.load(device="cpu").precision
-    rivals = {"torch fp32": hand_written_torch(classify)}
-    for precision in ["auto", "int8", "int8-block", "fp32"]:
+    classify, model = open_pipeline(), ovczsl.Recognizer.load(device="cpu")
+    peer = fastest_peer(classify.model, classify.image_processor, model.embed_texts(LABELS), photos[::4])
+    rivals = {"torch fp32": hand_written_torch(classify), "OpenVINO": peer.predict}
+    for precision in ["auto", "int8", "openvino"]:
         rivals[precision] = partial(
             ovczsl.Recognizer.load(device="cpu", precision=precision).predict, vocabulary=FIFTY_PAIRS
         )
     times = median_seconds(rivals, photos)
-    print(f"Warm time per image (auto is {chosen})")
+    print(f"Warm time per image (auto is {model.precision})")
     for name, seconds in times.items():
-        print(f"  {name}: {1000 * seconds:.0f} ms, {times['torch fp32'] / seconds:.2f}x torch fp32")
-    rivals = {"pipeline": lambda path: classify(str(path), candidate_labels=LABELS), "auto": rivals["auto"]}
-    slow, fast = median_seconds(rivals, photos[:8]).values()
-    print(f"  pipeline: {1000 * slow:.0f} ms against {1000 * fast:.0f} ms, {slow / fast:.1f}x")
+        ratios = ", ".join(f"{times[rival] / seconds:.2f}x {rival}" for rival in ("torch fp32", "OpenVINO"))
+        print(f"  {name}: {1000 * seconds:.0f} ms, {ratios}")
+    rivals = {"OpenVINO": peer.predict_many, "auto": lambda some: list(model.predict_many(some, FIFTY_PAIRS))}
+    theirs, ours = median_seconds(rivals, [photos[:4], photos, photos]).values()
+    print(f"Photos/s in bulk: OpenVINO {len(photos) / theirs:.1f}, ours {len(photos) / ours:.1f}, {theirs / ours:.2f}x")
 
 
-def compare_processes(photo: Path) -> None:
+def compare_pipeline(photos: list[Path]) -> None:
+    classify, model = open_pipeline(), ovczsl.Recognizer.load(device="cpu")
+    rivals = {
+        "pipeline": lambda path: classify(str(path), candidate_labels=LABELS),
+        "auto": partial(model.predict, vocabulary=FIFTY_PAIRS),
+    }
+    slow, fast = median_seconds(rivals, photos[:4]).values()
+    print(f"Warm pipeline: {1000 * slow:.0f} ms against {1000 * fast:.0f} ms, {slow / fast:.1f}x")
+
+
+def compare_processes(photos: list[Path]) -> None:
+    photo = photos[0]
     words = ["-a", ",".join(FIFTY_PAIRS["attributes"]), "-o", ",".join(FIFTY_PAIRS["objects"])]
     commands = [("-c", PIPELINE_SCRIPT, photo), ("-m", "ovczsl", "predict", photo, "--device", "cpu", *words)]
     runs = [[run_python(*command) for command in commands] for _ in range(4)][1:]
@@ -67,6 +88,7 @@ def compare_processes(photo: Path) -> None:
 
 if __name__ == "__main__":
     print_machine()
-    paths = [photo.path for photo in labelled_photos("fruit")[:41]]
-    compare_warm_calls(paths)
-    compare_processes(paths[0])
+    paths = [photo for photos in zip(*photos_of_every_set(8).values(), strict=True) for photo in photos]
+    parts = {"calls": compare_warm_calls, "pipeline": compare_pipeline, "processes": compare_processes}
+    for name in sys.argv[1:] or parts:
+        parts[name]([photo.path for photo in paths])

@@ -11,6 +11,8 @@ from PIL import Image, ImageDraw
 import ovczsl
 from ovczsl.arrays import cosines
 from ovczsl.defaults import DEFAULT_MODEL
+from ovczsl.export.download import find_checkpoint
+from ovczsl.export.references import open_checkpoint, original_of
 from ovczsl.folder.names import PINNED_REVISIONS
 from ovczsl.inference.model import load_parts
 from ovczsl.scenes.regions import overlap
@@ -61,6 +63,13 @@ def test_embeddings_equal_the_original_model():
         text, _ = model.scorer.pair_vectors(ovczsl.Vocabulary(["Grün"], ["coffee cup"]))
         assert cosines(model.images.embed_one(APPLE), original.image_embeds.numpy()) > lowest
         assert cosines(text, original.text_embeds.numpy()) > lowest
+
+
+def test_the_stored_reference_is_the_original_models():
+    folder = find_checkpoint(DEFAULT_MODEL)
+    (read, stored), (loaded, original) = open_checkpoint(folder), original_of(folder)
+    assert cosines(np.concatenate(stored), np.concatenate(original)).min() > 0.99999
+    assert (read.text_window, read.preprocessing) == (loaded.text_window, loaded.preprocessing)
 
 
 @pytest.mark.parametrize(

@@ -21,19 +21,21 @@ def export(
         list[str] | None, typer.Option(help="Keep only these, such as int8 or int8,fp16.", show_default="all")
     ] = None,
 ) -> None:
-    """Write a self-contained model folder. A checkpoint's graphs are each checked against torch."""
+    """Write a self-contained model folder. Each of its graphs is checked."""
     from ovczsl.export import export_pretrained
     from ovczsl.files import new_folder
     from ovczsl.folder.manifest import MANIFEST_NAME
     from ovczsl.inference.copies import write_copy
     from ovczsl.inference.first_use import open_folder
+    from ovczsl.runtime.session import all_precisions
 
-    is_folder, wanted = Path(source, MANIFEST_NAME).expanduser().is_file(), common.typed_words(precision)
+    is_folder = Path(source, MANIFEST_NAME).expanduser().is_file()
+    wanted = [name.strip().lower() for name in common.typed_words(precision) or ()]
     if is_folder or wanted:
         with new_folder(out) as staging, TemporaryDirectory(dir=staging) as scratch:
             if Path(source, "config.json").is_file() and not is_folder:
-                export_pretrained(source, Path(source := f"{scratch}/whole"))
-            write_copy(open_folder(source), staging, wanted or ())
+                export_pretrained(source, Path(source := f"{scratch}/whole"), wanted)
+            write_copy(open_folder(source, wanted or all_precisions()), staging, wanted)
     else:
         export_pretrained(source, out)
     typer.echo(f"Wrote {out}")

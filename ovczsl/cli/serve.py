@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ovczsl.serving import require_extra
+from ovczsl.installs import require
 
 # An option that is left out falls back on its variable OVCZSL_<NAME>, and then on the default.
 Model = Annotated[str | None, typer.Option("--model", "-m", help="A model folder, or a name on Hugging Face.")]
@@ -35,7 +35,7 @@ def serve(
     encoding: Encoding = None,
 ) -> None:
     """Serve a model over HTTP, as a BentoML service."""
-    require_extra()
+    require("serve", "Serving")
     from ovczsl.serving import launch
     from ovczsl.serving.settings import Settings
 
@@ -70,7 +70,7 @@ def demo(
     encoding: Encoding = None,
 ) -> None:
     """Serve a web page on which anyone can try a model."""
-    require_extra()
+    require("serve", "Serving")
     from ovczsl.serving import launch
     from ovczsl.serving.settings import Settings
 

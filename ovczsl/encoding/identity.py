@@ -10,6 +10,7 @@ from ovczsl.encoding.images import ImageEncoder
 from ovczsl.errors import ModelError
 from ovczsl.folder.files import ModelFolder
 from ovczsl.folder.manifest import REFERENCE_PRECISION, EncoderRecord
+from ovczsl.images.probes import fixed_picture
 from ovczsl.runtime.devices import CPU
 
 _SAME_COSINE = 0.9999
@@ -49,7 +50,4 @@ def _fingerprint(folder: ModelFolder) -> str:
 
 
 def _probe(folder: ModelFolder) -> Vectors:
-    """The vector of a fixed picture. Stored collections and folders rest on this formula."""
-    rows, columns, channels = np.indices((240, 320, 3))
-    picture = (rows * (1 + channels) + columns // 40 * 50 * channels + rows // 60 * columns // 2) % 256
-    return ImageEncoder(folder, REFERENCE_PRECISION, CPU).embed_one(picture.astype(np.uint8))
+    return ImageEncoder(folder, REFERENCE_PRECISION, CPU).embed_one(fixed_picture())

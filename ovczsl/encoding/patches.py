@@ -11,10 +11,11 @@ from ovczsl.folder.manifest import REFERENCE_PRECISION
 from ovczsl.images.decoder import Pixels
 from ovczsl.runtime.devices import Device
 from ovczsl.runtime.onnx_runtime import GraphInMemory
-from ovczsl.runtime.session import Session, open_session
+from ovczsl.runtime.session import OPENVINO_PRECISION, Session, open_session
+from ovczsl.runtime.streams import Streams
 
 # A merged token no longer has one place in the photo.
-_UNMERGED = {"int8-merged": "int8"}
+_UNMERGED = {"int8-merged": "int8", OPENVINO_PRECISION: "int8"}
 
 
 class Patches(NamedTuple):
@@ -31,11 +32,11 @@ class Patches(NamedTuple):
 
 
 class PatchEncoder:
-    def __init__(self, patches: Session, tail: Session) -> None:
+    def __init__(self, patches: Streams, tail: Session) -> None:
         self._patches, self._tail = patches, tail
 
     def encode(self, pictures: list[Pixels]) -> list[Patches]:
-        outputs = self._patches.run({"pixels": np.stack(pictures)}, Patches._fields[1:])
+        outputs = self._patches.run(pictures, Patches._fields[1:])
         return [Patches(*parts) for parts in zip(pictures, *outputs, strict=True)]
 
     def cosines(self, patches: Patches, texts: Vectors) -> Vectors:
@@ -64,4 +65,7 @@ def open_patch_encoder(folder: ModelFolder, precision: str, device: Device) -> P
         raise ModelError(f"{folder.path} has only {precision}, which cannot describe. Export it again with int8 too.")
     path, reference = (folder.verified(one.image) for one in (chosen, variants.get(REFERENCE_PRECISION, chosen)))
     graphs = cut_graphs(path, reference)
-    return graphs and PatchEncoder(*(open_session(GraphInMemory(graph, path.parent), device) for graph in graphs))
+    if graphs is None:
+        return None
+    patches, tail = (GraphInMemory(graph, file.parent) for graph, file in zip(graphs, (path, reference), strict=True))
+    return PatchEncoder(Streams(patches, device), open_session(tail, device))

@@ -8,7 +8,7 @@ import numpy as np
 
 from ovczsl.arrays import Vectors
 from ovczsl.encoding.prompts import word_prompt
-from ovczsl.encoding.tokens import PromptReader
+from ovczsl.encoding.tokens import SHORT_PROMPT, PromptReader
 from ovczsl.encoding.vector_cache import VectorCache
 from ovczsl.errors import ModelError
 from ovczsl.folder.files import ModelFolder
@@ -55,16 +55,18 @@ class TextEncoder:
     def _encode_new(self, prompts: list[str]) -> dict[str, Vectors]:
         reader, session = self.open()
         # All are tokenised first, so that a bad word is refused before the long work.
-        tokens = [reader.tokenize(prompt) for prompt in prompts]
+        tokens = {prompt: reader.tokenize(prompt) for prompt in prompts}
         size = _CUDA_BATCH if self._device.is_cuda else _CPU_BATCH
-        starts = range(0, len(prompts), size)
+        # Short prompts never share a batch with long ones, which would change their vectors.
+        kinds = ([p for p in prompts if (len(tokens[p]) <= SHORT_PROMPT) == is_short] for is_short in (True, False))
+        batches = [kind[start : start + size] for kind in kinds for start in range(0, len(kind), size)]
         vectors: dict[str, Vectors] = {}
-        for start in track(starts, "Encoding new words", len(starts), "batch"):
+        for some in track(batches, "Encoding new words", len(batches), "batch"):
             with self._turn:
                 if self._stopped.is_set():
                     raise ModelError("The model is shutting down. Ask again after its restart.")
-                encoded = embed(session, reader.graph_inputs(tokens[start : start + size]))
-            batch = dict(zip(prompts[start : start + size], encoded, strict=True))
+                encoded = embed(session, reader.graph_inputs([tokens[prompt] for prompt in some]))
+            batch = dict(zip(some, encoded, strict=True))
             self._cache.put(batch)
             vectors |= batch
         return vectors

@@ -11,6 +11,9 @@ from tokenizers import Tokenizer
 from ovczsl.errors import VocabularyError
 from ovczsl.folder.manifest import TextWindow
 
+# A text graph may take a shortcut for a batch whose prompts have at most this many tokens.
+SHORT_PROMPT = 6
+
 
 class PromptReader:
     def __init__(self, tokenizer_path: Path, table_path: Path, window: TextWindow) -> None:

@@ -1,18 +1,25 @@
-"""From a torch checkpoint to a model folder."""
+"""From a checkpoint to a model folder."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 from ovczsl.export.download import find_checkpoint
 from ovczsl.files import new_folder
 from ovczsl.progress import note
+from ovczsl.runtime.session import all_precisions
 
 
-def export_pretrained(source: str, destination: Path) -> None:
-    """Write the model folder of a CLIP or SigLIP checkpoint, given as a Hugging Face name or a local folder."""
+def export_pretrained(
+    source: str, destination: Path, precisions: Collection[str] | None = None, revision: str | None = None
+) -> dict[str, float]:
+    """Write the model folder of a CLIP or SigLIP checkpoint, given as a Hugging Face name or a local folder.
+
+    It has fp32 and `precisions`, by default all. Returns each one's cosine with fp32.
+    """
     with new_folder(destination) as staging:
-        checkpoint_folder = find_checkpoint(source)
+        checkpoint_folder = find_checkpoint(source, revision=revision)
         note(f"Exporting {source} to ONNX")
-        # Imported late, so that a refusal above does not wait for torch.
+        # Imported late, so that a refusal above does not wait for onnx.
         from ovczsl.export.pretrained import write_model
 
-        write_model(checkpoint_folder, staging, source)
+        return write_model(checkpoint_folder, staging, source, all_precisions() if precisions is None else precisions)

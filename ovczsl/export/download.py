@@ -23,7 +23,9 @@ _PATTERNS = ["*.json", "*.txt", "*.model", "model*.safetensors"]
 _PATIENCE_SECONDS = 10
 
 
-def find_checkpoint(source: str, families: tuple[str, ...] = _FAMILIES, weights_only: bool = False) -> Path:
+def find_checkpoint(
+    source: str, families: tuple[str, ...] = _FAMILIES, weights_only: bool = False, revision: str | None = None
+) -> Path:
     """The folder that holds the checkpoint's files, downloaded if need be.
 
     With `weights_only` the files' names are known, so it needs no listing of them, which some mirrors lack.
@@ -33,8 +35,8 @@ def find_checkpoint(source: str, families: tuple[str, ...] = _FAMILIES, weights_
         return Path(source)
     if not is_hub_name(source):
         raise ModelError(f"{source} is neither a checkpoint folder nor a Hugging Face name such as owner/model.")
-    revision = PINNED_REVISIONS.get(source)
-    if families != _FAMILIES and (cached := _whole_in_cache(source)):
+    is_known, revision = families != _FAMILIES or revision, revision or PINNED_REVISIONS.get(source)
+    if is_known and (cached := _whole_in_cache(source, revision, weights_only)):
         _check_family(cached / "config.json", source, families)
         return cached
     # The client retries a dead network for minutes, so ask once, and then make do with what it has cached.
@@ -69,10 +71,15 @@ def checkpoint_digest(folder: Path) -> str:
     return hashlib.sha256(repr(hashes).encode()).hexdigest()[:32]
 
 
-def _whole_in_cache(name: str) -> Path | None:
-    """Training keeps to the copy that it has, so that a resumed run meets the same encoder."""
-    weights = try_to_load_from_cache(name, "model.safetensors")
-    return Path(weights).parent if isinstance(weights, str) else None
+def _whole_in_cache(name: str, revision: str | None, weights_only: bool) -> Path | None:
+    """A resumed run, and a model that gains a variant, must meet the same encoder again."""
+
+    def cached(*files: str) -> Path | None:
+        paths = (try_to_load_from_cache(name, file, revision=revision) for file in files)
+        return next((Path(path).parent for path in paths if isinstance(path, str)), None)
+
+    has_tokenizer = weights_only or cached("tokenizer.json", "vocab.txt")
+    return cached("model.safetensors") if has_tokenizer and cached("config.json") else None
 
 
 def _why_unreachable(name: str, revision: str | None) -> Exception | None:

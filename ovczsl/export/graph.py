@@ -18,7 +18,8 @@ ORT_DOMAIN = "com.microsoft"
 class Graph:
     """Nodes in the order they were added. Values are names; arrays passed to `op` become constants."""
 
-    def __init__(self, float_type: DTypeLike = np.float32) -> None:
+    def __init__(self, float_type: DTypeLike = np.float32, batch: int | str = "batch") -> None:
+        self._batch = batch
         self._float_type = np.dtype(float_type)
         self._model = helper.make_model(
             helper.make_graph([], "encoder", [], []),
@@ -28,7 +29,7 @@ class Graph:
         self._graph = self._model.graph
 
     def input(self, name: str, dtype: DTypeLike, shape: Sequence[int]) -> str:
-        self._graph.input.append(helper.make_tensor_value_info(name, _tensor_type(dtype), ["batch", *shape]))
+        self._graph.input.append(helper.make_tensor_value_info(name, _tensor_type(dtype), [self._batch, *shape]))
         return name
 
     def output(self, name: str, value: str) -> None:
@@ -43,7 +44,7 @@ class Graph:
     ) -> list[str]:
         name = f"{kind}_{len(self._graph.node)}"
         outputs = [f"{name}_{number}" for number in range(count)]
-        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
+        names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
         self._graph.node.append(helper.make_node(kind, names, outputs, name=name, **attributes))
         return outputs
 
@@ -53,7 +54,7 @@ class Graph:
     def save(self, path: Path) -> None:
         save_model(self._model, path)
 
-    def _constant(self, value: Array | np.generic | float | list[int]) -> str:
+    def constant(self, value: Array | np.generic | float | list[int]) -> str:
         array = np.asarray(value)
         if array.dtype.kind == "f":
             array = array.astype(self._float_type, copy=False)

@@ -1,31 +1,25 @@
-"""Writing a model folder from a pretrained checkpoint, with each graph checked against torch."""
+"""Writing a model folder from a pretrained checkpoint."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
-from importlib.metadata import version
+from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from ovczsl.arrays import Vectors, cosines
 from ovczsl.encoding.context import common_direction, with_context
-from ovczsl.encoding.tokens import PromptReader
-from ovczsl.errors import ModelError
+from ovczsl.encoding.tokens import SHORT_PROMPT, PromptReader
 from ovczsl.export import projections
-from ovczsl.export.graph import Array, Graph
-from ovczsl.export.projections import InputStatistics, Projection
-from ovczsl.export.torch_model import TorchModel
-from ovczsl.export.towers import image_tower, text_tower
+from ovczsl.export.checkpoint import Checkpoint
+from ovczsl.export.padding import PaddingFit
+from ovczsl.export.references import SENTENCES, open_checkpoint
+from ovczsl.export.towers import Form, image_tower, text_tower
+from ovczsl.export.variants import Inputs, TowerWriter
 from ovczsl.folder.files import write_manifest
-from ovczsl.folder.manifest import REFERENCE_PRECISION, TOKEN_TABLE_NAME, TOKENIZER_NAME, Prompts, Variant, weights_name
-from ovczsl.images.decoder import load_pixels
-from ovczsl.images.probes import probe_pictures, probe_sentences
+from ovczsl.folder.manifest import REFERENCE_PRECISION, TOKEN_TABLE_NAME, TOKENIZER_NAME, Prompts, Variant
+from ovczsl.images.decoder import ImageSource, load_pixels
+from ovczsl.images.probes import fixed_picture, probe_phrases, probe_pictures, probe_sentences
 from ovczsl.progress import note
-from ovczsl.runtime.devices import CPU
-from ovczsl.runtime.session import embed, open_session
+from ovczsl.runtime.session import OPENVINO_PRECISION
 from ovczsl.version import __version__
 
 _CARRIERS = {
@@ -39,77 +33,45 @@ _CLIP_PROMPTS = Prompts(
     phrase="a photo of a {attribute} {object}.", object="a photo of a {object}.", carriers=_CARRIERS
 )
 
-# The lowest mean cosine with torch, on probes that took no part in calibration.
-_REFERENCE_COSINE = 0.9995
-_IMAGE_VARIANT_COSINE = 0.985
-_TEXT_VARIANT_COSINE = 0.995
+# The lowest mean cosine with fp32.
+_IMAGE_COSINE, _TEXT_COSINE = 0.985, 0.995
 _CALIBRATION_SEED, _CHECK_SEED = 0, 1
+# By depth, from 0 to 1: the cosine of their keys from which two tokens merge. A plain background merges early, and a
+# crowded photo keeps more of its tokens.
+_MERGES = {layer / 12: 0.94 - layer / 100 for layer in range(10)}
 
 
-@dataclass
-class _TowerWriter:
-    """Writes the graphs of one tower."""
-
-    name: str
-    build: Callable[[TorchModel, Graph, Projection], None]
-    checkpoint: TorchModel
-    destination: Path
-    calibration_inputs: dict[str, Array]
-    check_inputs: dict[str, Array]
-    expected: Vectors
-
-    def write_reference(self) -> str:
-        name = self.write(REFERENCE_PRECISION, projections.float_projection, _REFERENCE_COSINE)
-        if name is None:
-            raise ModelError(
-                f"The exported {self.name} encoder disagrees with torch: this checkpoint's layers, preprocessing or "
-                "tokenizer differ from plain CLIP and SigLIP. Use another checkpoint."
-            )
-        return name
-
-    def write(
-        self, precision: str, projection: Projection, lowest_cosine: float, float_type: DTypeLike = np.float32
-    ) -> str | None:
-        """The graph's file name, or None if it strays too far from torch to be kept."""
-        path = self.destination / f"{self.name}.{precision}.onnx"
-        self._save(path, projection, float_type)
-        cosine = cosines(embed(open_session(path, CPU), self.check_inputs), self.expected).mean()
-        kept = cosine >= lowest_cosine
-        note(f"  {self.name} encoder, {precision}: cosine {cosine:.4f} with torch{'' if kept else ', left out'}")
-        if not kept:
-            path.unlink()
-            path.with_name(weights_name(path.name)).unlink(missing_ok=True)
-        return path.name if kept else None
-
-    def calibrated_int8(self) -> Projection:
-        with TemporaryDirectory(dir=self.destination) as scratch:
-            path = Path(scratch, "measuring.onnx")
-            self._save(path, projections.measuring_projection, np.float32)
-            measured = _run_all_outputs(path, self.calibration_inputs)
-        layers = [name.removesuffix("/mean") for name in measured if name.endswith("/mean")]
-        return projections.token_int8_projection(
-            {layer: InputStatistics(measured[f"{layer}/mean"], measured[f"{layer}/mean_square"]) for layer in layers}
-        )
-
-    def _save(self, path: Path, projection: Projection, float_type: DTypeLike) -> None:
-        graph = Graph(float_type)
-        self.build(self.checkpoint, graph, projection)
-        graph.save(path)
-
-
-def write_model(checkpoint_folder: Path, destination: Path, source: str) -> None:
-    """Fill the empty folder `destination`."""
-    checkpoint = TorchModel(checkpoint_folder)
-    (destination / TOKENIZER_NAME).write_text(checkpoint.tokenizer_json(), encoding="utf-8")
-    np.save(destination / TOKEN_TABLE_NAME, checkpoint.token_table.astype(np.float16))
-    variants = _write_variants(_image_writer(checkpoint, destination), _text_writer(checkpoint, destination))
-    provenance = {"source": source, "ovczsl": __version__, "transformers": version("transformers")}
+def write_model(
+    checkpoint_folder: Path, destination: Path, source: str, precisions: Collection[str]
+) -> dict[str, float]:
+    """Fill an empty folder with fp32, and those of `precisions` that stay close to it. Returns how close."""
+    checkpoint, original = open_checkpoint(checkpoint_folder)
+    if original is None:
+        note("Warning: Without torch, this export is not checked against the original model")
+    (destination / TOKENIZER_NAME).write_text(checkpoint.tokenizer.to_str(), encoding="utf-8")
+    table = "text_model.embeddings.token_embedding.weight"
+    np.save(destination / TOKEN_TABLE_NAME, checkpoint.weight(table).astype(np.float16))
+    # A model that reads only English must still export, so unknown characters pass here.
+    window = checkpoint.text_window.model_copy(update={"unknown_id": None})
+    reader = PromptReader(destination / TOKENIZER_NAME, destination / TOKEN_TABLE_NAME, window)
+    image, text = _image_writer(checkpoint, destination), _text_writer(checkpoint, destination, reader)
+    reference = Variant(
+        image=image.write_reference(_pixels(checkpoint, [fixed_picture()]), original.picture if original else None),
+        text=text.write_reference(_tokens(reader, SENTENCES), original.sentences if original else None),
+    )
+    variants = {REFERENCE_PRECISION: reference}
+    graphs = {name: graph for name in precisions if (graph := _write_image_variant(image, name))}
+    int8_text = _write_int8_text(text) if graphs.keys() - {"fp16"} else None
+    for name, graph in graphs.items():
+        variants[name] = Variant(image=graph, text=int8_text if int8_text and name != "fp16" else reference.text)
+    provenance = {"source": source, "ovczsl": __version__}
     if checkpoint_folder.parent.name == "snapshots":
         provenance["revision"] = checkpoint_folder.name
     prompts = _CLIP_PROMPTS
     if checkpoint.is_siglip:
-        reference = destination / variants[REFERENCE_PRECISION].image
-        prompts = with_context(_SIGLIP_PROMPTS, common_direction(reference, checkpoint.preprocessing))
+        prompts = with_context(
+            _SIGLIP_PROMPTS, common_direction(destination / reference.image, checkpoint.preprocessing)
+        )
     write_manifest(
         destination,
         method="pretrained",
@@ -120,50 +82,67 @@ def write_model(checkpoint_folder: Path, destination: Path, source: str) -> None
         variants=variants,
         provenance=provenance,
     )
+    return image.cosines
 
 
-def _write_variants(image: _TowerWriter, text: _TowerWriter) -> dict[str, Variant]:
-    reference_image, reference_text = image.write_reference(), text.write_reference()
-    int8_text = text.write("int8", text.calibrated_int8(), _TEXT_VARIANT_COSINE) or reference_text
-    int8 = image.calibrated_int8()
-    graphs = {
-        REFERENCE_PRECISION: reference_image,
-        "fp16": image.write("fp16", projections.float_projection, _IMAGE_VARIANT_COSINE, np.float16),
-        "int8": image.write("int8", int8, _IMAGE_VARIANT_COSINE),
-        "int8-block": image.write("int8-block", projections.block_int8_projection, _IMAGE_VARIANT_COSINE),
-    }
-    if image.checkpoint.is_siglip:
-        merging = replace(image, build=partial(image_tower, merge_tokens=True))
-        graphs["int8-merged"] = merging.write("int8-merged", int8, _IMAGE_VARIANT_COSINE)
-    return {
-        precision: Variant(image=graph, text=int8_text if precision.startswith("int8") else reference_text)
-        for precision, graph in graphs.items()
-        if graph
-    }
+def _write_image_variant(image: TowerWriter, precision: str) -> str | None:
+    merges = _MERGES if image.checkpoint.is_siglip else {}
+    if precision == "fp16":
+        return image.write(precision, Form(), np.float16)
+    if precision == "int8-block":
+        return image.write(precision, Form(projections.block_int8_projection))
+    if precision == "int8":
+        return image.write(precision, Form(projections.token_int8_projection, image.statistics))
+    if precision == "int8-merged" and merges:
+        form = Form(projections.token_int8_projection, image.statistics, projections.photo_int8_projection, merges)
+        return image.write(precision, form)
+    if precision == OPENVINO_PRECISION:
+        form = Form(projections.weight_int8_projection, image.statistics, merges=merges, fused_attention=False)
+        return image.write(precision, form)
+    return None
 
 
-def _image_writer(checkpoint: TorchModel, destination: Path) -> _TowerWriter:
-    calibration, check = probe_pictures(12, _CALIBRATION_SEED), probe_pictures(4, _CHECK_SEED)
-    calibration_inputs, check_inputs = (
-        {"pixels": np.stack([load_pixels(picture, checkpoint.preprocessing) for picture in pictures])}
-        for pictures in (calibration, check)
+def _write_int8_text(text: TowerWriter) -> str | None:
+    form = Form(projections.token_int8_projection, text.statistics)
+    keys = text.measured("keys") if text.checkpoint.text_window.length >= 4 * SHORT_PROMPT else None
+    return (text.write("int8", replace(form, padding=PaddingFit.of(keys))) if keys else None) or text.write(
+        "int8", form
     )
-    expected = checkpoint.embed_pictures(check)
-    return _TowerWriter("image", image_tower, checkpoint, destination, calibration_inputs, check_inputs, expected)
 
 
-def _text_writer(checkpoint: TorchModel, destination: Path) -> _TowerWriter:
-    # A model that reads only English must still export, so unknown characters pass here.
-    window = checkpoint.text_window.model_copy(update={"unknown_id": None})
-    reader = PromptReader(destination / TOKENIZER_NAME, destination / TOKEN_TABLE_NAME, window)
-    calibration, check = probe_sentences(24, _CALIBRATION_SEED), probe_sentences(8, _CHECK_SEED)
-    calibration_inputs, check_inputs = (
-        reader.graph_inputs([reader.tokenize(sentence) for sentence in sentences]) for sentences in (calibration, check)
+def _image_writer(checkpoint: Checkpoint, destination: Path) -> TowerWriter:
+    calibration, check = (
+        _pixels(checkpoint, probe_pictures(*some)) for some in [(12, _CALIBRATION_SEED), (4, _CHECK_SEED)]
     )
-    expected = checkpoint.embed_sentences(check)
-    return _TowerWriter("text", text_tower, checkpoint, destination, calibration_inputs, check_inputs, expected)
+    return TowerWriter("image", image_tower, checkpoint, destination, calibration, check, _IMAGE_COSINE)
 
 
-def _run_all_outputs(path: Path, inputs: dict[str, Array]) -> dict[str, Array]:
-    session = open_session(path, CPU)
-    return dict(zip(session.outputs, session.run(inputs, session.outputs), strict=True))
+def _text_writer(checkpoint: Checkpoint, destination: Path, reader: PromptReader) -> TowerWriter:
+    if not checkpoint.is_siglip:
+        calibration, check = (
+            _tokens(reader, probe_sentences(*some)) for some in [(24, _CALIBRATION_SEED), (8, _CHECK_SEED)]
+        )
+    else:
+        calibration, check = (
+            _short_prompts(checkpoint, reader, *some) for some in [(48, _CALIBRATION_SEED), (8, _CHECK_SEED)]
+        )
+    return TowerWriter("text", text_tower, checkpoint, destination, calibration, check, _TEXT_COSINE)
+
+
+def _short_prompts(checkpoint: Checkpoint, reader: PromptReader, count: int, seed: int) -> Inputs:
+    """Half are phrases. The others are common tokens at random, which show the padding a wider range of prompts."""
+    phrases = list(map(reader.tokenize, probe_phrases(count // 2, seed)))
+    random, common = np.random.default_rng(seed), checkpoint.tokenizer.get_vocab_size() // 4
+    words = [ids[:-1][: SHORT_PROMPT - 1] for ids in phrases]
+    words += [
+        random.integers(common // 32, common, 1 + number % (SHORT_PROMPT - 1)).tolist() for number in range(count // 2)
+    ]
+    return reader.graph_inputs([[*ids, phrases[0][-1]] for ids in words])
+
+
+def _pixels(checkpoint: Checkpoint, pictures: Collection[ImageSource]) -> Inputs:
+    return {"pixels": np.stack([load_pixels(picture, checkpoint.preprocessing) for picture in pictures])}
+
+
+def _tokens(reader: PromptReader, sentences: list[str]) -> Inputs:
+    return reader.graph_inputs(list(map(reader.tokenize, sentences)))

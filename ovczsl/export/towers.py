@@ -1,40 +1,61 @@
 """The image and text towers of CLIP and SigLIP, written as ONNX graphs from a checkpoint's weights."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ovczsl.errors import ModelError
+from ovczsl.export.checkpoint import Checkpoint, TowerConfig
 from ovczsl.export.graph import ORT_DOMAIN, Array, Graph
 from ovczsl.export.merging import TokenMerger
-from ovczsl.export.projections import Linear, Projection, float_projection
-from ovczsl.export.torch_model import TorchModel
+from ovczsl.export.padding import PaddingFit, Shortcut
+from ovczsl.export.projections import Evened, InputStatistics, Linear, Projection, evened, float_projection
 
-# By depth, from 0 to 1: the share of the tokens that is merged there. Early merges cost the most accuracy.
-_MERGES = {0.58: 0.3, 0.67: 0.3, 0.75: 0.3}
+_ACTIVATIONS = {"gelu_pytorch_tanh": "FastGelu", "gelu_new": "FastGelu", "gelu": "Gelu", "quick_gelu": "QuickGelu"}
 
 
-def image_tower(checkpoint: TorchModel, graph: Graph, projection: Projection, merge_tokens: bool = False) -> None:
-    """uint8 `pixels` [batch, size, size, 3] to a unit `embedding`. Only SigLIP can merge tokens."""
-    tower = _Tower(checkpoint, "vision_model", checkpoint.config.vision_config, graph, projection)
+@dataclass(frozen=True)
+class Form:
+    """How a tower is computed. With `statistics`, the inputs of its large layers are evened out."""
+
+    projection: Projection = float_projection
+    statistics: Mapping[str, InputStatistics] = field(default_factory=dict)
+    # For the queries, keys and values, if it differs.
+    attention_projection: Projection | None = None
+    # By depth from 0 to 1, the cosine from which tokens merge. Only SigLIP's image tower can merge them.
+    merges: Mapping[float, float] = field(default_factory=dict)
+    # Whether attention is ONNX Runtime's own operator, or the standard ones that another runtime fuses itself.
+    fused_attention: bool = True
+    # Only for SigLIP's text tower.
+    padding: PaddingFit | None = None
+    # Whether the graph also returns each layer's keys and values, from which `padding` is fitted.
+    shows_keys: bool = False
+
+
+def image_tower(checkpoint: Checkpoint, graph: Graph, form: Form) -> None:
+    """uint8 `pixels` [batch, size, size, 3] to a unit `embedding`."""
+    tower = _Tower(checkpoint, "vision_model", checkpoint.vision, graph, form)
     patches = _embed_patches(tower, checkpoint)
     if checkpoint.is_siglip:
-        tokens = tower.norm(tower.encode(patches, merges=_MERGES if merge_tokens else None), "post_layernorm")
-        tower.finish(_pool_by_attention(tower, tokens))
+        tower.finish(_pool_by_attention(tower, tower.norm(tower.encode(patches), "post_layernorm")))
     else:
         tokens = tower.norm(patches, "pre_layrnorm")
         class_token = tower.encode(tokens, keep=lambda value: graph.op("Gather", value, [0], axis=1))
         pooled = tower.norm(class_token, "post_layernorm")
-        tower.finish(graph.op("MatMul", pooled, checkpoint.weights["visual_projection.weight"].T))
+        tower.finish(graph.op("MatMul", pooled, checkpoint.weight("visual_projection.weight").T))
 
 
-def text_tower(checkpoint: TorchModel, graph: Graph, projection: Projection) -> None:
+def text_tower(checkpoint: Checkpoint, graph: Graph, form: Form) -> None:
     """Embedded `tokens` [batch, window, width] and the position `pool_at` to a unit `embedding`."""
-    tower = _Tower(checkpoint, "text_model", checkpoint.config.text_config, graph, projection)
+    tower = _Tower(checkpoint, "text_model", checkpoint.text, graph, form)
     positions = tower.weight("embeddings.position_embedding.weight")
-    tokens = graph.op("Add", graph.cast(graph.input("tokens", np.float32, positions.shape)), positions)
+    given = graph.cast(graph.input("tokens", np.float32, positions.shape))
+    tokens = graph.op("Add", given, positions)
     pool_at = graph.op("Unsqueeze", graph.input("pool_at", np.int64, [1]), [1])
+    if form.padding:
+        tower.shortcut = Shortcut(graph, form.padding, given)
+        tokens, pool_at = tower.shortcut.computed(tokens), graph.op("Mul", pool_at, [0])
     last = tower.encode(
         tokens, causal=not checkpoint.is_siglip, keep=lambda value: graph.op("GatherND", value, pool_at, batch_dims=1)
     )
@@ -42,20 +63,21 @@ def text_tower(checkpoint: TorchModel, graph: Graph, projection: Projection) -> 
     if checkpoint.is_siglip:
         tower.finish(float_projection(graph, pooled, tower.linear("head")))
     else:
-        tower.finish(graph.op("MatMul", pooled, checkpoint.weights["text_projection.weight"].T))
+        tower.finish(graph.op("MatMul", pooled, checkpoint.weight("text_projection.weight").T))
 
 
 class _Tower:
-    def __init__(self, checkpoint: TorchModel, prefix: str, config: Any, graph: Graph, projection: Projection) -> None:
-        self._weights = checkpoint.weights
-        self._prefix = prefix
-        self._projection = projection
+    """Evening out a layer's input costs nothing where it folds into the norm or the values before that layer."""
+
+    def __init__(self, checkpoint: Checkpoint, prefix: str, config: TowerConfig, graph: Graph, form: Form) -> None:
+        self._checkpoint, self._prefix, self._form = checkpoint, prefix, form
         self.config = config
         self.graph = graph
-        self.merger = TokenMerger(graph, len(self.weight("embeddings.position_embedding.weight")))
+        self.merger = TokenMerger(graph)
+        self.shortcut: Shortcut | None = None
 
     def weight(self, name: str) -> Array:
-        return self._weights[f"{self._prefix}.{name}"]
+        return self._checkpoint.weight(f"{self._prefix}.{name}")
 
     def linear(self, *names: str, after_activation: bool = False) -> Linear:
         """One layer, or several with the same input side by side."""
@@ -64,57 +86,87 @@ class _Tower:
         )
         return Linear(names[0], weight.T, bias, after_activation)
 
-    def norm(self, value: str, name: str) -> str:
+    def norm(self, value: str, name: str, then: Evened | None = None) -> str:
         scale, shift = self.weight(f"{name}.weight"), self.weight(f"{name}.bias")
+        if then:
+            scale, shift = scale * then.gain, shift * then.gain + then.offset
         return self.graph.op("LayerNormalization", value, scale, shift, epsilon=self.config.layer_norm_eps)
 
-    def encode(
-        self,
-        tokens: str,
-        causal: bool = False,
-        keep: Callable[[str], str] | None = None,
-        merges: dict[float, float] | None = None,
-    ) -> str:
+    def encode(self, tokens: str, causal: bool = False, keep: Callable[[str], str] | None = None) -> str:
         """Run every layer. With `keep`, the last one works only on the token that is pooled."""
-        graph, project, depth = self.graph, self._projection, self.config.num_hidden_layers
-        share_by_layer = {round(place * depth): share for place, share in (merges or {}).items()}
+        graph, project, depth = self.graph, self._form.projection, self.config.num_hidden_layers
+        merges = {round(place * depth): above for place, above in self._form.merges.items()}
         for number in range(depth):
             layer = f"encoder.layers.{number}"
-            attended, keys = self._attend(self.norm(tokens, f"{layer}.layer_norm1"), f"{layer}.self_attn", causal)
+            output = self._evened(self.linear(f"{layer}.self_attn.out_proj"))
+            attended, keys = self._attend(tokens, layer, causal, output)
             if keep and number == depth - 1:
                 tokens, attended, project = keep(tokens), keep(attended), float_projection
-            tokens = graph.op("Add", tokens, project(graph, attended, self.linear(f"{layer}.self_attn.out_proj")))
-            tokens = self.merger.merge(tokens, keys, share_by_layer.get(number, 0))
+            tokens = graph.op("Add", tokens, project(graph, attended, output.layer))
+            if number in merges:
+                tokens = self.merger.merge(tokens, keys, merges[number])
             tokens = self.add_mlp(tokens, f"{layer}.layer_norm2", f"{layer}.mlp", project)
         return tokens
 
     def add_mlp(self, value: str, norm: str, mlp: str, project: Projection) -> str:
-        hidden = self._activate(project(self.graph, self.norm(value, norm), self.linear(f"{mlp}.fc1")))
-        return self.graph.op(
-            "Add", value, project(self.graph, hidden, self.linear(f"{mlp}.fc2", after_activation=True))
-        )
+        graph, first = self.graph, self._evened(self.linear(f"{mlp}.fc1"))
+        second = self._evened(self.linear(f"{mlp}.fc2", after_activation=True))
+        hidden = self._activate(project(graph, self.norm(value, norm, first), first.layer))
+        if second.layer.mean is not None:
+            hidden = graph.op("Mul", hidden, second.gain)
+        return graph.op("Add", value, project(graph, hidden, second.layer))
 
     def finish(self, pooled: str) -> None:
         vector = self.graph.cast(self.graph.op("Flatten", pooled), np.float32)
         self.graph.output("embedding", self.graph.op("Div", vector, self.graph.op("ReduceL2", vector, [1])))
 
-    def _attend(self, value: str, name: str, causal: bool) -> tuple[str, str]:
-        graph = self.graph
-        joined = self._projection(graph, value, self.linear(f"{name}.q_proj", f"{name}.k_proj", f"{name}.v_proj"))
-        queries, keys, values = graph.op_with_outputs("Split", 3, joined, axis=2, num_outputs=3)
+    def _evened(self, layer: Linear) -> Evened:
+        if statistics := self._form.statistics.get(layer.name):
+            return evened(layer, statistics)
+        return Evened(layer, np.ones(len(layer.weight), np.float32), np.zeros(len(layer.weight), np.float32))
+
+    def _attend(self, tokens: str, layer: str, causal: bool, output: Evened) -> tuple[str, str]:
+        graph, width = self.graph, len(output.gain)
+        joined = self.linear(*(f"{layer}.self_attn.{part}_proj" for part in "qkv"))
+        # Attention weights sum to 1, so what is done to every value is done to their mix.
+        gain, offset = np.pad(output.gain, (2 * width, 0), constant_values=1), np.pad(output.offset, (2 * width, 0))
+        first = self._evened(joined)
+        folded = replace(first.layer, weight=first.layer.weight * gain, bias=first.layer.bias * gain + offset)
+        project = self._form.attention_projection or self._form.projection
+        parts = project(graph, self.norm(tokens, f"{layer}.layer_norm1", first), folded)
+        queries, keys, values = graph.op_with_outputs("Split", 3, parts, axis=2, num_outputs=3)
+        if self._form.shows_keys:
+            graph.output(f"{layer}/keys", graph.op("Concat", keys, values, axis=2))
+        if self.shortcut:
+            keys, values = self.shortcut.completed(layer, [keys, values], gain[width:], offset[width:])
+        if not self._form.fused_attention:
+            return self._plain_attention(queries, keys, values, width), keys
         optional = ["", "", bias] if (bias := self.merger.attention_bias()) else []
         settings = {"num_heads": self.config.num_attention_heads, "unidirectional": int(causal), "domain": ORT_DOMAIN}
         return graph.op("MultiHeadAttention", queries, keys, values, *optional, **settings), keys
 
+    def _plain_attention(self, queries: str, keys: str, values: str, width: int) -> str:
+        graph, heads = self.graph, self.config.num_attention_heads
+
+        def by_head(value: str, order: list[int]) -> str:
+            return graph.op("Transpose", graph.op("Reshape", value, [0, 0, heads, width // heads]), perm=order)
+
+        products = graph.op("MatMul", by_head(queries, [0, 2, 1, 3]), by_head(keys, [0, 2, 3, 1]))
+        scores = graph.op("Mul", products, (width // heads) ** -0.5)
+        if bias := self.merger.score_bias():
+            scores = graph.op("Add", scores, graph.op("Unsqueeze", bias, [1]))
+        mixed = graph.op("MatMul", graph.op("Softmax", scores), by_head(values, [0, 2, 1, 3]))
+        return graph.op("Reshape", graph.op("Transpose", mixed, perm=[0, 2, 1, 3]), [0, 0, width])
+
     def _activate(self, value: str) -> str:
-        kinds = {"gelu_pytorch_tanh": "FastGelu", "gelu_new": "FastGelu", "gelu": "Gelu", "quick_gelu": "QuickGelu"}
-        if self.config.hidden_act not in kinds:
-            raise ModelError(f"The activation {self.config.hidden_act!r} is not one of {', '.join(kinds)}.")
-        return self.graph.op(kinds[self.config.hidden_act], value, domain=ORT_DOMAIN)
+        if self.config.hidden_act not in _ACTIVATIONS:
+            raise ModelError(f"The activation {self.config.hidden_act!r} is not one of {', '.join(_ACTIVATIONS)}.")
+        return self.graph.op(_ACTIVATIONS[self.config.hidden_act], value, domain=ORT_DOMAIN)
 
 
-def _embed_patches(tower: _Tower, checkpoint: TorchModel) -> str:
-    graph, size, patch = tower.graph, tower.config.image_size, tower.config.patch_size
+def _embed_patches(tower: _Tower, checkpoint: Checkpoint) -> str:
+    kernel = tower.weight("embeddings.patch_embedding.weight")
+    graph, size, patch = tower.graph, tower.config.image_size, kernel.shape[-1]
     grid = size // patch
     pixels = graph.cast(graph.input("pixels", np.uint8, [size, size, 3]))
     if size % patch:
@@ -124,7 +176,6 @@ def _embed_patches(tower: _Tower, checkpoint: TorchModel) -> str:
     gain, offset = (np.tile(values, patch * patch) for values in checkpoint.colour_gain_and_offset)
     patches = graph.op("Add", graph.op("Mul", patches, gain), offset)
 
-    kernel = tower.weight("embeddings.patch_embedding.weight")
     tokens = graph.op("MatMul", patches, kernel.transpose(2, 3, 1, 0).reshape(-1, len(kernel)))
     positions = tower.weight("embeddings.position_embedding.weight").copy()
     if checkpoint.is_siglip:
@@ -137,7 +188,7 @@ def _embed_patches(tower: _Tower, checkpoint: TorchModel) -> str:
 
 def _pool_by_attention(tower: _Tower, tokens: str) -> str:
     """SigLIP's head. Its query is a constant, so no token needs a key or a value of its own."""
-    graph, heads, width = tower.graph, tower.config.num_attention_heads, tower.config.hidden_size
+    graph, heads, width = tower.graph, tower.config.num_attention_heads, tower.weight("head.probe").size
     to_query, to_key, to_value = tower.weight("head.attention.in_proj_weight").reshape(3, heads, -1, width)
     query_bias, _, value_bias = tower.weight("head.attention.in_proj_bias").reshape(3, heads, -1)
     query = to_query @ tower.weight("head.probe").ravel() + query_bias

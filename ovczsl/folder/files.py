@@ -73,6 +73,14 @@ class ModelFolder:
         files = own.files | {name: theirs.files[name] for name in self._base_of}
         self.manifest = own.model_copy(update={"variants": theirs.variants, "files": files})
 
+    def take_variants(self, other: "ModelFolder") -> None:
+        """From another export of the same checkpoint."""
+        own, theirs = self.manifest, other.manifest
+        self._base_of |= dict.fromkeys(theirs.files.keys() - own.files.keys(), other)
+        self.manifest = own.model_copy(
+            update={"variants": own.variants | theirs.variants, "files": theirs.files | own.files}
+        )
+
     def encoder_files(self, precisions: Iterable[str]) -> list[str]:
         variants = [self.manifest.variants[precision] for precision in precisions]
         graphs = sorted({name for variant in variants for name in (variant.image, variant.text)})
@@ -82,7 +90,7 @@ class ModelFolder:
         """Returns their entries in the manifest."""
         copied = {name: self.manifest.files[name] for name in names}
         for name in copied:
-            shutil.copyfile(self._base_of.get(name, self).path / name, destination / name)
+            shutil.copyfile(self._path_of(name), destination / name)
         return copied
 
     def verified(self, name: str) -> Path:
@@ -102,6 +110,9 @@ class ModelFolder:
         """A cache key that changes with the contents of these files or with any of the settings."""
         hashes = [self.manifest.files[part].sha256 for name in names for part in self._parts(name)]
         return hashlib.sha256(repr((hashes, settings)).encode()).hexdigest()[:32]
+
+    def _path_of(self, name: str) -> Path:
+        return self._base_of[name]._path_of(name) if name in self._base_of else self.path / name
 
     def _parts(self, name: str) -> list[str]:
         return [part for part in (name, weights_name(name)) if part in self.manifest.files]

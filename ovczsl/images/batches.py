@@ -44,11 +44,25 @@ def encoded_batches(
     size: int,
     ahead: int,
 ) -> Generator[list[tuple[Source, Encoded | ImageError]], None, None]:
-    """Like `decoded_batches`, with the good photos of each batch encoded together."""
-    for batch in decoded_batches(sources, decode, size, ahead):
+    """Like `decoded_batches`, with the good photos of each batch encoded together.
+
+    From two batches `ahead`, the next one is encoded meanwhile, so that no core waits for a batch's slowest photo.
+    """
+
+    def encoded(batch: list[tuple[Source, Decoded | ImageError]]) -> list[tuple[Source, Encoded | ImageError]]:
         good = [photo for _, photo in batch if not isinstance(photo, ImageError)]
-        encoded = iter(encode(good) if good else [])
-        yield [(source, photo if isinstance(photo, ImageError) else next(encoded)) for source, photo in batch]
+        results = iter(encode(good) if good else [])
+        return [(source, photo if isinstance(photo, ImageError) else next(results)) for source, photo in batch]
+
+    batches = decoded_batches(sources, decode, size, ahead)
+    if ahead < 2 or size == 1:
+        yield from map(encoded, batches)
+        return
+    with ThreadPoolExecutor(2) as encoders:
+        started = deque(encoders.submit(encoded, batch) for batch in islice(batches, 1))
+        while started:
+            started.extend(encoders.submit(encoded, batch) for batch in islice(batches, 1))
+            yield started.popleft().result()
 
 
 def raise_if_error(outcome: Decoded | ImageError) -> Decoded:

@@ -16,6 +16,19 @@ def probe_pictures(count: int, seed: int) -> list[Image.Image]:
     return [_draw_scene(random, on_white=number % 3 == 0) for number in range(count)]
 
 
+def fixed_picture() -> NDArray[np.uint8]:
+    """The same with any version of any library. Stored collections, folders and reference vectors rest on it."""
+    rows, columns, channels = np.indices((240, 320, 3))
+    picture = (rows * (1 + channels) + columns // 40 * 50 * channels + rows // 60 * columns // 2) % 256
+    return np.asarray(picture, np.uint8)
+
+
+def probe_phrases(count: int, seed: int) -> list[str]:
+    """Of one to three words, like most prompts."""
+    random = np.random.default_rng(seed)
+    return [" ".join(random.choice(_ATTRIBUTES + _OBJECTS, 1 + number % 3, replace=False)) for number in range(count)]
+
+
 def probe_sentences(count: int, seed: int) -> list[str]:
     random = np.random.default_rng(seed)
     return [random.choice(_WORDINGS).format(random.choice(_ATTRIBUTES), random.choice(_OBJECTS)) for _ in range(count)]

@@ -1,15 +1,12 @@
-"""Folders that are made from another one: with fewer precisions, or with what training adds."""
+"""Folders that are made from another one, with fewer precisions."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from ovczsl.encoding.identity import encoder_record
 from ovczsl.errors import ModelError
 from ovczsl.folder.files import ModelFolder, write_manifest
 from ovczsl.folder.manifest import REFERENCE_PRECISION
-from ovczsl.folder.names import is_hub_name
 
 
 def write_copy(folder: ModelFolder, destination: Path, precisions: Iterable[str] = ()) -> None:
@@ -26,14 +23,11 @@ def write_copy(folder: ModelFolder, destination: Path, precisions: Iterable[str]
     write_manifest(destination, copied, **fields)
 
 
-def take_encoders(base: ModelFolder, name: str, destination: Path, thin: bool) -> dict[str, Any]:
-    """Copy the encoders of the model `name`, or with `thin` only point at them. Returns the manifest's fields."""
-    manifest = base.manifest
-    fields = {field: getattr(manifest, field) for field in ("preprocessing", "text_window", "provenance", "encoder")}
-    if not thin:
-        return fields | {"variants": manifest.variants, "copied": base.copy(manifest.files, destination)}
-    places = [name] if is_hub_name(name) else [str(base.path)]
-    if not is_hub_name(name) and base.path.drive == destination.absolute().drive:
-        # This one finds a base that moved along with the folder.
-        places.insert(0, "./" + Path(os.path.relpath(base.path.resolve(), destination.resolve())).as_posix())
-    return fields | {"variants": {}, "base": places, "encoder": encoder_record(base)}
+def write_addition(folder: ModelFolder, destination: Path, precisions: Iterable[str]) -> None:
+    """Only the graphs of those `precisions` that it has, for a model in the cache to take."""
+    manifest = folder.manifest
+    variants = {precision: manifest.variants[precision] for precision in precisions if precision in manifest.variants}
+    copied = folder.copy(set(folder.encoder_files(variants)) - set(folder.encoder_files([])), destination)
+    fields = {name: value for name, value in manifest if name != "files"}
+    fields |= {"variants": variants, "base": [manifest.provenance["source"]], "encoder": encoder_record(folder)}
+    write_manifest(destination, copied, **fields)

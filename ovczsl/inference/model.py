@@ -8,14 +8,16 @@ from ovczsl.encoding.images import ImageEncoder
 from ovczsl.encoding.patches import open_patch_encoder
 from ovczsl.encoding.prompts import text_prompt
 from ovczsl.encoding.texts import TextEncoder
-from ovczsl.errors import QuestionError
+from ovczsl.errors import OvczslError, QuestionError
 from ovczsl.folder.files import ModelFolder
 from ovczsl.folder.names import ModelName
 from ovczsl.inference.first_use import open_folder
+from ovczsl.installs import is_installed
 from ovczsl.pool import Pool
+from ovczsl.progress import note
 from ovczsl.runtime.devices import CPU, Device
-from ovczsl.runtime.session import choose_device
-from ovczsl.runtime.tuning import choose_precision, precisions_for
+from ovczsl.runtime.session import OPENVINO_PRECISION, choose_device
+from ovczsl.runtime.tuning import CUDA_PRECISIONS, choose_precision, precisions_for
 from ovczsl.scenes.describer import Describer
 from ovczsl.scoring.choice import check_encoding, scorer_for
 from ovczsl.scoring.scorer import Scorer
@@ -58,10 +60,22 @@ class ModelParts:
 
 def load_parts(model: ModelName, device: str = "auto", precision: str = "auto", encoding: str = "auto") -> ModelParts:
     check_encoding(encoding)
-    place, folder = choose_device(device), open_folder(model)
+    place = choose_device(device)
+    folder = _open_for(model, place, str(precision).strip().lower())
     if device.strip().lower() == "auto" and not precisions_for(folder, place):
         place = CPU
     chosen = choose_precision(folder, place, precision)
     text = TextEncoder(folder, chosen, place)
     scorer = scorer_for(folder, text, place, encoding)
     return ModelParts(folder, place, chosen, ImageEncoder(folder, chosen, place), text, scorer)
+
+
+def _open_for(model: ModelName, device: Device, precision: str) -> ModelFolder:
+    if device.is_cuda or precision != "auto":
+        return open_folder(model, CUDA_PRECISIONS if device.is_cuda else [precision])
+    folder = open_folder(model)
+    try:
+        return open_folder(model, [OPENVINO_PRECISION]) if is_installed("openvino") else folder
+    except OvczslError as error:
+        note(f"Leaving out {OPENVINO_PRECISION}: {error}")
+        return folder

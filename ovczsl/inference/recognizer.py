@@ -96,8 +96,7 @@ class Recognizer:
         check_top_k(top_k)
         _check_is_several(images, "predict_many")
         rank = self._ranker(_load_words(vocabulary), top_k)
-        # Nothing is read ahead: the caller's generator may close or reuse an image once the next is asked for.
-        batches = self._model.images.embed_batches(images, ahead=0)
+        batches = self._embed_batches(images)
         outcomes = (found if isinstance(found, ImageError) else rank(found) for batch in batches for _, found in batch)
         return outcomes if return_errors else map(raise_if_error, outcomes)
 
@@ -159,7 +158,9 @@ class Recognizer:
         index = self._scene_index(question.words(vocabulary), question)
         outcomes = (
             found if isinstance(found, ImageError) else Scene(index.describe(found, question), photo)
-            for batch in self._model.describer.encode_batches(map(kept_copy, images), ahead=0)
+            for batch in self._model.describer.encode_batches(
+                map(kept_copy, images), self._model.images.pace_for(images)
+            )
             for photo, found in batch
         )
         return outcomes if return_errors else map(raise_if_error, outcomes)
@@ -168,7 +169,7 @@ class Recognizer:
         """A float32 row of unit length for each image. An adapter gives those of its pretrained model."""
         _check_is_several(images, "embed_images")
         encoder = self._model.images
-        rows = [raise_if_error(vector) for batch in encoder.embed_batches(images, ahead=0) for _, vector in batch]
+        rows = [raise_if_error(vector) for batch in self._embed_batches(images) for _, vector in batch]
         return unit(np.stack(rows or [encoder.embed_one(np.zeros((1, 1), np.uint8))]))[: len(rows)]
 
     def embed_texts(self, texts: Iterable[str]) -> Vectors:
@@ -178,6 +179,11 @@ class Recognizer:
     def heat_maps(self, image: ImageSource, attribute: str, object: str) -> HeatMaps:
         """Where an EpiCA model looks for each word of a pair."""
         return heat_maps_of(self._model, image, attribute, object)
+
+    def _embed_batches(self, images: Iterable[ImageSource]) -> Iterator[list[tuple[ImageSource, Vectors | ImageError]]]:
+        pace = self._model.images.pace_for(images)
+        # The caller's generator may close or reuse an image once the next is asked for.
+        return self._model.images.embed_batches(images if pace == (1, 0) else map(kept_copy, images), pace)
 
     def _scene_index(self, vocabulary: Vocabulary | None, question: Question) -> SceneIndex:
         words = self._model.scorer.own_vocabulary if vocabulary is None else vocabulary

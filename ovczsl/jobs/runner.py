@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
-from importlib.util import find_spec
 
 from ovczsl.errors import OvczslError
 from ovczsl.folder.names import ModelName, is_hub_name
 from ovczsl.inference.model import ModelParts, load_parts
+from ovczsl.installs import require
 from ovczsl.jobs.job import Job, ModelChoice, Outcomes
 from ovczsl.progress import track
 
@@ -18,7 +18,7 @@ class Runner:
 
     def load(self, model: ModelName, device: str, precision: str, encoding: str) -> tuple[ModelParts, ModelChoice]:
         """A cluster's machines choose their own precision, and this one may lack their GPUs."""
-        loaded = load_parts(model, *(("cpu", "fp32") if self._address else (device, precision)), encoding)
+        loaded = load_parts(model, *(("cpu", "auto") if self._address else (device, precision)), encoding)
         name = str(model) if is_hub_name(model) else str(loaded.folder.path)
         return loaded, ModelChoice(name, device, precision, loaded.scorer.encoding)
 
@@ -46,6 +46,6 @@ def _is_ray(engine: str, address: str | None, workers: int | None) -> bool:
         raise OvczslError("An address and workers are settings of Ray. Use the engine 'ray', or leave them out.")
     if workers is not None and (not isinstance(workers, int) or workers < 1):
         raise OvczslError(f"workers is {workers!r}. Give a whole number from 1 up.")
-    if name == "ray" and not find_spec("ray"):
-        raise OvczslError('The engine ray needs the ray extra. In the ovczsl folder, run: pip install ".[ray]"')
+    if name == "ray":
+        require("ray", "The engine ray")
     return name == "ray"

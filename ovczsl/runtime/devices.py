@@ -1,14 +1,19 @@
 """The devices of this machine, whichever back end runs on them."""
 
 import ctypes
+import math
 import os
 import platform
 import re
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from ovczsl.errors import OvczslError
+
+_CGROUP = Path("/sys/fs/cgroup")
+_QUOTA_FILES = [("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")]
 
 
 @dataclass(frozen=True)
@@ -49,9 +54,18 @@ def thread_count() -> int:
         if not setting.isdecimal():
             raise OvczslError(f"OVCZSL_THREADS is {setting!r}. Set it to a whole number.")
         return int(setting)
-    # ONNX Runtime's own choice ignores an affinity mask.
-    allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
-    return allowed if allowed and allowed != os.cpu_count() else 0
+    # ONNX Runtime's own choice ignores an affinity mask and a container's quota.
+    return allowed if (allowed := usable_cores()) != os.cpu_count() else 0
+
+
+def usable_cores() -> int:
+    """Within the affinity mask and the CPU quota."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    for files in _QUOTA_FILES:
+        with suppress(OSError, ValueError):  # Without a quota, it reads "max" or -1.
+            quota, period = map(int, " ".join((_CGROUP / name).read_text() for name in files).split())
+            cores = min(cores, math.ceil(quota / period)) if quota > 0 else cores
+    return cores
 
 
 def cpu_description() -> str:

@@ -24,8 +24,8 @@ class GraphInMemory(NamedTuple):
 
 
 class OnnxRuntimeSession:
-    def __init__(self, graph: Path | str | GraphInMemory, device: Device) -> None:
-        self._session = _start(graph, device)
+    def __init__(self, graph: Path | str | GraphInMemory, device: Device, as_stream: bool = False) -> None:
+        self._session = _start(graph, device, 1 if as_stream else thread_count())
         self.outputs: list[str] = [output.name for output in self._session.get_outputs()]
 
     def run(self, inputs: Mapping[str, NDArray[Any]], outputs: Sequence[str]) -> list[NDArray[Any]]:
@@ -51,10 +51,10 @@ def cuda_problem(gpu: int) -> str | None:
     return None
 
 
-def _start(graph: Path | str | GraphInMemory, device: Device) -> onnxruntime.InferenceSession:
+def _start(graph: Path | str | GraphInMemory, device: Device, threads: int) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
-    options.intra_op_num_threads = thread_count()
+    options.intra_op_num_threads = threads
     # Idle threads that keep spinning would slow the decoding and search between runs.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     if isinstance(graph, GraphInMemory):

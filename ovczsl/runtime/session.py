@@ -8,8 +8,11 @@ from numpy.typing import NDArray
 
 from ovczsl.arrays import Vectors
 from ovczsl.errors import ModelError
+from ovczsl.installs import is_installed, require
 from ovczsl.runtime.devices import CPU, Device, parse_device
 from ovczsl.runtime.onnx_runtime import GraphInMemory, OnnxRuntimeSession, cuda_problem
+
+OPENVINO_PRECISION = "openvino"
 
 
 class Session(Protocol):
@@ -20,8 +23,19 @@ class Session(Protocol):
     def run(self, inputs: Mapping[str, NDArray[Any]], outputs: Sequence[str]) -> list[NDArray[Any]]: ...
 
 
-def open_session(graph: Path | GraphInMemory, device: Device) -> Session:
-    return OnnxRuntimeSession(graph, device)
+def open_session(graph: Path | GraphInMemory, device: Device, as_stream: bool = False) -> Session:
+    """A graph's name says which back end it is for. With `as_stream`, each run takes one core."""
+    if isinstance(graph, Path) and graph.name.endswith(f".{OPENVINO_PRECISION}.onnx"):
+        require("openvino", f"The precision {OPENVINO_PRECISION}")
+        from ovczsl.runtime.openvino_runtime import OpenVinoSession
+
+        return OpenVinoSession(graph, as_stream)
+    return OnnxRuntimeSession(graph, device, as_stream)
+
+
+def all_precisions() -> list[str]:
+    """Those that an export can write with the installed back ends."""
+    return ["fp32", "fp16", "int8", "int8-block", "int8-merged", *[OPENVINO_PRECISION] * is_installed("openvino")]
 
 
 def embed(session: Session, inputs: Mapping[str, NDArray[Any]]) -> Vectors:

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,14 +17,15 @@ from ovczsl.folder.files import ModelFolder
 from ovczsl.folder.manifest import REFERENCE_PRECISION
 from ovczsl.images.decoder import Pixels, load_pixels
 from ovczsl.images.probes import probe_pictures
+from ovczsl.installs import is_installed, require
 from ovczsl.progress import note
 from ovczsl.runtime.devices import Device, cpu_description, thread_count
 from ovczsl.runtime.onnx_runtime import RUNTIME_VERSION
-from ovczsl.runtime.session import Session, embed, open_session
+from ovczsl.runtime.session import OPENVINO_PRECISION, Session, embed, open_session
+from ovczsl.runtime.streams import CUDA_BATCH
 
-CUDA_BATCH = 32
-_CUDA_PRECISIONS = (REFERENCE_PRECISION, "fp16")
-_LOWEST_MEAN_COSINE = 0.99
+CUDA_PRECISIONS = (REFERENCE_PRECISION, "fp16")
+LOWEST_MEAN_COSINE = 0.99
 # A variant must beat fp32 by more than timing noise to be worth its error.
 _LEAST_SPEED_UP = 1.1
 _PROBE_COUNT, _PROBE_SEED, _ROUNDS = 4, 2, 2
@@ -39,13 +41,14 @@ class Tuning(BaseModel):
 
     @property
     def best(self) -> str:
-        bar = self.trials[REFERENCE_PRECISION].milliseconds / _LEAST_SPEED_UP
+        reference = _reference_among(self.trials) or REFERENCE_PRECISION
+        bar = self.trials[reference].milliseconds / _LEAST_SPEED_UP
         good = {
             precision: trial.milliseconds
             for precision, trial in self.trials.items()
-            if trial.cosine >= _LOWEST_MEAN_COSINE and trial.milliseconds < bar
+            if trial.cosine >= LOWEST_MEAN_COSINE and trial.milliseconds < bar
         }
-        return min(good, key=good.__getitem__, default=REFERENCE_PRECISION)
+        return min(good, key=good.__getitem__, default=reference)
 
 
 def choose_precision(folder: ModelFolder, device: Device, wanted: str) -> str:
@@ -54,9 +57,11 @@ def choose_precision(folder: ModelFolder, device: Device, wanted: str) -> str:
     name = str(wanted).strip().lower()
     if name in offered:
         return name
+    if name == OPENVINO_PRECISION:
+        require("openvino", f"The precision {name}")
     if name != "auto":
         raise ModelError(f"This model has no precision {wanted!r} on {device}. Use auto, {', '.join(offered)}.")
-    if len(offered) == 1 or REFERENCE_PRECISION not in offered:
+    if len(offered) == 1 or not _reference_among(offered):
         return offered[0]
     return (stored_tuning(folder, device) or _tune_once(folder, device)).best
 
@@ -67,17 +72,25 @@ def stored_tuning(folder: ModelFolder, device: Device) -> Tuning | None:
         tuning = Tuning.model_validate_json(_record_path(folder, device).read_bytes())
     except (OSError, ValueError):
         return None
-    return tuning if REFERENCE_PRECISION in tuning.trials.keys() <= folder.manifest.variants.keys() else None
+    return (
+        tuning if _reference_among(tuning.trials) and tuning.trials.keys() <= folder.manifest.variants.keys() else None
+    )
 
 
 def precisions_for(folder: ModelFolder, device: Device) -> list[str]:
     if device.is_cuda:
-        return [precision for precision in folder.manifest.variants if precision in _CUDA_PRECISIONS]
-    return [precision for precision in folder.manifest.variants if precision != "fp16"]
+        return [precision for precision in folder.manifest.variants if precision in CUDA_PRECISIONS]
+    unusable = {"fp16"} if is_installed("openvino") else {"fp16", OPENVINO_PRECISION}
+    return [precision for precision in folder.manifest.variants if precision not in unusable]
+
+
+def _reference_among(precisions: Collection[str]) -> str | None:
+    """Where fp32 was left out, the variant that is closest to it."""
+    return next((precision for precision in (REFERENCE_PRECISION, "int8") if precision in precisions), None)
 
 
 def _record_path(folder: ModelFolder, device: Device) -> Path:
-    graphs = [variant.image for variant in folder.manifest.variants.values()]
+    graphs = [folder.manifest.variants[precision].image for precision in precisions_for(folder, device)]
     machine = (cpu_description(), thread_count() or os.cpu_count(), RUNTIME_VERSION, str(device))
     return cache_root() / "tuning" / f"{folder.fingerprint(graphs, machine)}.json"
 
@@ -101,20 +114,20 @@ def _measure(folder: ModelFolder, device: Device) -> Tuning:
     pictures = probe_pictures(CUDA_BATCH if device.is_cuda else _PROBE_COUNT, _PROBE_SEED)
     pixels = np.stack([load_pixels(picture, folder.manifest.preprocessing) for picture in pictures])
     batches = [pixels] if device.is_cuda else np.split(pixels, len(pixels))
-    sessions = {}
-    for precision in precisions_for(folder, device):
+    sessions, offered = {}, precisions_for(folder, device)
+    for precision in offered:
         graph = folder.verified(folder.manifest.variants[precision].image)
         try:
             sessions[precision] = open_session(graph, device)
         except ModelError as error:
-            if precision == REFERENCE_PRECISION:
+            if precision == _reference_among(offered):
                 raise
             note(f"Leaving out {precision}: {error}")
     return Tuning(trials=_race(sessions, batches))
 
 
 def _race(sessions: dict[str, Session], batches: list[Pixels]) -> dict[str, Trial]:
-    """Variants take turns and keep their best time, so that other load on the machine favours none."""
+    """Variants take turns and keep their best time for each batch, so that other load on the machine favours none."""
     seconds: dict[str, list[float]] = {precision: [] for precision in sessions}
     vectors: dict[str, list[Vectors]] = {precision: [] for precision in sessions}
     for batch in batches * _ROUNDS:
@@ -122,10 +135,10 @@ def _race(sessions: dict[str, Session], batches: list[Pixels]) -> dict[str, Tria
             start = time.perf_counter()
             vectors[precision].append(embed(session, {"pixels": batch}))
             seconds[precision].append((time.perf_counter() - start) / len(batch))
-    reference = np.concatenate(vectors[REFERENCE_PRECISION])
+    reference = np.concatenate(vectors[_reference_among(sessions) or REFERENCE_PRECISION])
     return {
         precision: Trial(
-            milliseconds=1000 * min(seconds[precision]),
+            milliseconds=1000 * float(np.reshape(seconds[precision], (_ROUNDS, -1)).min(axis=0).mean()),
             cosine=float(np.nan_to_num(cosines(np.concatenate(vectors[precision]), reference).mean())),
         )
         for precision in sessions

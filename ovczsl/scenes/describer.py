@@ -3,7 +3,7 @@
 from collections.abc import Generator, Iterable
 from typing import TypeVar
 
-from ovczsl.encoding.images import BATCHES_AHEAD, ImageEncoder
+from ovczsl.encoding.images import BATCHES_AHEAD, ImageEncoder, Pace
 from ovczsl.encoding.patches import PatchEncoder
 from ovczsl.encoding.texts import TextEncoder, encode_words
 from ovczsl.errors import ImageError, QuestionError
@@ -46,9 +46,9 @@ class Describer:
         return self._patches.encode(pictures) if self._patches else self._images.embed(pictures)
 
     def encode_batches(
-        self, sources: Iterable[Source], ahead: int = BATCHES_AHEAD
+        self, sources: Iterable[Source], pace: Pace | None = None
     ) -> Generator[list[tuple[Source, Encoded | ImageError]], None, None]:
-        return encoded_batches(sources, self.pixels, self.encode, self.batch_size, ahead)
+        return encoded_batches(sources, self.pixels, self.encode, *(pace or (self.batch_size, BATCHES_AHEAD)))
 
     def index(self, vocabulary: Vocabulary, whole_photo: bool = False) -> "SceneIndex":
         """With `whole_photo`, it takes a photo's vector in place of its patches."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from ovczsl.defaults import DEFAULT_METHOD, DEFAULT_MODEL
 from ovczsl.errors import OvczslError
+from ovczsl.installs import require
 from ovczsl.jobs.sources import FilePath
 from ovczsl.progress import note
 from ovczsl.training.adapter.run import train_adapter
@@ -63,6 +64,7 @@ def train(
             return train_adapter(source, closed_form, folder, device, skip_bad_images, thin, group_columns)
         if group_columns is not None:
             raise OvczslError("Only the default adapter learns groups. Leave out the method and its settings.")
+        require("train", "Training by epochs")
         from ovczsl.training import run  # It loads torch.
         from ovczsl.training.recipe_loading import recipe_of
 

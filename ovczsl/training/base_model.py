@@ -1,7 +1,16 @@
 """The pretrained model that the adapter and `finetune` start from."""
 
+import os
+from pathlib import Path
+from typing import Any
+
+from ovczsl.encoding.identity import encoder_record
 from ovczsl.errors import ModelError
+from ovczsl.folder.files import ModelFolder
+from ovczsl.folder.names import is_hub_name
+from ovczsl.inference.first_use import open_folder
 from ovczsl.inference.model import ModelParts, load_parts
+from ovczsl.runtime.session import all_precisions
 from ovczsl.training.recipes.recipe import Recipe
 
 
@@ -12,3 +21,17 @@ def load_base(recipe: Recipe, device: str) -> ModelParts:
             f"{recipe.images.backbone} is trained already. Start from a pretrained model, with all your photos."
         )
     return model
+
+
+def take_encoders(base: ModelFolder, name: str, destination: Path, thin: bool) -> dict[str, Any]:
+    """Copy the encoders of the model `name`, or with `thin` only point at them. Returns the manifest's fields."""
+    manifest = base.manifest
+    fields = {field: getattr(manifest, field) for field in ("preprocessing", "text_window", "provenance", "encoder")}
+    if not thin:
+        whole = open_folder(name, all_precisions())  # The new folder may be taken to any machine.
+        return fields | {"variants": whole.manifest.variants, "copied": whole.copy(whole.manifest.files, destination)}
+    places = [name] if is_hub_name(name) else [str(base.path)]
+    if not is_hub_name(name) and base.path.drive == destination.absolute().drive:
+        # This one finds a base that moved along with the folder.
+        places.insert(0, "./" + Path(os.path.relpath(base.path.resolve(), destination.resolve())).as_posix())
+    return fields | {"variants": {}, "base": places, "encoder": encoder_record(base)}

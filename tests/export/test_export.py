@@ -11,9 +11,12 @@ from PIL import Image
 import ovczsl
 from ovczsl import ModelError, OvczslError, Recognizer
 from ovczsl.arrays import cosines
-from ovczsl.export import export_pretrained
+from ovczsl.encoding.tokens import SHORT_PROMPT
+from ovczsl.export import export_pretrained, references
+from ovczsl.export.checkpoint import DEFAULT_CONFIGS, Checkpoint
 from ovczsl.export.graph import Graph
 from ovczsl.export.merging import TokenMerger
+from ovczsl.export.padding import PaddingFit
 from ovczsl.export.projections import _quantise_columns
 from ovczsl.inference.model import load_parts
 from ovczsl.runtime.devices import CPU
@@ -74,7 +77,15 @@ def test_composed_scores_follow_the_documented_formula(checkpoints, folder, lang
 
 @pytest.mark.parametrize(
     ("family", "precision"),
-    [("siglip", "int8"), ("siglip", "int8-block"), ("siglip", "int8-merged"), ("clip", "int8"), ("clip", "int8-block")],
+    [
+        ("siglip", "int8"),
+        ("siglip", "int8-block"),
+        ("siglip", "int8-merged"),
+        ("clip", "int8"),
+        ("clip", "int8-block"),
+        ("siglip", "openvino"),
+        ("clip", "openvino"),
+    ],
 )
 def test_variants_stay_close_and_ignore_the_rest_of_their_batch(folders, family, precision):
     reference, variant = (load_parts(folders[family], "cpu", name).images for name in ("fp32", precision))
@@ -92,9 +103,9 @@ def test_int8_weights_cannot_overflow_a_16_bit_sum():
 def test_merging_averages_the_most_alike_tokens_by_their_size(tmp_path):
     graph = Graph()
     tokens = graph.input("tokens", np.float32, [4, 2])
-    merger = TokenMerger(graph, 4)
-    tokens = merger.merge(tokens, tokens, 1 / 4)
-    graph.output("tokens_left", merger.merge(tokens, tokens, 1 / 3))
+    merger = TokenMerger(graph)
+    tokens = merger.merge(tokens, tokens, 0.999)
+    graph.output("tokens_left", merger.merge(tokens, tokens, 0.99))
     graph.output("bias", merger.score_bias())
     graph.save(tmp_path / "merge.onnx")
     # The first two merge, and then join the last one.
@@ -103,6 +114,60 @@ def test_merging_averages_the_most_alike_tokens_by_their_size(tmp_path):
     left, bias = session.run({"tokens": given}, session.outputs)
     assert_allclose(left[0], [[0, 1], [3, 0.1]], atol=1e-6)
     assert_allclose(np.exp(bias[0, 0]), [1, 3], atol=1e-6)
+
+
+@pytest.mark.parametrize(("above", "left"), [(0.9, 4), (0.5, 3), (1.0, 5)])
+def test_a_plainer_photo_loses_more_tokens(tmp_path, above, left):
+    graph = Graph()
+    tokens = graph.input("tokens", np.float32, [6, 2])
+    graph.output("left", TokenMerger(graph).merge(tokens, tokens, above))
+    graph.save(tmp_path / "merge.onnx")
+    given = np.array([[[1, 0.1], [1, 0], [1, 0.2], [1, 0], [1, 1], [1, 0]]], np.float32)
+    assert open_session(tmp_path / "merge.onnx", CPU).run({"tokens": given}, ["left"])[0].shape == (1, left, 2)
+
+
+def test_padding_that_follows_the_prompt_is_estimated_exactly():
+    random = np.random.default_rng(0)
+    mixes, means = random.normal(size=(64, 20)), random.normal(size=(64, 16))
+    fitted, new = (mixes @ random.normal(size=(count, 20, 16)) + means for count in (40, 3))
+    fit = PaddingFit.of({"layer": fitted})
+    computed, estimated = np.split(fit.order, 2)
+    assert {*range(SHORT_PROMPT), 63} <= set(computed)
+    assert_allclose(fit.mixes["layer"] @ new[:, computed] + fit.offsets["layer"], new[:, estimated], atol=0.01)
+
+
+def test_a_prompts_vector_does_not_depend_on_the_other_prompts(folder, monkeypatch, tmp_path):
+    prompts = ["red", "a very long prompt", "pear"]
+    together = load_parts(folder, "cpu", "int8").text.encode(prompts)
+    monkeypatch.setenv("OVCZSL_CACHE", str(tmp_path))
+    text = load_parts(folder, "cpu", "int8").text
+    assert_allclose(together, np.concatenate([text.encode([prompt]) for prompt in prompts]), atol=1e-5)
+    assert cosines(together, load_parts(folder, "cpu", "fp32").text.encode(prompts)).min() > 0.99
+
+
+@pytest.mark.parametrize("family", ["siglip", "clip"])
+@pytest.mark.parametrize("tower", ["vision", "text"])
+def test_settings_left_out_of_a_config_are_those_of_transformers(family, tower):
+    theirs = getattr(transformers.AutoConfig.for_model(family), f"{tower}_config")
+    ours = DEFAULT_CONFIGS[family][tower]
+    assert ours == tuple(getattr(theirs, name, 224) for name in ours._fields)
+
+
+@pytest.mark.parametrize("family", ["siglip", "clip"])
+def test_an_export_without_torch_writes_the_same_files(checkpoints, folders, family, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(references, "is_installed", lambda _: False)
+    export_pretrained(str(checkpoints[family]), tmp_path / "out")
+    assert "not checked against the original" in capsys.readouterr().err
+    assert (tmp_path / "out" / "manifest.json").read_text() == (folders[family] / "manifest.json").read_text()
+
+
+def test_weights_in_bfloat16_are_read(checkpoints, tmp_path):
+    folder = shutil.copytree(checkpoints["clip"], tmp_path / "half")
+    original = transformers.AutoModel.from_pretrained(folder, dtype=torch.bfloat16)
+    original.save_pretrained(folder)
+    assert_allclose(
+        Checkpoint(folder).weight("text_projection.weight"), original.text_projection.weight.float().detach()
+    )
 
 
 def test_a_graph_that_disagrees_with_torch_leaves_no_folder(checkpoints, tmp_path):

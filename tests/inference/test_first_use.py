@@ -49,6 +49,25 @@ def test_first_use_survives_a_kill_and_a_double_start_and_then_needs_no_torch(do
     assert not imported & {"torch", "transformers", "huggingface_hub", "onnx"}
 
 
+@pytest.mark.slow
+def test_other_variants_are_added_when_they_are_asked_for(downloaded, empty_cache, folder, toy_photos, tmp_path):
+    cached = empty_cache / "models" / "someone--tiny"
+    assert run_cli(*PREDICT).returncode == 0
+    manifest = (cached / "manifest.json").read_bytes()
+    assert not list(cached.rglob("*fp*"))
+
+    exact = run_cli(*PREDICT, "--precision", "FP32")
+    assert "Adding fp32" in exact.stderr
+    assert exact.stdout == run_cli(*PREDICT, "--model", folder, "--precision", "fp32").stdout
+    assert (cached / "manifest.json").read_bytes() == manifest
+
+    trained = run_cli("train", toy_photos, "--model", "someone/tiny", "--out", tmp_path / "mine")
+    assert "Adding fp16, int8-block" in trained.stderr
+    assert {path.name for path in folder.iterdir()} <= {path.name for path in (tmp_path / "mine").iterdir()}
+    shutil.rmtree(downloaded)
+    assert run_cli(*PREDICT, "--precision", "fp32").stdout == exact.stdout
+
+
 @pytest.mark.parametrize("network", ["refuses", "never answers"])
 @pytest.mark.slow
 def test_no_network_and_no_model_says_how_to_get_it(tmp_path, empty_cache, network):

@@ -138,7 +138,7 @@ def test_the_bento_builds_and_serves(folder, model, tmp_path):
     root = ROOT
     built = subprocess.run([*bentoml, "build", "-f", "serving/bentofile.yaml", "."], cwd=root, env=os.environ | home)
     assert built.returncode == 0
-    project = tomllib.loads((root / "pyproject.toml").read_text())["project"]
+    project = tomllib.loads((root / "slim/pyproject.toml").read_text())["project"]
     needed = project["dependencies"] + project["optional-dependencies"]["serve"]
     assert (root / "serving/requirements.txt").read_text().splitlines()[1:] == needed
     assert "gradio" in next(tmp_path.glob("bentos/ovczsl/*/env/python/requirements.txt")).read_text()

@@ -9,13 +9,12 @@ from ovczsl.evaluation.metrics import share
 from ovczsl.files import new_folder
 from ovczsl.folder.files import write_manifest
 from ovczsl.folder.manifest import HEADS_NAME, PRIORS_NAME, Heads
-from ovczsl.inference.copies import take_encoders
 from ovczsl.inference.model import ModelParts
 from ovczsl.progress import note
 from ovczsl.training.adapter.learning import HeldOut, learn
 from ovczsl.training.adapter.sources import examples_of, read_photos, words_of
 from ovczsl.training.adapter.terms import ZeroShot
-from ovczsl.training.base_model import load_base
+from ovczsl.training.base_model import load_base, take_encoders
 from ovczsl.training.recipes.recipe import Recipe
 from ovczsl.training.summary import Figures, TrainSummary
 from ovczsl.version import __version__

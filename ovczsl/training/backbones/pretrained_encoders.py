@@ -15,10 +15,9 @@ from ovczsl.encoding.texts import encode_words
 from ovczsl.errors import VocabularyError
 from ovczsl.export.modules import write_module
 from ovczsl.folder.manifest import Calibration, PairNetwork
-from ovczsl.inference.copies import take_encoders
 from ovczsl.training.backbones.encoders import Encoders, FunctionModule, prompts_of
 from ovczsl.training.backbones.features import Features, StoredFeatures
-from ovczsl.training.base_model import load_base
+from ovczsl.training.base_model import load_base, take_encoders
 from ovczsl.training.hardware import Hardware
 from ovczsl.training.methods.base import Method
 from ovczsl.training.recipes.recipe import Recipe

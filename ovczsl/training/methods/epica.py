@@ -69,6 +69,21 @@ def draw_episodes(labels: Tensor, class_count: int, negatives: int) -> Tensor:
     return keys.topk(min(1 + negatives, class_count)).indices
 
 
+@torch.no_grad()
+def _start_as_product(hidden: nn.Linear, output: nn.Linear) -> None:
+    """From a random start, the scoring network can take many epochs to compare its two inputs at all.
+
+    So each four units start as |a + b| - |a - b|, which grows like the product of a and b. Those are the same
+    projection of the two inputs, weighted to make up for the LSTM's small outputs.
+    """
+    width, units = output.in_features, torch.arange(output.in_features)
+    directions = nn.init.orthogonal_(torch.empty(width, width))[units // 4]
+    signs = torch.tensor([[1, 1], [-1, -1], [1, -1], [-1, 1]])[units % 4]
+    hidden.weight.copy_(torch.cat([3 * signs[:, :1] * directions, 0.3 * signs[:, 1:] * directions], dim=1))
+    hidden.bias.zero_()
+    output.weight.copy_(signs.prod(dim=1) * 4 / width**0.5)
+
+
 class EpiCA(Method):
     """Each pooled vector is a weighted sum of cells and words. Only the weights are computed, no attended cell."""
 
@@ -94,6 +109,7 @@ class EpiCA(Method):
         self.gates = nn.Linear(width, 2, bias=False)
         self.hidden = nn.Linear(2 * width, width)
         self.output = nn.Linear(width, 1)
+        _start_as_product(self.hidden, self.output)
         self.register_buffer("centre", torch.zeros(task.feature_width), persistent=settings.centre_cells)
         self._keeps_queries = settings.residual or not settings.cross_attention
         self._seen_rows = self.rows_of(task.pairs)

@@ -1,0 +1,132 @@
+"""A CLIP or SigLIP checkpoint, read straight from its files."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import ml_dtypes  # noqa: F401 - it teaches NumPy bfloat16
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from tokenizers import Tokenizer
+
+from ovczsl.errors import ModelError
+from ovczsl.export.graph import Array
+from ovczsl.folder.manifest import Calibration, Preprocessing, TextWindow
+
+# SigLIP learns its bias among thousands of wrong captions for each right one, so even a fitting pair gets a low
+# probability. This shift puts 0.5 between the photos that fit their words and those that do not.
+_SIGLIP_MATCH_SHIFT = 6.5
+# CLIP has no bias. This cosine is a rule of thumb for the point where a caption starts to fit.
+_CLIP_EVEN_COSINE = 0.22
+
+
+class TowerConfig(NamedTuple):
+    """The settings that the weights' shapes do not show. A config.json may leave out those at their default."""
+
+    num_attention_heads: int
+    hidden_act: str
+    layer_norm_eps: float
+    image_size: int = 224
+    num_hidden_layers: int = 12
+
+
+_SIGLIP_TOWER = TowerConfig(12, "gelu_pytorch_tanh", 1e-6)
+DEFAULT_CONFIGS = {
+    "siglip": {"vision": _SIGLIP_TOWER, "text": _SIGLIP_TOWER},
+    "clip": {"vision": TowerConfig(12, "quick_gelu", 1e-5), "text": TowerConfig(8, "quick_gelu", 1e-5)},
+}
+
+
+class _Weights(Mapping[str, Array]):
+    """Each is read when it is asked for, in fp32."""
+
+    def __init__(self, folder: Path) -> None:
+        files: list[Any] = [safe_open(path, "np") for path in sorted(folder.glob("model*.safetensors"))]
+        self._file_of = {name: file for file in files for name in file.keys()}  # noqa: SIM118 - no mapping
+
+    def __getitem__(self, name: str) -> Array:
+        return np.asarray(self._file_of[name].get_tensor(name), np.float32)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._file_of)
+
+    def __len__(self) -> int:
+        return len(self._file_of)
+
+
+class Checkpoint:
+    """`weights` and `reader`, a tokenizer of transformers, stand in for the folder's own files."""
+
+    def __init__(self, folder: Path, weights: Mapping[str, Array] | None = None, reader: Any = None) -> None:
+        self.folder = folder
+        with self._reading():
+            self._weights = weights or _Weights(folder)
+            backend = getattr(reader, "backend_tokenizer", None)
+            content = (folder / "tokenizer.json").read_bytes() if backend is None else backend.to_str().encode()
+            self.tokenizer = Tokenizer.from_buffer(content)
+            self._special_tokens = getattr(reader, "special_tokens_map", None) or (
+                self._settings("special_tokens_map.json") | self._settings("tokenizer_config.json")
+            )
+            config = self._settings("config.json")
+            self.is_siglip: bool = config["model_type"] == "siglip"
+            self.vision, self.text = (_tower_config(config, name) for name in ("vision", "text"))
+            self._processor = self._settings("processor_config.json").get("image_processor") or self._settings(
+                "preprocessor_config.json"
+            )
+            self.preprocessing, self.text_window = self._preprocessing(), self._text_window()
+            mean, deviation = (np.array(self._processor[key]) for key in ("image_mean", "image_std"))
+            # What turns uint8 RGB into the values that the model was trained on.
+            self.colour_gain_and_offset = self._processor.get("rescale_factor", 1 / 255) / deviation, -mean / deviation
+
+    def weight(self, name: str) -> Array:
+        with self._reading():
+            return self._weights[name]
+
+    @property
+    def calibration(self) -> Calibration:
+        scale = math.exp(self.weight("logit_scale").item())
+        if self.is_siglip:
+            return Calibration(logit_scale=scale, match_bias=self.weight("logit_bias").item() + _SIGLIP_MATCH_SHIFT)
+        return Calibration(logit_scale=scale, match_bias=-scale * _CLIP_EVEN_COSINE)
+
+    def _preprocessing(self) -> Preprocessing:
+        size = self._processor["size"]
+        short_side = size if isinstance(size, int) else size.get("shortest_edge")
+        return Preprocessing(size=self.vision.image_size, short_side=short_side, resample=self._processor["resample"])
+
+    def _text_window(self) -> TextWindow:
+        def id_of(kind: str) -> Any:
+            token = self._special_tokens.get(f"{kind}_token") or ""
+            return self.tokenizer.token_to_id(token if isinstance(token, str) else token["content"])
+
+        return TextWindow(
+            length=len(self.weight("text_model.embeddings.position_embedding.weight")),
+            pad_id=id_of("pad"),
+            # CLIP's tokenizer reads any byte, and names its end token as the unknown one.
+            unknown_id=None if id_of("unk") == id_of("eos") else id_of("unk"),
+            pool="window_end" if self.is_siglip else "text_end",
+        )
+
+    def _settings(self, name: str) -> dict[str, Any]:
+        path = self.folder / name
+        return dict(json.loads(path.read_bytes())) if path.exists() else {}
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except KeyError as error:
+            raise ModelError(f"The checkpoint in {self.folder} lacks {error}. Give a whole model.") from error
+        except (OSError, ValueError, TypeError, SafetensorError) as error:
+            raise ModelError(
+                f"Cannot load the checkpoint in {self.folder}: {error}. Delete it and get it again."
+            ) from error
+
+
+def _tower_config(config: dict[str, Any], tower: str) -> TowerConfig:
+    given = (config.get(f"{tower}_config") or {}) | (config.get(f"{tower}_config_dict") or {})
+    defaults = DEFAULT_CONFIGS[config["model_type"]][tower]
+    return defaults._replace(**{name: given[name] for name in TowerConfig._fields if name in given})

@@ -1,0 +1,40 @@
+"""What an export's fp32 graphs must give: the original model's vectors for a picture and some sentences."""
+
+from importlib.resources import files
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from ovczsl.arrays import Vectors
+from ovczsl.export.checkpoint import Checkpoint
+from ovczsl.images.probes import fixed_picture
+from ovczsl.installs import is_installed, require
+
+SENTENCES = ["red apple", "a photo of a very shiny street lamp.", "kaputt haus", "新鲜 猫"]
+
+
+class Reference(NamedTuple):
+    picture: Vectors
+    sentences: Vectors
+
+
+def open_checkpoint(folder: Path) -> tuple[Checkpoint, Reference | None]:
+    """The reference is stored for a pinned checkpoint. For any other it needs torch."""
+    stored = files("ovczsl.export") / "pinned" / f"{folder.name}.txt"
+    if folder.parent.name == "snapshots" and stored.is_file():
+        vectors = np.loadtxt(stored.read_text().splitlines(), np.float32)
+        return Checkpoint(folder), Reference(vectors[:1], vectors[1:])
+    if not is_installed("train") and any(folder.glob("model*.safetensors")) and (folder / "tokenizer.json").exists():
+        return Checkpoint(folder), None
+    require("train", f"{folder} has no safetensors or no tokenizer.json, so its export")
+    return original_of(folder)
+
+
+def original_of(folder: Path) -> tuple[Checkpoint, Reference]:
+    from ovczsl.export.torch_model import TorchModel
+
+    original = TorchModel(folder)
+    picture = original.embed_pictures([Image.fromarray(fixed_picture())])
+    return original.checkpoint, Reference(picture, original.embed_sentences(SENTENCES))

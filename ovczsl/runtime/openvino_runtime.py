@@ -1,0 +1,42 @@
+"""The OpenVINO back end, for CPUs. It needs the `openvino` extra."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Any
+
+import openvino
+from numpy.typing import NDArray
+
+from ovczsl.errors import ModelError
+from ovczsl.runtime.devices import thread_count, usable_cores
+
+
+class OpenVinoSession:
+    def __init__(self, graph: Path, as_stream: bool) -> None:
+        settings = {
+            "INFERENCE_NUM_THREADS": thread_count(),
+            "NUM_STREAMS": str((thread_count() or usable_cores()) if as_stream else 1),
+            # Where the CPU has 8-bit products, inputs get a scale for each such run of channels.
+            "DYNAMIC_QUANTIZATION_GROUP_SIZE": 128,
+            "ENABLE_CPU_PINNING": False,
+        }
+        try:
+            self._model = openvino.Core().compile_model(graph, "CPU", settings)
+        except RuntimeError as error:
+            raise ModelError(f"OpenVINO cannot load {graph}: {error}") from error
+        self.outputs: list[str] = [output.any_name for output in self._model.outputs]
+        # A request serves one run at a time.
+        self._idle: SimpleQueue[Any] = SimpleQueue()
+
+    def run(self, inputs: Mapping[str, NDArray[Any]], outputs: Sequence[str]) -> list[NDArray[Any]]:
+        try:
+            request = self._idle.get_nowait()
+        except Empty:
+            request = self._model.create_infer_request()
+        try:
+            results = request.infer(dict(inputs))
+        except RuntimeError as error:
+            raise ModelError(f"OpenVINO failed: {error} Use another precision.") from error
+        self._idle.put(request)
+        return [results[name] for name in outputs]

@@ -1,0 +1,40 @@
+"""Running an image graph on several photos.
+
+Threads that share one run wait for each other after every operator. So on a CPU, each photo of a batch gets a run of
+its own on one core, a *stream*. The streams share one copy of the weights.
+"""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ovczsl.images.decoder import Pixels
+from ovczsl.pool import Pool
+from ovczsl.runtime.devices import Device, thread_count, usable_cores
+from ovczsl.runtime.onnx_runtime import GraphInMemory
+from ovczsl.runtime.session import Session, open_session
+
+CUDA_BATCH = 32
+
+
+class Streams:
+    def __init__(self, graph: Path | GraphInMemory, device: Device) -> None:
+        self._graph, self._device = graph, device
+        self.batch_size = CUDA_BATCH if device.is_cuda else thread_count() or usable_cores()
+        self._on_all_cores = open_session(graph, device)
+        self._on_one_core: Pool[None, Session] = Pool(entries=1)
+        self._threads = ThreadPoolExecutor(self.batch_size, "stream")
+
+    def run(self, pictures: list[Pixels], outputs: Sequence[str]) -> list[NDArray[Any]]:
+        if self._device.is_cuda:
+            return self._on_all_cores.run({"pixels": np.stack(pictures)}, outputs)
+        if self.batch_size > 1 and 2 * len(pictures) > self.batch_size:
+            session = self._on_one_core.get(None, lambda _: open_session(self._graph, self._device, as_stream=True))
+            results = list(self._threads.map(lambda pixels: session.run({"pixels": pixels[None]}, outputs), pictures))
+        else:
+            results = [self._on_all_cores.run({"pixels": pixels[None]}, outputs) for pixels in pictures]
+        return [np.concatenate(parts) for parts in zip(*results, strict=True)]
