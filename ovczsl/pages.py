@@ -12,7 +12,7 @@ from ovczsl.errors import ImageError
 from ovczsl.images.decoder import decode
 
 # The policy lets a page run no script and load nothing.
-_PAGE_START = """<!doctype html>
+PAGE_START = """<!doctype html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
@@ -29,7 +29,7 @@ def render(package: str, template: str, filters: Mapping[str, Callable[..., Any]
         lstrip_blocks=True,
     )
     pages.filters |= {"thumbnail": thumbnail, **filters}
-    return pages.get_template(template).render(values, page_start=_PAGE_START).encode(errors="backslashreplace")
+    return pages.get_template(template).render(values, page_start=PAGE_START).encode(errors="backslashreplace")
 
 
 def thumbnail(
@@ -43,6 +43,9 @@ def thumbnail(
     except ImageError:
         return None
     picture.thumbnail((side, side))
-    file = io.BytesIO()
-    (draw(picture) if draw else picture).save(file, "JPEG", quality=80)
+    return data_address(draw(picture) if draw else picture)
+
+
+def data_address(picture: Image.Image) -> str:
+    picture.save(file := io.BytesIO(), "JPEG", quality=85)
     return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"

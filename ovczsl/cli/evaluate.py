@@ -22,7 +22,7 @@ def evaluate(
     phase: Annotated[str, typer.Option(help="val or test.")] = "test",
     open_world: Annotated[bool, typer.Option("--open-world", help="Let every attribute x object compete.")] = False,
     top_k: Annotated[int, typer.Option("--top-k", "-k", help="A hit has the true pair among this many.")] = 1,
-    report: Annotated[Path | None, typer.Option(help="A folder for report.html and report.json.")] = None,
+    report: Annotated[Path | None, typer.Option(help="A folder for report.html, report.json and mistakes.csv.")] = None,
     as_json: common.AsJson = False,
     softmax: Annotated[
         float | None, typer.Option(help="Turn scores into probabilities at this temperature, as OV-CZSL does at 0.05.")
@@ -122,7 +122,7 @@ def _make_folder(folder: Path) -> None:
 def _print_table(evaluations: list[summary.Fields]) -> None:
     console = common.console()
     for fields in evaluations:
-        console.print(f"{fields['model']}: {summary.setting(fields)}", soft_wrap=True)
+        console.print(f"{fields['model']}: {summary.headline(fields)} ({summary.setting(fields)})", soft_wrap=True)
     table = common.table("% (95% interval)", *(Column(fields["model"], overflow="fold") for fields in evaluations))
     for title, rows in summary.sections(evaluations).items():
         table.add_row(title, style="bold")

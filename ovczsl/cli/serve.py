@@ -14,6 +14,7 @@ Precision = Annotated[str | None, typer.Option(help="auto, fp32, or a variant su
 Encoding = Annotated[str | None, typer.Option(help="auto, words or phrases.")]
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=1, max=65535)]
+Collection = Annotated[Path | None, typer.Option(help="A collection to search.")]
 ApiKey = Annotated[str | None, typer.Option(help="Require this key. OVCZSL_API_KEY keeps it out of the process list.")]
 
 
@@ -24,7 +25,7 @@ def serve(
     workers: Annotated[int, typer.Option(min=1, help="Processes, each with its own copy of the model.")] = 1,
     api_key: ApiKey = None,
     store: Annotated[Path | None, typer.Option(help="The folder of the named vocabularies.")] = None,
-    collection: Annotated[Path | None, typer.Option(help="A collection for /v1/search to search.")] = None,
+    collection: Collection = None,
     demo: Annotated[bool | None, typer.Option(help="Also serve the web page, at /demo.")] = None,
     max_megapixels: Annotated[float | None, typer.Option(help="The largest image.", show_default="64")] = None,
     max_body_mb: Annotated[float | None, typer.Option(help="The largest request.", show_default="64")] = None,
@@ -53,10 +54,6 @@ def serve(
         max_new_words=max_new_words,
         max_queue=max_queue,
     )
-    if settings.collection and "model" not in settings.model_fields_set:
-        from ovczsl.collection.parts import own_model
-
-        settings = settings.model_copy(update={"model": own_model(settings.collection)})
     launch.serve(settings, host, port, workers)
 
 
@@ -68,6 +65,7 @@ def demo(
     device: Device = None,
     precision: Precision = None,
     encoding: Encoding = None,
+    collection: Collection = None,
 ) -> None:
     """Serve a web page on which anyone can try a model."""
     require("serve", "Serving")
@@ -75,4 +73,4 @@ def demo(
     from ovczsl.serving.settings import Settings
 
     flags = {"model": model, "device": device, "precision": precision, "encoding": encoding, "api_key": api_key}
-    launch.serve_demo(Settings.from_environment(**flags), host, port)
+    launch.serve_demo(Settings.from_environment(**flags, collection=collection), host, port)

@@ -50,6 +50,7 @@ class Evaluation:
     best_unseen: float | None
     best_hm: float | None
     _fields: dict[str, Any] = field(default_factory=dict)
+    _mistakes: list[dict[str, Any]] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON form, the same as the command line prints."""
@@ -57,6 +58,11 @@ class Evaluation:
 
     def __repr__(self) -> str:
         return f"<Evaluation of {self._fields['model']}: auc={self.auc}, best_hm={self.best_hm}>"
+
+
+def mistakes_of(evaluation: Evaluation) -> list[dict[str, Any]]:
+    """All of them. The JSON form has only the worst."""
+    return evaluation._mistakes
 
 
 def evaluate(
@@ -198,9 +204,23 @@ def _assemble(
     paths: list[str] | None,
     warnings: list[str],
 ) -> Evaluation:
-    pair_columns, bias = top_scores.pair_columns, metrics.best_bias(top_scores)
+    pair_columns = top_scores.pair_columns
     _warn(warnings, metrics.caveats(top_scores))
-    figures, predictions = metrics.compute_metrics(top_scores), top_scores.predictions(bias)
+    figures, predictions, wrong = (
+        metrics.compute_metrics(top_scores),
+        top_scores.predictions(0),
+        metrics.served_mistakes(top_scores),
+    )
+    answers = [(pair_columns.name_of(top_scores.labels[row]), pair_columns.name_of(predictions[row])) for row in wrong]
+    mistakes = [
+        {
+            "row": int(row),
+            "image": paths[row] if paths else None,
+            "true": " ".join(true),
+            "predicted": " ".join(predicted),
+        }
+        for row, (true, predicted) in zip(wrong, answers, strict=True)
+    ]
     fields = {
         "format_version": FORMAT_VERSION,
         "ovczsl": __version__,
@@ -210,17 +230,12 @@ def _assemble(
         **figures,
         "intervals": metrics.confidence_intervals(top_scores),
         "at_validation_bias": metrics.accuracy_at_validation_bias(top_scores, *validation) if validation else None,
-        "clusters": cluster_accuracy(top_scores, bias, space) if space else None,
-        "confusions": metrics.confusions(top_scores, bias),
-        "worst_mistakes": [
-            {
-                "row": int(row),
-                "image": paths[row] if paths else None,
-                "true": " ".join(pair_columns.name_of(top_scores.labels[row])),
-                "predicted": " ".join(pair_columns.name_of(predictions[row])),
-            }
-            for row in metrics.worst_mistakes(top_scores, bias, _MISTAKES_KEPT)
-        ],
+        "clusters": cluster_accuracy(top_scores, space) if space else None,
+        "mistakes": len(mistakes),
+        "confusions": metrics.confusions(answers),
+        "worst_mistakes": mistakes[:_MISTAKES_KEPT],
         "warnings": warnings,
     }
-    return Evaluation(figures["auc"], figures["best_seen"], figures["best_unseen"], figures["best_hm"], fields)
+    return Evaluation(
+        figures["auc"], figures["best_seen"], figures["best_unseen"], figures["best_hm"], fields, mistakes
+    )

@@ -51,11 +51,11 @@ def cluster_words(vectors: Mapping[str, Scores], threshold: float) -> list[list[
         clusters.append([words[member] for member in members])
 
 
-def cluster_accuracy(top_scores: TopScores, bias: float, space: WordSpace) -> Metrics:
+def cluster_accuracy(top_scores: TopScores, space: WordSpace) -> Metrics:
     """Among the images whose true word is in a cluster, the share whose top-1 pair has exactly that word."""
     pair_columns = top_scores.pair_columns
     true_words = pair_columns.pairs[top_scores.labels]
-    right = pair_columns.pairs[top_scores.predictions(bias)] == true_words
+    right = pair_columns.pairs[top_scores.predictions(0)] == true_words
     table: Metrics = {"source": space.source}
     for side, (kind, words, seen, vectors) in enumerate(
         [

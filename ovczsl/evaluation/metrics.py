@@ -9,6 +9,7 @@ from ovczsl.arrays import Flags, Positions
 from ovczsl.data.dataset import GROUPS, name_and_count
 from ovczsl.evaluation.curve import Sweep, accuracy_interval
 from ovczsl.evaluation.top_scores import ENDLESS, TopScores
+from ovczsl.vocabulary.words import Pair
 
 Metrics = dict[str, Any]
 
@@ -78,13 +79,15 @@ def confidence_intervals(top_scores: TopScores) -> Metrics:
     return of_curve | {"pair": accuracy_interval(accuracy, len(top_scores.labels))}
 
 
-def confusions(top_scores: TopScores, bias: float) -> Metrics:
-    """The commonest wrong top-1 answers, for pairs and for each kind of word."""
-    pair_columns = top_scores.pair_columns
-    answers = [
-        (pair_columns.name_of(true), pair_columns.name_of(predicted))
-        for true, predicted in zip(top_scores.labels, top_scores.predictions(bias), strict=True)
-    ]
+def served_mistakes(top_scores: TopScores) -> Positions:
+    """The images that are no hit as the model is served. The furthest from a hit come first."""
+    lead = top_scores.best_rivals(0, 1)[0][:, 0] - top_scores.true_scores
+    wrong = np.flatnonzero(~top_scores.thresholds(top_scores.top_k).hits(0))
+    return wrong[np.argsort(-lead[wrong], kind="stable")]
+
+
+def confusions(answers: list[tuple[Pair, Pair]]) -> Metrics:
+    """The commonest of these true pairs and wrong answers, for pairs and for each kind of word."""
     table = {}
     for kind, part in [("pairs", slice(2)), ("attributes", slice(1)), ("objects", slice(1, 2))]:
         counts = Counter((true[part], predicted[part]) for true, predicted in answers if true[part] != predicted[part])
@@ -95,14 +98,6 @@ def confusions(top_scores: TopScores, bias: float) -> Metrics:
     return table
 
 
-def worst_mistakes(top_scores: TopScores, bias: float, count: int) -> Positions:
-    """The images whose top-1 answer leads their true pair by most."""
-    is_seen = top_scores.pair_columns.seen[top_scores.labels]
-    lead = top_scores.best_rivals(bias, 1)[0][:, 0] - (top_scores.true_scores - bias * is_seen)
-    wrong = np.flatnonzero(top_scores.predictions(bias) != top_scores.labels)
-    return wrong[np.argsort(-lead[wrong], kind="stable")[:count]]
-
-
 def caveats(top_scores: TopScores) -> list[str]:
     pair_columns, labels = top_scores.pair_columns, top_scores.labels
     outside = [pair_columns.name_of(label) for label in labels[~pair_columns.candidates[labels]]]
@@ -110,7 +105,7 @@ def caveats(top_scores: TopScores) -> list[str]:
     if tied := int(top_scores.tied().sum()):
         notes.append(f"Images whose true pair ties with a wrong one, which counts in the model's favour: {tied:,}")
     if not pair_columns.seen.any():
-        notes.append("AUC and the seen and unseen figures are undefined, because there are no training pairs")
+        notes.append("This data set is not split into seen and unseen pairs, so it gets plain accuracy and no AUC")
     elif not has_curve(top_scores):
         absent = "unseen" if pair_columns.seen[labels].all() else "seen"
         notes.append(f"AUC and the harmonic mean are undefined, because there are no images of {absent} pairs")

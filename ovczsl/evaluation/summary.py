@@ -14,6 +14,45 @@ UNDEFINED = "undefined"
 _HEADLINES = {"auc": "AUC", "best_hm": "Best HM", "best_seen": "Best seen", "best_unseen": "Best unseen"}
 _PLAIN = {"pair": "Pair", "attr": "Attribute", "obj": "Object", "oracle": "Object oracle"}
 _VALIDATED = {"hm": "HM", "seen": "Seen", "unseen": "Unseen", "pair": "Pair"}
+_SERVED, _BINNED, _EXACT = "As the model is served", "Over all biases, binned as in papers", "Over all biases, exact"
+_AT_VALIDATION, _CONVENTIONAL = "At the bias that is best on validation", "Conventional setting"
+_MEANINGS = {
+    "AUC": "area under the curve of seen against unseen accuracy",
+    "Best HM": "the best balance (harmonic mean) of those two accuracies",
+    "Best seen": "accuracy on seen pairs when only they compete",
+    "Best unseen": "accuracy on unseen pairs when only they compete",
+    "HM": "the balance (harmonic mean) of the next two",
+    "Seen": "accuracy on photos of pairs that training had",
+    "Unseen": "accuracy on photos of pairs that training did not have",
+    "Pair": "both words are right",
+    "Attribute": "the attribute is right",
+    "Object": "the object is right",
+    "Object oracle": "the attribute is right when the object is given",
+    "Calibration error": "mean gap between an answer's score and how often it is right",
+    "Unseen pairs only": "accuracy on unseen pairs when only they compete",
+    "AO": "photos of seen pairs",
+    "(AO)*": "unseen pairs of two seen words",
+    "A*O": "pairs with an unseen attribute",
+    "AO*": "pairs with an unseen object",
+    "A*O*": "pairs of two unseen words",
+    "A": "the best pair has the true attribute, a seen one",
+    "A*": "the same for unseen attributes",
+    "O": "the best pair has the true object, a seen one",
+    "O*": "the same for unseen objects",
+}
+
+
+def headline(fields: Fields) -> str:
+    counts = f"{fields['images'] - fields['mistakes']:,} of {fields['images']:,} photos"
+    return (
+        f"{counts} named right"
+        if fields["top_k"] == 1
+        else f"{counts} have their pair among the best {fields['top_k']}"
+    )
+
+
+def meaning_of(label: str) -> str:
+    return _MEANINGS.get(label, "answers from this score up can be taken as they are")
 
 
 def percent(value: float | None, interval: list[float] | None = None, digits: int = 2) -> str:
@@ -61,27 +100,26 @@ def sections(evaluations: list[Fields]) -> dict[str, list[Row]]:
 
 def _cells(fields: Fields) -> Iterator[tuple[str, str, str]]:
     intervals, is_split = fields["intervals"], fields["exact"] is not None
-    if is_split:
-        for key, label in _HEADLINES.items():
-            yield "Binned curve, as in papers", label, percent(fields[key], intervals.get(key))
-        for key, label in _HEADLINES.items():
-            yield "Exact curve", label, percent(fields["exact"][key])
-    if validated := fields["at_validation_bias"]:
-        for key, label in _VALIDATED.items():
-            yield "At validation's best bias", label, percent(validated[key])
     for key, label in _PLAIN.items():
-        yield "Accuracy without a bias", label, percent(fields["at_bias_0"][key], intervals.get(key))
+        yield _SERVED, label, percent(fields["at_bias_0"][key], intervals.get(key))
     if fields["calibration_error"] is not None:
-        yield "Scores", "Calibration error", percent(fields["calibration_error"])
+        yield _SERVED, "Calibration error", percent(fields["calibration_error"])
     if thresholds := fields["thresholds"]:
         for name, cell in threshold_rows(thresholds):
-            yield threshold_title(thresholds), name.capitalize(), cell
+            yield threshold_title(thresholds), f"{name.capitalize()} score", cell
+    if validated := fields["at_validation_bias"]:
+        for key, label in _VALIDATED.items():
+            yield _AT_VALIDATION, label, percent(validated[key])
     if is_split:
-        yield "Conventional setting", "Unseen pairs only", percent(fields["conventional_accuracy"])
-        where = "without a bias" if fields["hm_bias"] is None else "at the best HM"
+        for key, label in _HEADLINES.items():
+            yield _BINNED, label, percent(fields[key], intervals.get(key))
+        for key, label in _HEADLINES.items():
+            yield _EXACT, label, percent(fields["exact"][key])
+        yield _CONVENTIONAL, "Unseen pairs only", percent(fields["conventional_accuracy"])
+        where = "as served" if fields["hm_bias"] is None else "at the best HM's bias, not as served"
         for group in GROUPS:
             if count := fields["group_images"][group]:
-                yield f"Groups, {where}", group, f"{percent(fields['groups_topk'][group])} of {count:,}"
+                yield f"Groups, {where}", group, f"{percent(fields['groups_topk'][group])}% of {count:,} photos"
         for word, accuracy in fields["primitives_top1"].items():
             if accuracy is not None:
                 yield f"Words, {where}", word, percent(accuracy)

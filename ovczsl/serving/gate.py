@@ -6,8 +6,10 @@ import hmac
 from collections import Counter
 
 from starlette.requests import ClientDisconnect, Request
+from starlette.responses import HTMLResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from ovczsl.pages import PAGE_START
 from ovczsl.serving.refusals import Refusal
 from ovczsl.serving.settings import Settings
 
@@ -15,6 +17,13 @@ HEALTH_PATHS = ("/readyz", "/livez", "/healthz")
 MAX_STORING = 4
 _BODY_SECONDS = 120
 _HOLD = "ovczsl.hold"
+_KEY_PAGE = f"""{PAGE_START}
+<meta name="color-scheme" content="light dark"><title>A key is needed</title></head>
+<body style="font: 18px system-ui; max-width: 32em; margin: 3em auto; padding: 0 1em">
+<h1>This page needs a key</h1>
+<p>Ask whoever runs it for the key. Then <a href="">try again</a>,
+and give the key as the password, with any user name.</p>
+</body></html>"""
 
 
 class Gate:
@@ -36,7 +45,9 @@ class Gate:
             else:
                 await self._app(scope, replay(b"", receive), send)
         except Refusal as refusal:
-            await refusal.response()(scope, receive, send)
+            is_for_a_person = refusal.status == 401 and "text/html" in request.headers.get("accept", "")
+            response = HTMLResponse(_KEY_PAGE, 401, refusal.headers) if is_for_a_person else refusal.response()
+            await response(scope, receive, send)
         except ClientDisconnect:
             pass
 

@@ -7,9 +7,10 @@ import socket
 import sys
 from tempfile import TemporaryDirectory
 
+from ovczsl.collection.parts import own_model
 from ovczsl.errors import OvczslError
 from ovczsl.progress import note
-from ovczsl.runtime.devices import thread_count
+from ovczsl.runtime.devices import usable_cores
 from ovczsl.serving.named_vocabularies import VocabularyStore
 from ovczsl.serving.predictor import open_served
 from ovczsl.serving.settings import Settings
@@ -22,7 +23,7 @@ def serve(settings: Settings, host: str, port: int, workers: int) -> None:
         raise OvczslError("The demo keeps its sessions in one process. Use one worker, or run `ovczsl demo` beside.")
     VocabularyStore(settings.store)
     if workers > 1 and not os.environ.get("OVCZSL_THREADS"):
-        os.environ["OVCZSL_THREADS"] = str(max((thread_count() or os.cpu_count() or 1) // workers, 1))
+        os.environ["OVCZSL_THREADS"] = str(max((usable_cores()) // workers, 1))
     _run("ovczsl.serving.service:make_app", settings, host, port, workers)
 
 
@@ -39,6 +40,8 @@ def _run(app: str, settings: Settings, host: str, port: int, workers: int) -> No
     # uvicorn stops gracefully and then raises the signal again, which would read as a failure.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     _check_address(host, port, settings)
+    if settings.collection and "model" not in settings.model_fields_set:
+        settings = settings.model_copy(update={"model": own_model(settings.collection)})
     _check_model(settings)
     settings.to_environment()
     config = uvicorn.Config(

@@ -30,6 +30,12 @@ from ovczsl.vocabulary.vocabulary import Vocabulary, as_read
 _DECODERS = 4
 
 
+class TooManyNewWords(VocabularyError):
+    def __init__(self, problem: str) -> None:
+        super().__init__(f"{problem} Use fewer, or store them under a name with PUT /v1/vocabularies/{{name}}.")
+        self.problem = problem
+
+
 def open_served(settings: Settings) -> tuple[ModelParts, CollectionParts | None]:
     if settings.collection:
         require_collection(settings.collection)
@@ -142,7 +148,6 @@ class Predictor:
 
     def _check_new_words(self, count: int) -> None:
         if count > (limit := self.settings.max_new_words):
-            raise VocabularyError(
-                f"{count:,} of these words are new to the server, past the limit of {limit:,} a request. "
-                "Use fewer, or store them under a name with PUT /v1/vocabularies/{name}."
+            raise TooManyNewWords(
+                f"{count:,} of these words are new to the server, past the limit of {limit:,} a request."
             )

@@ -5,6 +5,8 @@ import unicodedata
 
 # An attribute and an object.
 Pair = tuple[str, str]
+# Latin; Chinese and Japanese in their widths; Arabic; Armenian; Ethiopic; N'Ko; Mongolian; Burmese.
+WORD_SEPARATORS = ",;\uff0c\uff1b\u3001\uff64\ufe50\ufe51\ufe54\u060c\u061b\u055d\u1363\u1364\u07f8\u1802\u104a"
 
 
 def tidy(word: str) -> str:
@@ -23,5 +25,5 @@ def spoken(word: str) -> str:
 
 
 def split_typed_words(text: str) -> list[str]:
-    """Words typed with commas, Latin or Chinese, or line breaks between them."""
-    return [word for word in re.split("[,\n\uff0c\u3001]", text) if word.strip()]
+    """Words typed with line breaks, or any script's commas or semicolons, between them."""
+    return [word for word in re.split(f"[\n\r{WORD_SEPARATORS}]", text) if word.strip()]

@@ -1,6 +1,7 @@
 import json
 import shutil
 from html.parser import HTMLParser
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from ovczsl.data.splitting import standard_split
 from ovczsl.encoding.images import ImageEncoder
 from tests.brute_force import BruteForce, random_case
 from tests.helpers import real_data, run_cli, save_labelled_photos, save_photo, scores
+from tests.toy import read_rows
 
 HOSTILE = "<script>alert(1)</script>"
 
@@ -142,6 +144,31 @@ def test_the_command_compares_models_in_one_self_contained_report(split, folders
     assert HOSTILE in page.text
     assert len(page.addresses) == sum(len(fields["worst_mistakes"]) for fields in printed) > 0
     assert all(address.startswith("data:image/jpeg") for address in page.addresses)
+
+
+@pytest.mark.parametrize("top_k", [1, 3])
+def test_the_report_has_the_mistakes_that_predict_makes(split, folder, model, tmp_path, top_k):
+    data = load_dataset(split)
+    photos, wrong = data.photos_of("test"), {}
+    for photo in photos:
+        answers = list(scores(model.predict(photo.path, {"pairs": data.pairs}, 99)))
+        answers = [pair for pair in answers if pair in data.listed["train"] | data.listed["test"]]
+        if photo.pair not in answers[:top_k]:
+            wrong[str(photo.path)] = " ".join(answers[0])
+    evaluation = ovczsl.evaluate(split, folder, top_k=top_k, precision="fp32")
+    text = Page(ovczsl.write_report(evaluation, tmp_path)).text
+    header, *rows = read_rows(tmp_path / "mistakes.csv")
+    assert header == ["model", "row", "image", "true", "predicted"]
+    assert {image: predicted for _, _, image, _, predicted in rows} == wrong
+    assert f"{len(photos) - len(wrong)} of {len(photos)} photos" in text
+    assert all(Path(mistake["image"]).name in text for mistake in evaluation.to_dict()["worst_mistakes"])
+
+
+def test_the_report_says_how_many_mistakes_it_leaves_out(photos, folder, tmp_path):
+    evaluation = ovczsl.evaluate(photos, folder, precision="fp32")
+    text, count = Page(ovczsl.write_report(evaluation, tmp_path)).text, len(read_rows(tmp_path / "mistakes.csv")) - 1
+    assert f"The 24 worst of {count} mistakes" in text
+    assert "not split into seen and unseen pairs" in text
 
 
 def test_undefined_figures_are_words_in_the_table_and_the_report(photos, folder, tmp_path):

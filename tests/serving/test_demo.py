@@ -1,16 +1,20 @@
 """The demo in headless Chromium, alone and mounted in a service that has an API key."""
 
 import os
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
-from ovczsl import Prediction, Recognizer, Result
-from ovczsl.serving.demo import _describe
+from ovczsl import Collection, Prediction, Recognizer, Result
+from ovczsl.serving.demo.answers import show
+from ovczsl.serving.demo.words import PRESETS, read_words
+from ovczsl.vocabulary.vocabulary import everyday_vocabulary
 from tests import toy
-from tests.helpers import APPLE, WORDS, encoded
+from tests.helpers import APPLE, SCENE, WORDS, encoded
 from tests.servers import listening_for_fetches, refusal, running
 
 pytestmark = pytest.mark.slow
@@ -19,10 +23,21 @@ KEY = "open-sesame"
 expect.set_options(timeout=60_000)
 
 
+# For what does not depend on where the page is served.
+alone = pytest.mark.parametrize("site", ["alone"], indirect=True)
+
+
+@pytest.fixture(scope="module")
+def collection(folder, toy_photos, tmp_path_factory):
+    photos = Collection.open(path := tmp_path_factory.mktemp("demo") / "collection", folder, "cpu", "fp32")
+    photos.update(toy_photos)
+    return path, photos
+
+
 @pytest.fixture(scope="module", params=["alone", "mounted"])
-def site(request, folder):
+def site(request, collection):
     command = ["demo"] if request.param == "alone" else ["serve", "--demo"]
-    with running(*command, "--model", folder, OVCZSL_API_KEY=KEY) as server:
+    with running(*command, "--collection", collection[0], OVCZSL_API_KEY=KEY, OVCZSL_MAX_NEW_WORDS="60") as server:
         server.client.headers["Authorization"] = f"Bearer {KEY}"
         yield server, "" if request.param == "alone" else "/demo"
 
@@ -55,14 +70,26 @@ def upload(page, name, data):
     page.locator("input[type=file]").set_input_files({"name": name, "mimeType": "image/png", "buffer": data})
 
 
+def box(page, name):
+    return page.locator(f"#{name} textarea")
+
+
+def preset(page, name):
+    return page.locator("#presets").get_by_role("button", name=name)
+
+
+def pairs_for(model, photo, name):
+    return [f"{pair.attribute} {pair.object}" for pair in model.predict(photo, read_words(*PRESETS[name]))]
+
+
 def ask(page, attributes, objects):
-    page.get_by_role("textbox", name="Attributes").fill(attributes)
-    page.get_by_role("textbox", name="Objects").fill(objects)
+    box(page, "attributes").fill(attributes)
+    box(page, "objects").fill(objects)
     page.get_by_role("button", name="Name it").click()
 
 
 def ranking(page, title, part="name"):
-    return page.get_by_role("region", name=title).locator(f".{part}")
+    return page.get_by_role("region", name=title, exact=True).locator(f".{part}")
 
 
 def test_upload_type_and_read(page, model):
@@ -79,16 +106,146 @@ def test_upload_type_and_read(page, model):
     hostile = "<img src=x onerror=alert(1)>${1+1}{{value}}"
     ask(page, hostile, "**cup**")
     expect(ranking(page, "Pairs")).to_have_text([f"{hostile} **cup**"])
-    assert page.locator("#answer img").count() == 0
+    assert page.locator("#answer img:not(.boxes)").count() == 0
 
-    page.get_by_role("radio", name="Vehicles").click()
-    expect(ranking(page, "Attributes").filter(has_text="rusty")).to_have_count(1)
+
+def test_an_example_answers_in_one_click(page, model):
+    page.get_by_role("button", name="Example: clothes").click()
+    expect(ranking(page, "Pairs")).to_have_text(pairs_for(model, SCENE, "Clothes"))
+    expect(page.locator("#answer .stale")).to_be_hidden()
+    page.get_by_role("button", name="Example: apple").click()
+    expect(ranking(page, "Pairs")).to_have_text(pairs_for(model, APPLE, "Fruit"))
+    expect(page.locator("#answer .stale")).to_be_hidden()
+
+
+@pytest.mark.default_model
+def test_each_thing_is_shown_with_its_groups(browser, users_cache):
+    with running("demo", OVCZSL_PRECISION="auto") as server, browser.new_context() as context:
+        (page := context.new_page()).goto(f"http://127.0.0.1:{server.port}/")
+        upload(page, "scene.png", SCENE.read_bytes())
+        ask(page, "colour: red, blue\ngreen\npattern: plain; striped", "shirt, trousers")
+        for label in ("red plain shirt", "blue plain trousers"):
+            expect(page.locator(".thing", has_text=label).locator(".group")).to_have_text(["colour", "pattern"])
+        assert page.locator("img.boxes").evaluate("picture => picture.naturalWidth") > 0
+        expect(page.locator("#answer")).to_contain_text("All pairs of the words share 100%")
+        expect(page.locator("#answer")).to_contain_text("does not prove the pair right")
+
+
+@alone
+def test_enter_semicolons_and_other_commas_separate_words(page):
+    upload(page, "apple.png", APPLE.read_bytes())
+    box(page, "attributes").press_sequentially("fresh\nrotten;old،new")
+    box(page, "objects").fill("apple")
+    box(page, "objects").press("Shift+Enter")
+    expect(ranking(page, "Pairs")).to_have_count(4)
+    assert sorted(ranking(page, "Attributes").all_text_contents()) == ["fresh", "new", "old", "rotten"]
+
+
+@alone
+def test_the_answer_is_for_the_inputs_shown_or_is_marked(page, model):
+    upload(page, "apple.png", APPLE.read_bytes())
+    expect(ranking(page, "Pairs")).to_have_count(5)
+    held = []
+    page.route("**/queue/join*", lambda route: held.append(route), times=1)
+    preset(page, "Vehicles").click()
+    expect(page.locator("#answer .stale")).to_be_visible()
+    while not held:
+        page.wait_for_timeout(20)
+    preset(page, "Fruit").click()
+    page.wait_for_timeout(500)  # Time enough for a second request to overtake the first.
+    held[0].continue_()
+    expect(ranking(page, "Pairs")).to_have_text(pairs_for(model, APPLE, "Fruit"))
+    page.wait_for_timeout(1000)
+    expect(ranking(page, "Pairs")).to_have_text(pairs_for(model, APPLE, "Fruit"))
+    expect(page.locator("#answer .stale")).to_be_hidden()
+    box(page, "objects").fill("plum")
+    expect(page.locator("#answer .stale")).to_be_visible()
+
+
+@alone
+def test_a_preset_is_pressed_only_while_its_words_are_there(page):
+    for _ in range(2):
+        preset(page, "Fruit").click()
+        expect(box(page, "objects")).to_have_value(PRESETS["Fruit"][1])
+        expect(preset(page, "Fruit")).to_have_attribute("aria-pressed", "true")
+        box(page, "objects").fill("plum")
+        expect(preset(page, "Fruit")).to_have_attribute("aria-pressed", "false")
+    page.get_by_role("button", name="The model's own words").click()
+    expect(page.locator("#own-words")).to_contain_text(", ".join(everyday_vocabulary().objects))
+
+
+@alone
+def test_typed_words_outlast_a_reload(page):
+    ask(page, "colour: teal", "teapot")
+    page.wait_for_function("sessionStorage.getItem('ovczsl-words')?.includes('teapot')")
+    page.reload()
+    expect(box(page, "attributes")).to_have_value("colour: teal")
+    expect(box(page, "objects")).to_have_value("teapot")
+
+
+@alone
+def test_on_a_phone_the_answer_comes_into_view(page):
+    page.set_viewport_size({"width": 375, "height": 667})
+    page.get_by_role("button", name="Example: apple").click()
+    expect(page.locator(".answer:not(.is-stale) .headline")).to_be_in_viewport()
+    assert page.evaluate("scrollY") == 0
+    ask(page, "old", "hat")
+    expect(page.locator(".headline", has_text="old hat")).to_be_in_viewport()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+
+
+@alone
+@pytest.mark.parametrize("theme", ["light", "dark"])
+def test_hints_can_be_read(page, theme):
+    def luminance(colour):
+        levels = [int(level) / 255 for level in re.findall(r"\d+", colour)[:3]]
+        linear = [level / 12.92 if level < 0.04045 else ((level + 0.055) / 1.055) ** 2.4 for level in levels]
+        return 0.2126 * linear[0] + 0.7152 * linear[1] + 0.0722 * linear[2] + 0.05
+
+    colours = """(element, part) => {
+        let under = element;
+        while (getComputedStyle(under).backgroundColor.endsWith(", 0)")) under = under.parentElement;
+        return [getComputedStyle(element, part).color, getComputedStyle(under).backgroundColor];
+    }"""
+    page.emulate_media(color_scheme=theme)
+    page.reload()
+    upload(page, "apple.png", APPLE.read_bytes())
+    hints = [page.get_by_text("In any language"), page.locator("#answer p.hint").first, page.locator("#ask")]
+    for hint, part in [*((hint, None) for hint in hints), (box(page, "objects"), "::placeholder")]:
+        darker, lighter = sorted(map(luminance, hint.evaluate(colours, part)))
+        assert lighter / darker >= 4.5
+
+
+def test_the_second_tab_searches_the_collection(page, collection):
+    page.get_by_role("tab", name="Search").click()
+    page.get_by_role("textbox", name="Description").fill("red coal")
+    page.get_by_role("button", name="Find photos").click()
+    expect(page.locator("#hits figcaption")).to_have_text(
+        [Path(hit.id).name for hit in collection[1].search("red coal", top_k=24)]
+    )
+    assert page.locator("#hits img").first.evaluate("picture => picture.naturalWidth") > 0
+    expect(page.locator("#hits .stale")).to_be_hidden()
+    page.get_by_role("textbox", name="And an object").fill("snow")
+    expect(page.locator("#hits .stale")).to_be_visible()
+
+
+def test_a_refused_key_is_explained_in_words(browser, site):
+    with browser.new_context(http_credentials={"username": "anyone", "password": "wrong"}) as context:
+        (page := context.new_page()).goto(f"http://127.0.0.1:{site[0].port}{site[1]}/")
+        expect(page.get_by_role("heading")).to_have_text("This page needs a key")
+
+
+@alone
+def test_too_many_words_name_no_route(page):
+    upload(page, "apple.png", APPLE.read_bytes())
+    ask(page, "red", ", ".join(f"thing {number}" for number in range(70)))
+    expect(page.locator("#answer .notice")).to_contain_text("limit of 60 a request. Add them a few at a time.")
 
 
 def test_errors_appear_in_words(page):
     notice = page.locator("#answer .notice")
     ask(page, "red", "cup")
-    expect(notice).to_have_text("Add a photo first.")
+    expect(notice).to_contain_text("Add a photo first")
     upload(page, "cut.png", APPLE.read_bytes()[:2000])
     expect(notice).to_contain_text("cut.png is cut off")
     ask(page, "red", "")
@@ -97,6 +254,7 @@ def test_errors_appear_in_words(page):
     expect(notice).to_contain_text("<b><b>")
 
 
+@alone
 def test_paste(page):
     copy = """async bytes => navigator.clipboard.write(
         [new ClipboardItem({"image/png": new Blob([new Uint8Array(bytes)], {type: "image/png"})})])"""
@@ -105,6 +263,7 @@ def test_paste(page):
     expect(ranking(page, "Pairs")).to_have_count(5)
 
 
+@alone
 def test_camera(page):
     page.get_by_role("button", name="Capture from camera").click()
     page.get_by_text("Click to Access Webcam").click()
@@ -115,7 +274,8 @@ def test_camera(page):
 
 @pytest.mark.parametrize(("match", "warns"), [(0.1, True), (0.9, False)])
 def test_a_poor_match_gets_a_plain_notice(match, warns):
-    assert ("None of these words fits" in _describe(Result((Prediction("a", "b", 1),), (), (), match))) == warns
+    result = Result((Prediction("a", "b", 1),), (), (), match)
+    assert ("None of these words fits" in show(None, result=result, training=None)) == warns
 
 
 def test_the_demo_opens_no_url_and_no_path(site):

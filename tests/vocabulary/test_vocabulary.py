@@ -119,6 +119,7 @@ def test_catalogue_names_are_spoken_as_words():
 
 def test_typed_words():
     assert split_typed_words("a b,苹果，梨\nc,") == ["a b", "苹果", "梨", "c"]
+    assert split_typed_words("a;b；c،d؛e、f") == list("abcdef")
 
 
 def test_everyday_list_loads():

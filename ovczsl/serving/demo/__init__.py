@@ -1,0 +1,52 @@
+"""The Gradio demo, alone or mounted in the service."""
+
+import atexit
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import gradio as gr
+from fastapi import FastAPI
+from starlette.middleware import Middleware
+from starlette.types import ASGIApp
+
+from ovczsl.serving.demo.guard import DemoGuard
+from ovczsl.serving.demo.page import build_page, script, styles
+from ovczsl.serving.gate import Gate
+from ovczsl.serving.predictor import Predictor
+from ovczsl.serving.settings import Settings
+
+
+def make_app() -> ASGIApp:
+    """The demo alone, without the API."""
+    settings = Settings.from_environment()
+    predictor = Predictor(settings)
+    app = FastAPI(openapi_url=None)
+    mount_demo(app, "/", settings, lambda: predictor)
+    return Gate(app, settings)
+
+
+def mount_demo(app: FastAPI, path: str, settings: Settings, predictor: Callable[[], Predictor]) -> None:
+    # A folder of its own: Gradio's default one is shared by every Gradio app on the machine.
+    uploads = Path(tempfile.mkdtemp(prefix="ovczsl-uploads-")).resolve()
+    atexit.register(shutil.rmtree, uploads, ignore_errors=True)
+    os.environ["GRADIO_TEMP_DIR"] = str(uploads)
+    gr.mount_gradio_app(
+        app,
+        build_page(predictor, uploads, settings.collection is not None).queue(
+            max_size=settings.max_queue, default_concurrency_limit=2
+        ),
+        path,
+        app_kwargs={"middleware": [Middleware(DemoGuard, uploads=uploads)]},
+        max_file_size=settings.max_body_bytes,
+        css=styles(),
+        head=f"<script>{script()}</script>",
+        footer_links=[],
+        run_history=False,
+        show_error=False,
+        ssr_mode=False,
+        mcp_server=False,
+        enable_monitoring=False,
+    )

@@ -1,0 +1,86 @@
+"""What the demo shows for a photo or a search. Each answer names the inputs that it is for."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ovczsl.errors import OvczslError, VocabularyError
+from ovczsl.images.decoder import named_file
+from ovczsl.inference.results import POOR_MATCH
+from ovczsl.pages import data_address, render, thumbnail
+from ovczsl.scenes.drawing import draw_boxes
+from ovczsl.scenes.questions import Question
+from ovczsl.scenes.results import label_of
+from ovczsl.serving.demo.guard import check_is_upload
+from ovczsl.serving.demo.words import read_words
+from ovczsl.serving.predictor import Predictor, TooManyNewWords
+from ovczsl.vocabulary.vocabulary import Vocabulary, groups_of
+
+_ROWS_SHOWN, _HITS_SHOWN, _PICTURE_SIDE = 5, 24, 560
+
+
+class Answers:
+    def __init__(self, predictor: Callable[[], Predictor], uploads: Path) -> None:
+        self._predictor, self._uploads = predictor, uploads
+
+    def name_photo(self, upload: dict[str, Any] | None, attributes: str | None, objects: str | None) -> str:
+        file = check_is_upload(upload.get("path"), self._uploads) if upload else None
+        # Gradio names an upload's folder by the file's hash.
+        asked = {"photo": file.parent.name if file else "", "attributes": attributes or "", "objects": objects or ""}
+        if file is None:
+            return show(asked, notice="Add a photo first, or click an example.")
+        return _answer(asked, lambda: self._of_photo(file, read_words(attributes or "", objects or "")))
+
+    def search(self, text: str | None, attribute: str | None, thing: str | None) -> str:
+        asked = {"query": text or "", "query-attribute": attribute or "", "query-object": thing or ""}
+        text, attribute, thing = (value.strip() or None for value in asked.values())
+        if bool(text) == bool(attribute or thing):
+            return show(asked, notice="Type either a description, or an attribute and an object.")
+        return _answer(asked, lambda: {"hits": self._predictor().search(text, attribute, thing, None, _HITS_SHOWN)})
+
+    def own_words(self) -> str:
+        words = self._predictor().model.scorer.own_vocabulary
+        groups = [(group.name, [words.attributes[at] for at in group.attributes]) for group in groups_of(words)]
+        return show(None, own_words=[*groups, ("objects", words.objects)])
+
+    def _of_photo(self, file: Path, words: Vocabulary | None) -> dict[str, Any]:
+        predictor, content = self._predictor(), file.read_bytes()
+        result = predictor.predict(named_file(file.name, content), words, _ROWS_SHOWN)
+        shown: dict[str, Any] = {"result": result}
+        shown["training"] = predictor.model.folder.manifest.provenance.get("training")
+        if maps := predictor.heat_maps(content, result[0].attribute, result[0].object):
+            shown["maps"] = [
+                (result[0].attribute, data_address(maps.attribute)),
+                (result[0].object, data_address(maps.object)),
+            ]
+        if not predictor.model.describer.can_localise:
+            return shown
+        try:
+            things = predictor.describe(content, words, Question())
+        except VocabularyError as error:  # Its limits are lower than those of ranking pairs.
+            return shown | {"notice": _message_of(error)}
+        labelled = [(thing.box, label_of(thing)) for thing in things]
+        return shown | {
+            "things": things,
+            "picture": thumbnail(str(file), _PICTURE_SIDE, lambda photo: draw_boxes(photo, labelled)),
+        }
+
+
+def show(asked: dict[str, str] | None, **parts: Any) -> str:
+    """`asked` has the value of each input, by its element's id."""
+    filters: dict[str, Any] = {"label": label_of, "share": "{:.1%}".format, "is_poor": POOR_MATCH.__gt__}
+    return render("ovczsl.serving.demo", "answer.html", filters, asked=asked and json.dumps(asked), **parts).decode()
+
+
+def _answer(asked: dict[str, str], find: Callable[[], dict[str, Any]]) -> str:
+    try:
+        return show(asked, **find())
+    except OvczslError as error:
+        return show(asked, notice=_message_of(error))
+    except OSError:
+        return show(asked, notice="The photo is no longer on the server. Add it again.")
+
+
+def _message_of(error: OvczslError) -> str:
+    return f"{error.problem} Add them a few at a time." if isinstance(error, TooManyNewWords) else str(error)
