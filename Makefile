@@ -3,7 +3,7 @@ BIN := .venv/bin
 SLIM := .venv-slim
 INSTALLED := .venv/.installed
 
-.PHONY: example test quick lint install
+.PHONY: example test quick lint gpu-check install
 
 example: $(SLIM)/.installed
 	$(SLIM)/bin/ovczsl predict examples/apple.png
@@ -13,6 +13,10 @@ test: $(INSTALLED)
 
 quick: $(INSTALLED)
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -m "not slow and not default_model"
+
+# It installs nothing. Without .venv, it takes the packages of $(PYTHON).
+gpu-check:
+	$(or $(wildcard $(BIN)/python),$(PYTHON)) -m tests.gpu_check
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,16 +1,16 @@
 """Where caches live, and how files and folders appear whole or not at all."""
 
-import glob
 import hashlib
 import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 import platformdirs
+from filelock import FileLock
 
 from ovczsl.errors import OvczslError
 
@@ -30,47 +30,55 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 
 
 @contextmanager
-def atomic_file(path: Path) -> Iterator[BinaryIO]:
+def atomic_file(path: Path, may_replace: bool = True) -> Iterator[BinaryIO]:
     """Yield a hidden file that becomes `path` if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    staging = _staging_path(path)
-    try:
+    with _staging_for(path) as staging:
         with staging.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
+        if not may_replace and path.exists():
+            raise OvczslError(f"{path} has appeared meanwhile. Move it away, or replace it with --overwrite.")
         staging.replace(path)
-    finally:
-        staging.unlink(missing_ok=True)
 
 
 @contextmanager
 def new_folder(destination: Path) -> Iterator[Path]:
     """Yield a hidden folder that becomes `destination` if the block succeeds. Nothing is overwritten."""
     destination = destination.resolve()
-    staging = _staging_path(destination)
     try:
         if destination.exists() and (not destination.is_dir() or any(destination.iterdir())):
             raise OvczslError(f"{destination} already exists. Remove it or choose another folder.")
-        staging.mkdir(parents=True)
-        yield staging
-        if destination.exists():
-            destination.rmdir()
-        staging.rename(destination)
+        with _staging_for(destination) as staging:
+            staging.mkdir()
+            yield staging
+            if destination.exists():
+                destination.rmdir()
+            staging.rename(destination)
     except OSError as error:
         raise OvczslError(f"Cannot write {destination}: {error}. Check the disk space and permissions.") from error
+
+
+@contextmanager
+def _staging_for(destination: Path) -> Iterator[Path]:
+    """A writer holds a lock beside its hidden path. So whatever has no lock held was left by a kill, and is removed."""
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    for leftover in destination.parent.glob(f".*.{'[0-9a-f]' * 8}.partial"):
+        with suppress(OSError), _holding(leftover):
+            pass
+    with _holding(destination.with_name(f".{destination.name}.{uuid.uuid4().hex[:8]}.partial")) as staging:
+        yield staging
+
+
+@contextmanager
+def _holding(staging: Path) -> Iterator[Path]:
+    lock = staging.with_suffix(".lock")
+    (held := FileLock(lock)).acquire(timeout=0)
+    try:
+        yield staging
     finally:
         shutil.rmtree(staging, ignore_errors=True)
-
-
-def remove_unfinished(destination: Path) -> None:
-    """Delete what killed writers of `destination` left behind. The caller must be its only writer."""
-    for leftover in destination.parent.glob(f".{glob.escape(destination.name)}.*.partial"):
-        if leftover.is_dir():
-            shutil.rmtree(leftover, ignore_errors=True)
-        else:
-            leftover.unlink()
-
-
-def _staging_path(destination: Path) -> Path:
-    return destination.with_name(f".{destination.name}.{uuid.uuid4().hex[:8]}.partial")
+        held.release()
+        for path in (staging, lock):
+            with suppress(OSError):
+                path.unlink()

@@ -1,14 +1,18 @@
 """CSV files as people and spreadsheets save them."""
 
 import csv
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from ovczsl.errors import OvczslError
 
 _SEPARATORS = ",;\t|"
+_ANY_SEPARATOR = re.compile(f"[{_SEPARATORS}]")
+_SPANS_LINES = "has a cell that spans lines. Look for an unclosed quote."
 _LINES_SEARCHED_FOR_HEADER = 50
 # A spreadsheet would run a cell that starts like this, so it gets an apostrophe in front.
 _NEEDS_ESCAPE = tuple("'=+-@\t\r\n")
@@ -41,49 +45,134 @@ def read_lines(path: Path, error_type: type[OvczslError]) -> Iterator[str]:
         raise error_type(f"{path} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet: 'CSV UTF-8').") from error
 
 
+class Header(NamedTuple):
+    line: int
+    separator: str
+    # As they are spelt, without the empty ones at the end.
+    names: list[str]
+    width: int
+
+
 def read_rows(path: Path, headers: Sequence[Sequence[str]], error_type: type[OvczslError]) -> Iterator[Row]:
     """The non-empty rows below the first line that holds all the column names of one of `headers`.
 
     That line also decides the separator. Cells are trimmed and keyed by their column's name in lower case.
     """
-    lines = read_lines(path, error_type)
-    top = list(islice(lines, _LINES_SEARCHED_FOR_HEADER))
-    header_line, separator, spelt = _header_among(path, top, headers, error_type)
-    names = [name.lower() for name in spelt]
+    header = _header_of(path, headers, error_type)
+    names, used = [name.lower() for name in header.names], {name for wanted in headers for name in wanted}
     if repeated := [name for name in names if name and names.count(name) > 1]:
         raise error_type(f"{path} has two columns named {repeated[0]!r}. Keep one.")
-    reader = csv.reader(chain(top[header_line:], lines), delimiter=separator, skipinitialspace=True)
-    line = header_line + 1
+    taken: list[str] = []
+    line, has_exact_rows = header.line + 1, False
     try:
-        for raw in reader:
+        for raw in _parsed(_noting(_body(path, header, error_type), taken), header.separator):
             cells = [cell.strip() for cell in raw]
-            if any(cells[len(names) :]):
-                raise error_type(f"{path}, line {line} has more cells than the header. Quote text with {separator!r}.")
-            if any(cells) and [cell.lower() for cell in cells] != names:
+            if any(cells) and not _repeats(cells, names):
                 row = dict(zip(names, cells + [""] * len(names), strict=False))
-                if any("\n" in row.get(name, "") for header in headers for name in header):
-                    raise error_type(f"{path}, line {line} has a cell that spans lines. Look for an unclosed quote.")
+                # A cell too many pushes the row's last, empty one out.
+                is_pushed = has_exact_rows and len(cells) > header.width and names[-1] not in used and row[names[-1]]
+                if problem := _problem_of(cells, taken, header, headers, bool(is_pushed)):
+                    raise error_type(f"{path}, line {line} {problem}")
+                if len(taken) > 1 and any("\n" in row.get(name, "") for name in used):
+                    raise error_type(f"{path}, line {line} {_SPANS_LINES}")
+                has_exact_rows |= len(cells) == header.width
                 yield Row(line, row)
-            line = header_line + reader.line_num + 1
+            line += len(taken)
+            taken.clear()
     except csv.Error as error:
         raise error_type(f"{path}, line {line}: {error}. Look for an unclosed quote.") from error
 
 
+def count_rows(path: Path, headers: Sequence[Sequence[str]], error_type: type[OvczslError]) -> int:
+    """Much quicker than reading them. It stops where `read_rows` would refuse a quote."""
+    header, count = _header_of(path, headers, error_type), 0
+    with suppress(csv.Error):
+        for cells in _parsed(_body(path, header, error_type), header.separator):
+            count += any(cells) and cells != header.names
+    return count
+
+
 def column_names(path: Path, headers: Sequence[Sequence[str]], error_type: type[OvczslError]) -> dict[str, str]:
     """The keys of `read_rows`, each with its spelling in the file."""
-    _, _, names = _header_among(
-        path, list(islice(read_lines(path, error_type), _LINES_SEARCHED_FOR_HEADER)), headers, error_type
-    )
-    return {name.lower(): name for name in names if name}
+    return {name.lower(): name for name in _header_of(path, headers, error_type).names if name}
 
 
-def _header_among(
-    path: Path, lines: list[str], headers: Sequence[Sequence[str]], error_type: type[OvczslError]
-) -> tuple[int, str, list[str]]:
-    for number, line in enumerate(lines, start=1):
+def has_header(path: Path, headers: Sequence[Sequence[str]], error_type: type[OvczslError]) -> bool:
+    return any(_is_header(found.names, headers) for found in _possible_headers(path, error_type))
+
+
+def _parsed(lines: Iterable[str], separator: str, strict: bool = False) -> Iterator[list[str]]:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _body(path: Path, header: Header, error_type: type[OvczslError]) -> Iterator[str]:
+    # Joined files keep the second one's byte-order mark.
+    return (line.removeprefix("\ufeff") for line in islice(read_lines(path, error_type), header.line, None))
+
+
+def _noting(lines: Iterable[str], taken: list[str]) -> Iterator[str]:
+    for line in lines:
+        taken.append(line)
+        yield line
+
+
+def _repeats(cells: list[str], names: list[str]) -> bool:
+    return cells[0].lower() == names[0] and list(map(str.lower, cells)) == names + [""] * (len(cells) - len(names))
+
+
+def _problem_of(
+    cells: list[str], lines: list[str], header: Header, headers: Sequence[Sequence[str]], is_pushed: bool
+) -> str | None:
+    separator, count = header.separator, len(header.names)
+    words = {word.strip(' "\n') for word in _ANY_SEPARATOR.split(lines[0].lower())}
+    # One name alone, such as "image", can also be a cell's text.
+    if any(len(names) > 1 and words.issuperset(names) for names in [*headers, list(map(str.lower, header.names))]):
+        return "is a second header, with other columns than the first. Give every part of the file the same ones."
+    if is_pushed or any(cells[count:]):
+        return f"has more cells than the header has names. Quote text with {separator!r}, and name every column."
+    if len(lines) > 1 and _swallows_rows(lines, header):
+        return _SPANS_LINES
+    if count > 1 and len(cells) == 1 and '"' not in lines[0] and (other := _ANY_SEPARATOR.search(cells[0])):
+        return f"has {other[0]!r} where the header has {separator!r}. Use one separator, or quote the text."
+    return None
+
+
+def _swallows_rows(lines: list[str], header: Header) -> bool:
+    """Whether these lines are rows after a stray quote, and not one row with a text of several lines."""
+    try:
+        list(_parsed((re.sub(r'" +(?=[,;\t|\n])', '"', line) for line in lines), header.separator, strict=True))
+    except csv.Error:
+        return True
+    return all(line.count(header.separator) == header.width - 1 for line in lines if line.strip())
+
+
+def _is_header(names: Iterable[str], headers: Sequence[Sequence[str]]) -> bool:
+    found = set(map(str.lower, names))
+    return any(found.issuperset(header) for header in headers)
+
+
+def _possible_headers(path: Path, error_type: type[OvczslError]) -> Iterator[Header]:
+    for number, line in enumerate(islice(read_lines(path, error_type), _LINES_SEARCHED_FOR_HEADER), start=1):
         for separator in _SEPARATORS:
-            cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
-            names = [cell.strip() for cell in cells]
-            if any(set(header) <= set(map(str.lower, names)) for header in headers):
-                return number, separator, names
-    raise error_type(f"{path} has no header row. Put the line {','.join(headers[0])} above the data.")
+            cells = [cell.strip() for cell in next(_parsed([line[: csv.field_size_limit()]], separator))]
+            last = max((place for place, cell in enumerate(cells) if cell), default=-1)
+            yield Header(number, separator, cells[: last + 1], len(cells))
+
+
+def _header_of(path: Path, headers: Sequence[Sequence[str]], error_type: type[OvczslError]) -> Header:
+    tried = []
+    for header in _possible_headers(path, error_type):
+        if _is_header(header.names, headers):
+            return header
+        tried.append(header)
+
+    def missing(header: Header) -> list[str]:
+        return [name for name in headers[0] if name not in map(str.lower, header.names)]
+
+    nearest = min(tried, key=lambda header: (len(missing(header)), -len(header.names)), default=None)
+    found = ""
+    if nearest and len(nearest.names) > 1:
+        found = f" Line {nearest.line} has {', '.join(nearest.names)[:200]}, and lacks {', '.join(missing(nearest))}."
+    raise error_type(
+        f"{path} has no header row with the columns {','.join(headers[0])}.{found} Put those names above the data."
+    )

@@ -1,16 +1,15 @@
-"""These run only where CUDA works."""
+"""These run only where ONNX Runtime's CUDA works."""
 
 import faiss
 import numpy as np
 import pytest
 from PIL import Image
 
-from ovczsl import Collection, Recognizer, evaluate
+from ovczsl import Collection, Recognizer
 from ovczsl.runtime.devices import Device
 from ovczsl.runtime.onnx_runtime import cuda_problem
 from ovczsl.runtime.vector_index import VectorIndex
-from tests import toy
-from tests.helpers import APPLE, GROUPS, SCENE, WORDS, run_cli, save_photo, scores
+from tests.helpers import APPLE, GROUPS, SCENE, WORDS, save_photo, scores
 
 pytestmark = pytest.mark.skipif(cuda_problem(0) is not None, reason="needs a CUDA GPU")
 
@@ -34,15 +33,6 @@ def test_faiss_on_the_gpu():
     index = VectorIndex(vectors, Device(0))
     np.testing.assert_allclose(index.search(vectors[7], 5000)[1], vectors @ vectors[7], atol=1e-4)
     np.testing.assert_allclose(index.row(4321), vectors[4321])
-
-
-@pytest.mark.parametrize("settings", ["method=le", "method=compcos images.live=true", "method=oadis nel.enabled=true"])
-def test_training_on_the_gpu_in_mixed_precision(toy_photos, tiny_settings, tmp_path, settings):
-    # A process of its own: accelerate keeps one device per process.
-    flags = toy.as_flags([*tiny_settings, "precision=bf16", *settings.split()])
-    done = run_cli("train", toy_photos, "--device", "cuda", "--out", tmp_path / "model", *flags)
-    assert done.returncode == 0, done.stderr
-    assert evaluate(toy_photos, tmp_path / "model", device="cuda").best_seen > 0.6
 
 
 @pytest.mark.parametrize("family", ["siglip", "clip"])

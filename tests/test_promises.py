@@ -1,6 +1,7 @@
 """Programs written against a release keep working, and what it stored keeps opening."""
 
 import json
+import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -149,3 +150,34 @@ def test_an_evaluation_of_scenes_keeps_its_fields(second_release):
 def test_a_stored_model_of_version_2_gives_its_answer(second_release, name):
     result = ovczsl.predict("photos/1.png", WORDS, model=second_release / "models" / name, **EXACT)
     assert_still_holds(result.to_dict(), json.loads((second_release / "models/answers.json").read_text())[name])
+
+
+def test_a_stored_split_with_quoted_names_is_read_whole():
+    photos = load_dataset(shutil.copytree(STORED / "v3" / "split", Path("../v3/split"))).photos
+    assert [(os.fsencode(photo.path.name), photo.phase) for photo in photos] == [
+        (b"caf\xe9\n.png", "train"),
+        (b"5%.png", "test"),
+    ]
+
+
+def test_a_stored_job_of_the_third_version_goes_on():
+    shutil.copy(STORED / "v3" / "third.jsonl.progress", ".")
+    assert ovczsl.tag(["/gone/1.png", "photos/2.png"], "third.jsonl", WORDS, 2, model="pretrained", **EXACT).errors == 0
+
+
+@pytest.mark.slow
+def test_a_stored_checkpoint_of_the_second_version_resumes(monkeypatch):
+    monkeypatch.setattr(run.Run, "export", lambda *_: None)
+    Path("out/training").mkdir(parents=True)
+    stored = RunCheckpoint.load(Path(shutil.copy(STORED / "v3" / "checkpoint.safetensors", "out/training")))
+    outcome = run.train(Path("split"), stored.recipe.model_copy(update={"epochs": 5}), Path("out"), "cpu", False)
+    assert (outcome.checkpoint.history[:-1], outcome.checkpoint.encoders) == (stored.history, stored.encoders)
+
+
+def test_a_report_writes_the_mistakes_that_it_did():
+    ovczsl.write_report(ovczsl.evaluate("split", "pretrained", **EXACT), "report")
+    found, stored = (
+        pyarrow.csv.read_csv(folder / "mistakes.csv").drop_columns("image")
+        for folder in (Path("report"), STORED / "v3")
+    )
+    assert_still_holds(found.to_pylist(), stored.to_pylist())

@@ -1,6 +1,7 @@
 """The `ovczsl` command. Each subcommand imports what it needs only when it runs."""
 
 import io
+import os
 import sys
 
 import typer
@@ -36,7 +37,14 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal can show every word.
     try:
-        app(prog_name="ovczsl")
+        try:
+            app(prog_name="ovczsl")
+        finally:
+            sys.stdout.flush()
     except OvczslError as error:
         note(f"Error: {error}")
+        sys.exit(1)
+    except OSError as error:
+        note(f"Error: {error}. Check the disk space and permissions, also where the output goes.")
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python would flush it again as it ends.
         sys.exit(1)

@@ -35,7 +35,7 @@ def index(
         done = photos.update(
             source, id_column=id_column, vocabulary=vocabulary, engine=engine, address=address, workers=workers
         )
-    typer.echo(
+    common.say(
         f"{typer.format_filename(out)} has {done.photos:,} photos: {done.added:,} added, {done.changed:,} changed, "
         f"{done.moved:,} moved, {done.removed:,} removed. "
         f"{done.encoded:,} were encoded, and {done.errors:,} could not be read."

@@ -8,10 +8,11 @@ import typer
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
+from rich.text import Text
 
 import ovczsl
 from ovczsl.defaults import DEFAULT_MODEL
-from ovczsl.progress import note
+from ovczsl.progress import for_terminal, note
 from ovczsl.vocabulary.words import split_typed_words
 
 Attributes = Annotated[
@@ -85,9 +86,18 @@ def table(*columns: Column | str) -> Table:
     return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
 
 
+class _Console(Console):
+    def render_str(self, text: str, **settings: Any) -> Text:
+        return super().render_str(for_terminal(text), **settings)
+
+
+def say(line: str) -> None:
+    typer.echo(for_terminal(line))
+
+
 def console() -> Console:
     """Users' words stay text: nothing in them is read as markup."""
-    return Console(markup=False, emoji=False, highlight=False)
+    return _Console(markup=False, emoji=False, highlight=False)
 
 
 def print_json(value: object) -> None:

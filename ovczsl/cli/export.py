@@ -38,4 +38,4 @@ def export(
             write_copy(open_folder(source, wanted or all_precisions()), staging, wanted)
     else:
         export_pretrained(source, out)
-    typer.echo(f"Wrote {out}")
+    common.say(f"Wrote {out}")

@@ -42,7 +42,7 @@ def split(
         review(made, bad=(), skip_bad_images=False)
         write_split(made, staging, kind, seed)
     _print_table(made)
-    typer.echo(f"Wrote {out}")
+    common.say(f"Wrote {out}")
 
 
 def _pooled_photos(source: Path, skip_bad_images: bool) -> Dataset:

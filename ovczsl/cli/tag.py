@@ -77,4 +77,4 @@ def tag(
             keep_columns=keep_columns is not None and (common.typed_words(keep_columns) or True),
             overwrite=overwrite,
         )
-    typer.echo(f"Wrote {out}: {summary.photos:,} photos, {summary.errors:,} of them with an error")
+    common.say(f"Wrote {out}: {summary.photos:,} photos, {summary.errors:,} of them with an error")

@@ -63,13 +63,13 @@ def train(
     )
     if summary is not None:
         _print_summary(summary)
-        typer.echo(f"Wrote {out}")
+        common.say(f"Wrote {out}")
 
 
 def _print_summary(summary: "ovczsl.TrainSummary") -> None:
     from ovczsl.evaluation.summary import percent
 
-    typer.echo(f"{summary.title}, on {summary.photos:,} photos")
+    common.say(f"{summary.title}, on {summary.photos:,} photos")
     ways = {
         name: figures for name, figures in [("Zero-shot", summary.zero_shot), ("Trained", summary.trained)] if figures
     }
@@ -81,6 +81,6 @@ def _print_summary(summary: "ovczsl.TrainSummary") -> None:
     if table.row_count:
         common.console().print(table)
     if summary.beats_zero_shot is False:
-        typer.echo(
+        common.say(
             "Training did not beat zero-shot on held-out photos. Keep the pretrained model, or label more photos."
         )

@@ -4,7 +4,7 @@ import json
 import math
 import threading
 from collections.abc import Iterator
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from ovczsl.collection.store import Database
 from ovczsl.files import atomic_file
 from ovczsl.progress import note, track
 from ovczsl.runtime.devices import Device
-from ovczsl.runtime.vector_index import GPU_LOCK, faiss_device, to_gpu
+from ovczsl.runtime.vector_index import GpuIndex, faiss_device
 
 # From this many vectors on, a collection has an index.
 LEAST_VECTORS = 1_000_000
@@ -49,8 +49,7 @@ class ApproximateIndex:
         lists = math.ceil(index.nlist * min(max(_CODES_SCANNED / index.ntotal, _LEAST_SHARE), 1))
         settings = faiss.SearchParametersIVF()
         settings.nprobe = min(lists, _MOST_LISTS_ON_GPU) if on_gpu else lists
-        with GPU_LOCK if on_gpu else nullcontext():
-            numbers = (on_gpu or index).search(query[None], max(_CANDIDATES, 2 * top_k), params=settings)[1][0]
+        numbers = (on_gpu or index).search(query[None], max(_CANDIDATES, 2 * top_k), params=settings)[1][0]
         return numbers[numbers >= 0], last
 
     def refresh(self, database: Database) -> None:
@@ -75,7 +74,9 @@ class ApproximateIndex:
                 last = int(numbers[-1])
             if last > first:
                 self._write(index, last)
-        self._on_gpu = to_gpu(index, gpu) if gpu is not None and isinstance(index, faiss.IndexIVFPQ) else None
+        self._on_gpu = (
+            GpuIndex(index, gpu, half_tables=True) if gpu is not None and isinstance(index, faiss.IndexIVFPQ) else None
+        )
         self._index, self._last, self._file = index, last, self._newest()
 
     def _newest(self) -> Path | None:

@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable
 from pathlib import Path, PureWindowsPath
 
 from ovczsl.data.dataset import PHASES, Dataset, Photo, name_and_count
+from ovczsl.data.scanning import files_below, is_image_name, is_litter
 from ovczsl.errors import DatasetError
+from ovczsl.progress import is_plain
 from ovczsl.tables import read_rows
 from ovczsl.vocabulary.words import Pair, tidy, word_key
 
@@ -18,23 +20,11 @@ PHASE_BY_NAME = {phase: phase for phase in PHASES} | {
     "dev": "val",
     "testing": "test",
 }
-_IMAGE_SUFFIXES = {
-    ".jpg",
-    ".jpeg",
-    ".jfif",
-    ".png",
-    ".webp",
-    ".heic",
-    ".heif",
-    ".avif",
-    ".tif",
-    ".tiff",
-    ".bmp",
-    ".gif",
-}
 
 
-def read_labels(table: Path, root: Path, unescape: Callable[[str], str] = str) -> Dataset:
+def read_labels(
+    table: Path, root: Path, unescape: Callable[[str], str] = str, find: Callable[[Path, str], Path] | None = None
+) -> Dataset:
     rows = list(read_rows(table, [LABEL_COLUMNS], DatasetError))
     is_split = any(row.cells.get("split") for row in rows)
     needed = (*LABEL_COLUMNS, "split") if is_split else LABEL_COLUMNS
@@ -54,7 +44,7 @@ def read_labels(table: Path, root: Path, unescape: Callable[[str], str] = str) -
         raise DatasetError(f"{table}: {'. '.join(problems)}. Correct or remove those rows.")
     pairs = _in_first_spelling((unescape(cells["attribute"]), unescape(cells["object"])) for _, cells in rows)
     photos = [
-        Photo(locate(root, unescape(row.cells["image"])), pair, PHASE_BY_NAME.get(phase))
+        Photo((find or locate)(root, unescape(row.cells["image"])), pair, PHASE_BY_NAME.get(phase))
         for row, pair, phase in zip(rows, pairs, phases, strict=True)
     ]
     return Dataset.from_photos(root, photos)
@@ -70,24 +60,14 @@ def read_pair_folders(root: Path) -> Dataset:
             f"{root}: {name_and_count('Folders not named <attribute>_<object>', unclear)[0]}. Use one underscore, "
             f"with spaces inside a name (dark red_coffee cup), or list the photos in {LABELS_NAME}."
         )
+    for problem in name_and_count(
+        "Folders whose names are not plain text", {name for name in names if not is_plain(name)}
+    ):
+        raise DatasetError(f"{root}: {problem}. Rename them.")
     pairs = _in_first_spelling((attribute, thing) for attribute, _, thing in (name.partition("_") for name in names))
     warnings = name_and_count("Files left out, as they are no photos in a pair's folder", set(files) - set(paths))
-    empty = {path.name for path in root.glob("[!._]*_*") if path.is_dir()} - set(names)
+    empty = {path.name for path in root.glob("[!_]*_*") if path.is_dir() and not is_litter(path.name)} - set(names)
     return Dataset(root, list(map(Photo, paths, pairs)), {}, warnings + name_and_count("Pairs with no photo", empty))
-
-
-def files_below(root: Path) -> list[Path]:
-    """Without hidden files and the ones that operating systems leave behind."""
-    found = [path for top in root.iterdir() for path in (top, *top.rglob("*")) if not path.is_dir()]
-    return sorted(path for path in found if not any(map(is_hidden, path.relative_to(root).parts)))
-
-
-def is_hidden(name: str) -> bool:
-    return name.startswith((".", "__MACOSX", "Thumbs.db", "desktop.ini"))
-
-
-def is_image_name(path: Path) -> bool:
-    return path.suffix.lower() in _IMAGE_SUFFIXES
 
 
 def _in_first_spelling(pairs: Iterable[Pair]) -> list[Pair]:

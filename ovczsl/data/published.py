@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from ovczsl.data.dataset import PHASES, Dataset, Photo, name_and_count
-from ovczsl.data.own_photos import files_below, is_image_name
 from ovczsl.data.pickles import read_plain
+from ovczsl.data.scanning import files_below, is_image_name
 from ovczsl.data.splitting import assign_photos
 from ovczsl.errors import DatasetError
 from ovczsl.tables import read_text

@@ -15,7 +15,7 @@ from ovczsl.folder.files import ModelFolder
 from ovczsl.folder.manifest import TOKEN_TABLE_NAME, TOKENIZER_NAME, Prompts
 from ovczsl.progress import track
 from ovczsl.runtime.devices import Device
-from ovczsl.runtime.session import Session, embed, open_session
+from ovczsl.runtime.session import Session, embed, finite, open_session
 
 _CPU_BATCH, _CUDA_BATCH = 8, 256
 
@@ -65,7 +65,7 @@ class TextEncoder:
             with self._turn:
                 if self._stopped.is_set():
                     raise ModelError("The model is shutting down. Ask again after its restart.")
-                encoded = embed(session, reader.graph_inputs([tokens[prompt] for prompt in some]))
+                encoded = finite(embed(session, reader.graph_inputs([tokens[prompt] for prompt in some])))
             batch = dict(zip(some, encoded, strict=True))
             self._cache.put(batch)
             vectors |= batch

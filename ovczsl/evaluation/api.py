@@ -28,6 +28,7 @@ from ovczsl.evaluation.score_files import ScoreSource, open_scores
 from ovczsl.evaluation.thresholds import check_share_right
 from ovczsl.evaluation.top_scores import TopScores, collect_top_scores
 from ovczsl.folder.names import ModelName
+from ovczsl.folder.trained_photos import trained_warnings
 from ovczsl.inference.model import ModelParts, load_parts
 from ovczsl.progress import note
 from ovczsl.scoring.ranking import check_top_k
@@ -102,6 +103,7 @@ def evaluate(
 
     loaded = load_parts(model, device, precision, encoding)
     table, manifest = loaded.scorer.score_table(vocabulary, all_pairs), loaded.folder.manifest
+    _warn(warnings, trained_warnings(loaded.folder, [digests[path] for path in usable[scored]]))
 
     def top_scores_of(name: str | None, watch: Callable[[Iterator[Scores]], Iterator[Scores]] = iter) -> TopScores:
         pair_columns, labels = PairColumns.of_dataset(data, name, open_world)
@@ -232,7 +234,7 @@ def _assemble(
         "at_validation_bias": metrics.accuracy_at_validation_bias(top_scores, *validation) if validation else None,
         "clusters": cluster_accuracy(top_scores, space) if space else None,
         "mistakes": len(mistakes),
-        "confusions": metrics.confusions(answers),
+        "confusions": metrics.confusions([answers[place] for place in wrong.argsort()]),
         "worst_mistakes": mistakes[:_MISTAKES_KEPT],
         "warnings": warnings,
     }

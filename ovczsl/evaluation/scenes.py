@@ -13,7 +13,9 @@ from ovczsl.data.scenes import Label, read_scenes, words_by_group
 from ovczsl.defaults import DEFAULT_MIN_SCORE, DEFAULT_SHARE_RIGHT
 from ovczsl.errors import DatasetError, ImageError, message_of
 from ovczsl.evaluation.thresholds import check_share_right, threshold_of
+from ovczsl.files import sha256_of
 from ovczsl.folder.names import ModelName
+from ovczsl.folder.trained_photos import trained_warnings
 from ovczsl.inference.model import load_parts
 from ovczsl.progress import track
 from ovczsl.scenes.describer import SceneIndex
@@ -97,6 +99,7 @@ def evaluate_scenes(
         paths.append(path)
         described.add(index, encoded, scenes[path])
         whole.add(whole_index, embedding_of(encoded), scenes[path])
+    warnings += trained_warnings(parts.folder, list(map(sha256_of, paths)))
     truth = np.array(
         [[any(label.object == thing for label in scenes[path]) for thing in words.objects] for path in paths]
     )

@@ -2,8 +2,11 @@
 
 import hashlib
 import json
+import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 
 from huggingface_hub import (
     constants,
@@ -13,14 +16,20 @@ from huggingface_hub import (
     snapshot_download,
     try_to_load_from_cache,
 )
+from huggingface_hub.errors import HfHubHTTPError
 
 from ovczsl.errors import ModelError
 from ovczsl.files import sha256_of
 from ovczsl.folder.names import PINNED_REVISIONS, is_hub_name
+from ovczsl.progress import note
 
 _FAMILIES = ("siglip", "clip")
 _PATTERNS = ["*.json", "*.txt", "*.model", "model*.safetensors"]
 _PATIENCE_SECONDS = 10
+_TRIES, _LONGEST_WAIT_SECONDS = 4, 60
+TOKENIZER_FILES = ("tokenizer.json", "vocab.txt")
+
+Fetched = TypeVar("Fetched")
 
 
 def find_checkpoint(
@@ -41,8 +50,10 @@ def find_checkpoint(
         return cached
     # The client retries a dead network for minutes, so ask once, and then make do with what it has cached.
     unreachable = _why_unreachable(source, revision)
-    fetch_file = partial(hf_hub_download, source, revision=revision, local_files_only=unreachable is not None)
-    fetch = partial(snapshot_download, source, revision=revision, local_files_only=unreachable is not None)
+    fetch_file = partial(
+        _patiently, hf_hub_download, source, revision=revision, local_files_only=unreachable is not None
+    )
+    fetch = partial(_patiently, snapshot_download, source, revision=revision, local_files_only=unreachable is not None)
     try:
         # The small file first: a wrong kind of model then costs no long download.
         _check_family(Path(fetch_file("config.json")), source, families)
@@ -54,6 +65,11 @@ def find_checkpoint(
     except ModelError:
         raise
     except Exception as error:  # The hub client passes on errors of its HTTP library as they are.
+        if _status_of(unreachable or error) in {401, 403}:
+            raise ModelError(
+                f"{constants.ENDPOINT} refuses {source}. Check the name. If the model is gated or private, accept its "
+                "terms on its page, and log in with `hf auth login` or set HF_TOKEN."
+            ) from error
         cause = str(unreachable or error).partition("\n")[0]
         command = f"ovczsl export {source} --out" if families == _FAMILIES else f"hf download {source} --local-dir"
         raise ModelError(
@@ -78,13 +94,32 @@ def _whole_in_cache(name: str, revision: str | None, weights_only: bool) -> Path
         paths = (try_to_load_from_cache(name, file, revision=revision) for file in files)
         return next((Path(path).parent for path in paths if isinstance(path, str)), None)
 
-    has_tokenizer = weights_only or cached("tokenizer.json", "vocab.txt")
+    has_tokenizer = weights_only or cached(*TOKENIZER_FILES)
     return cached("model.safetensors") if has_tokenizer and cached("config.json") else None
+
+
+def _patiently(fetch: Callable[..., Fetched], *arguments: Any, **settings: Any) -> Fetched:
+    """It waits out a rate limit."""
+    for number in range(1, _TRIES):
+        try:
+            return fetch(*arguments, **settings)
+        except HfHubHTTPError as error:
+            if _status_of(error) != 429:
+                raise
+            asked = error.response.headers.get("retry-after", "")
+            seconds = min(int(asked) if asked.isdecimal() else 5 * number, _LONGEST_WAIT_SECONDS)
+            note(f"{constants.ENDPOINT} asks for a pause. Trying again in {seconds} s")
+            time.sleep(seconds)
+    return fetch(*arguments, **settings)
+
+
+def _status_of(error: Exception) -> int | None:
+    return error.response.status_code if isinstance(error, HfHubHTTPError) else None
 
 
 def _why_unreachable(name: str, revision: str | None) -> Exception | None:
     try:
-        get_hf_file_metadata(hf_hub_url(name, "config.json", revision=revision), timeout=_PATIENCE_SECONDS)
+        _patiently(get_hf_file_metadata, hf_hub_url(name, "config.json", revision=revision), timeout=_PATIENCE_SECONDS)
     except Exception as error:
         return error
     return None

@@ -8,11 +8,13 @@ import numpy as np
 import onnx
 from numpy.typing import DTypeLike, NDArray
 from onnx import helper, numpy_helper
+from onnx.external_data_helper import set_external_data
 
 from ovczsl.folder.manifest import weights_name
 
 Array = NDArray[Any]
 ORT_DOMAIN = "com.microsoft"
+_LEAST_EXTERNAL_BYTES = 1024
 
 
 class Graph:
@@ -65,7 +67,11 @@ class Graph:
 
 def save_model(model: onnx.ModelProto, path: Path) -> None:
     # Weights beside the graph escape protobuf's 2 GB limit, and ONNX Runtime maps them instead of copying.
-    onnx.save_model(model, path, save_as_external_data=True, location=weights_name(path.name))
+    # onnx's own switch for that refuses a name that exists in the working folder, wherever the graph goes.
+    for tensor in model.graph.initializer:
+        if len(tensor.raw_data) >= _LEAST_EXTERNAL_BYTES:
+            set_external_data(tensor, weights_name(path.name))
+    onnx.save_model(model, path)
     if (weights := path.with_name(weights_name(path.name))).exists():
         weights.chmod(path.stat().st_mode)  # onnx makes it readable by its owner alone.
 

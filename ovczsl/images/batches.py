@@ -1,12 +1,12 @@
 """The one loop from many sources to batches of decoded photos."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
 
+from ovczsl.cores import usable_cores
 from ovczsl.errors import ImageError
 
 Source = TypeVar("Source")
@@ -27,7 +27,7 @@ def decoded_batches(
 
     waiting = iter(sources)
     started: deque[tuple[Source, Future[Decoded | ImageError]]] = deque()
-    with ThreadPoolExecutor(min(max(ahead, 1) * size, os.cpu_count() or 1)) as decoders:
+    with ThreadPoolExecutor(min(max(ahead, 1) * size, usable_cores())) as decoders:
         while True:
             for source in islice(waiting, (1 + ahead) * size - len(started)):
                 started.append((source, decoders.submit(decoded_or_error, source)))

@@ -1,26 +1,31 @@
 """The one image decoder: every accepted form of a picture becomes the same upright RGB pixels."""
 
+import errno
 import io
 import os
-from contextlib import suppress
+import re
+from contextlib import AbstractContextManager, nullcontext, suppress
+from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 import numpy as np
 import pi_heif
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
 from ovczsl.errors import ImageError
 from ovczsl.folder.manifest import Preprocessing
+from ovczsl.images.colours import code_points, is_hdr, to_srgb
+from ovczsl.images.formats import FORMATS, USE_ANOTHER, is_raw, why_unidentified, with_end_marker
 
 ImageSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | IO[bytes] | Image.Image | NDArray[np.uint8]
 Pixels = NDArray[np.uint8]
 
 MAX_PIXELS = 210_000_000
 # Part of the key of cached embeddings. Raise it when a file's pixels come out differently.
-DECODER_VERSION = 1
-# Named one by one, because some other Pillow plugins start outside programs.
-_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF")
+DECODER_VERSION = 2
+_MAX_PNG_METADATA = 16 * 2**20
+_HEAD_BYTES = 4096
 # A large JPEG is decoded at 1/2, 1/4 or 1/8 scale, but never below this multiple of the size needed.
 _DRAFT_MARGIN = 3
 # Past this shape only the part that is kept is resized: the whole could take gigabytes.
@@ -39,6 +44,8 @@ pi_heif.register_heif_opener()
 if Image.MAX_IMAGE_PIXELS is not None:
     # Pillow's guard is process-wide, and by default refuses photos that are within our limit.
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+# So is this one. Photo editors write their history into a PNG, which can pass its default of 1 MB.
+PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, _MAX_PNG_METADATA)
 
 
 def load_pixels(source: ImageSource, preprocessing: Preprocessing, max_pixels: int = MAX_PIXELS) -> Pixels:
@@ -48,30 +55,55 @@ def load_pixels(source: ImageSource, preprocessing: Preprocessing, max_pixels: i
 
 
 def decode(source: ImageSource, needed_side: int, max_pixels: int = MAX_PIXELS) -> Image.Image:
-    """An upright RGB picture, with transparency laid on white. The caller's own image is left as it was."""
+    """An upright sRGB picture, with transparency laid on white. The caller's own image is left as it was."""
     name = _name_of(source)
     try:
         if isinstance(source, np.ndarray):
             source = _from_array(source)
         if isinstance(source, Image.Image):
             _check_size(source, name, max_pixels)
-            return _upright_rgb(source)
-        with Image.open(_readable(source), formats=_FORMATS) as picture:
-            _check_size(picture, name, max_pixels)
-            picture.draft(None, (needed_side * _DRAFT_MARGIN,) * 2)
-            return _upright_rgb(picture)
+            return _upright_srgb(source, name, b"")
+        with _opened(source) as file:
+            return _decode_file(file, name, needed_side, max_pixels)
     except ImageError:
         raise
     except Image.DecompressionBombError as error:
         raise ImageError(f"{name} is past the limit of {max_pixels / 1e6:g} megapixels. Scale it down.") from error
-    except UnidentifiedImageError as error:
-        raise ImageError(
-            f"{name} is empty, damaged or not an image. Use JPEG, PNG, WebP, HEIC, AVIF, TIFF, BMP or GIF."
-        ) from error
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise ImageError(f"Cannot open {name}: {error.strerror}. Give the path of an image file.") from error
     except Exception as error:  # Decoders raise many unrelated types on broken files.
-        raise ImageError(f"{name} is cut off or damaged ({str(error).strip()}). Save or copy it again.") from error
+        raise ImageError(f"{name} {_explained(error)}") from error
+
+
+def _decode_file(file: IO[bytes], name: str, needed_side: int, max_pixels: int, may_mend: bool = True) -> Image.Image:
+    head = file.read(_HEAD_BYTES)
+    try:
+        picture = Image.open(file, formats=FORMATS)
+    except UnidentifiedImageError as error:
+        raise ImageError(f"{name} {why_unidentified(head)}. {USE_ANOTHER}") from error
+    with picture:
+        _check_size(picture, name, max_pixels)
+        picture.draft(None, (needed_side * _DRAFT_MARGIN,) * 2)
+        try:
+            return _upright_srgb(picture, name, head)
+        except OSError:
+            file.seek(0)
+            if not may_mend or picture.format not in {"JPEG", "MPO"} or not (mended := with_end_marker(file.read())):
+                raise
+    return _decode_file(mended, name, needed_side, max_pixels, may_mend=False)
+
+
+def _explained(error: Exception) -> str:
+    cause = str(error).strip()
+    if "MAX_TEXT" in cause:
+        return f"has metadata past the limit of {_MAX_PNG_METADATA >> 20} MB. Save it without."
+    if isinstance(error, OSError) and error.errno not in {None, errno.EINVAL}:
+        return f"cannot be read: {error.strerror}. Check the disk or the network drive, and try again."
+    if isinstance(error, NotImplementedError) or re.search(
+        "unsupported|not supported|not available", cause, re.IGNORECASE
+    ):
+        return f"uses a part of its format that is not supported ({cause}). Save it as JPEG or PNG."
+    return f"is cut off or damaged ({cause}). Save or copy it again."
 
 
 def kept_copy(source: ImageSource) -> ImageSource:
@@ -103,15 +135,18 @@ def _name_of(source: object) -> str:
     return name if isinstance(name, str) and name else "The image"
 
 
-def _readable(source: object) -> str | IO[bytes]:
+def _opened(source: Any) -> AbstractContextManager[IO[bytes]]:
     if isinstance(source, str) and source.lower().startswith(("http://", "https://")):
         raise ImageError(f"{_name_of(source)} is a URL, and URLs are never fetched. Download the image first.")
     if isinstance(source, str | os.PathLike):
-        return os.fsdecode(source)
+        return Path(os.fsdecode(source)).open("rb")
     if isinstance(source, bytes | bytearray | memoryview):
         return io.BytesIO(source)
     if hasattr(source, "read") and not isinstance(source, io.TextIOBase):
-        return source  # type: ignore[return-value]
+        with suppress(AttributeError, io.UnsupportedOperation):
+            source.seek(0)
+            return nullcontext(source)
+        return io.BytesIO(source.read())
     raise ImageError(
         f"Cannot read an image from a {type(source).__name__}. "
         "Give a path, bytes, a binary file, a PIL image or a uint8 array."
@@ -137,36 +172,18 @@ def _check_size(picture: Image.Image, name: str, max_pixels: int) -> None:
         )
 
 
-def _upright_rgb(picture: Image.Image) -> Image.Image:
+def _upright_srgb(picture: Image.Image, name: str, head: bytes) -> Image.Image:
     """Pillow's `exif_transpose` writes the metadata back, which fails on the odd tags of some cameras."""
+    if is_raw(picture):
+        raise ImageError(f"{name} is a camera's raw file, which is not supported. Export it as JPEG.")
+    primaries, curve = code_points(picture, head)
+    if is_hdr(curve):
+        raise ImageError(f"{name} is an HDR picture, which is not supported. Export it as an ordinary JPEG.")
     picture.load()  # First, because loading a TIFF turns it and drops the tag.
     turn = None
     with suppress(Exception):  # Broken metadata must not cost a sound picture.
         turn = _TURNS.get(picture.getexif().get(ExifTags.Base.Orientation, 1))
-    return _to_rgb(picture) if turn is None else _to_rgb(picture).transpose(turn)
-
-
-def _to_rgb(picture: Image.Image) -> Image.Image:
-    if picture.mode.startswith(("I", "F")):
-        picture = _to_eight_bits(picture)
-    if not picture.has_transparency_data:
-        return picture if picture.mode == "RGB" else picture.convert("RGB")
-    layer = picture.convert("RGBA")
-    page = Image.new("RGB", picture.size, "white")
-    page.paste(layer, mask=layer)
-    return page
-
-
-def _to_eight_bits(picture: Image.Image) -> Image.Image:
-    """Pillow's own conversion clips deep grey images to white."""
-    values = np.nan_to_num(np.array(picture, dtype=np.float32), copy=False)
-    # 32-bit modes state no range, so take the narrowest usual one that holds the values.
-    ranges = [65535] if picture.mode.startswith("I;16") else [1, 255, 65535]
-    white = next((top for top in ranges if values.max() <= top), values.max())
-    grey = Image.fromarray(np.rint(values.clip(0) * (255 / white)).astype(np.uint8))
-    if "transparency" in picture.info:
-        grey.putalpha(Image.fromarray(values != picture.info["transparency"]))
-    return grey
+    return to_srgb(picture, primaries) if turn is None else to_srgb(picture, primaries).transpose(turn)
 
 
 def _fit(picture: Image.Image, preprocessing: Preprocessing) -> Image.Image:

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from ovczsl.encoding.context import add_context
 from ovczsl.errors import ModelError
-from ovczsl.files import new_folder, remove_unfinished
+from ovczsl.files import new_folder
 from ovczsl.folder.files import ModelFolder
 from ovczsl.folder.manifest import REFERENCE_PRECISION
 from ovczsl.folder.names import folder_path
@@ -56,7 +56,6 @@ def _open(path: Path) -> tuple[ModelFolder, set[str]]:
 
 def _export(name: str, path: Path) -> None:
     note(f"First use of {name}: downloading and exporting it, once, to {path}")
-    remove_unfinished(path)
     wanted = [precision for precision in all_precisions() if precision in _FIRST_PRECISIONS]
     with new_folder(path) as staging, _exported(name, staging, wanted, None) as (whole, cosines):
         needs_reference = cosines.get("int8", 0) < LOWEST_MEAN_COSINE
@@ -68,7 +67,7 @@ def _export(name: str, path: Path) -> None:
 
 def _add(name: str, folder: ModelFolder, precisions: list[str]) -> None:
     note(f"Adding {', '.join(precisions)} to {name}, once")
-    remove_unfinished(addition := folder.path / _ADDITIONS / "+".join(precisions))
+    addition = folder.path / _ADDITIONS / "+".join(precisions)
     revision = folder.manifest.provenance.get("revision")
     with new_folder(addition) as staging, _exported(name, staging, precisions, revision) as (whole, _):
         write_addition(whole, staging, precisions)

@@ -9,7 +9,7 @@ from ovczsl.errors import OvczslError
 from ovczsl.files import cache_root
 from ovczsl.folder.names import folder_path, is_hub_name
 from ovczsl.inference.model import load_parts
-from ovczsl.runtime.devices import cpu_description, thread_count
+from ovczsl.runtime.devices import count_gpus, cpu_description, parse_device, thread_count
 from ovczsl.runtime.onnx_runtime import RUNTIME_VERSION, cuda_problem
 from ovczsl.runtime.session import choose_device
 from ovczsl.runtime.tuning import stored_tuning
@@ -39,6 +39,8 @@ def diagnose(model: str, device_name: str) -> tuple[dict[str, str], list[str]]:
         for first, second in _RIVAL_PACKAGES
         if any(metadata.distributions(name=first)) and any(metadata.distributions(name=second))
     ]
+    if count_gpus() and parse_device(device_name)[0] == "auto" and not device.is_cuda:
+        facts["device"] += f", because {facts['cuda']}"
     try:
         facts |= _model_facts(model, device_name)
     except OvczslError as error:
@@ -56,6 +58,8 @@ def _model_facts(model: str, device_name: str) -> dict[str, str]:
     for name in loaded.folder.manifest.files:
         loaded.folder.verified(name)
     facts = {"model": f"{loaded.folder.path} (files intact)", "precision": loaded.precision}
+    if loaded.device != choose_device(device_name):
+        facts["device"] = f"{loaded.device}, because this model has neither fp32 nor fp16"
     if tuning := stored_tuning(loaded.folder, loaded.device):
         facts["tuning"] = "\n".join(
             f"{precision}: {trial.milliseconds:.0f} ms, cosine {trial.cosine:.4f}"

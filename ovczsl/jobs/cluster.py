@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -15,9 +15,12 @@ from ovczsl.inference.model import load_parts
 from ovczsl.jobs.job import Job, ModelChoice, Outcomes, Work
 from ovczsl.jobs.ray_connection import connected
 from ovczsl.runtime.devices import parse_device
+from ovczsl.runtime.tuning import CUDA_PRECISIONS
 
 # A block is what a killed worker loses, and what the last worker may still hold when the others are done.
 _BLOCKS_PER_WORKER, _LARGEST_BLOCK = 16, 1024
+# Ray would try for ever, even with a photo that kills each worker.
+_RETRIES = 3
 
 
 class Worker:
@@ -42,7 +45,8 @@ def run_on_ray(
 ) -> Outcomes:
     """In any order. Ray gives the block of a worker that dies to another."""
     with connected(address, workers):
-        workers, threads, gpus = _share_out(choice.device, workers, count)
+        workers, threads, gpus = _share_out(choice, workers, count)
+        choice = choice_for_worker(choice, gpus)
         size = min(max(count // (workers * _BLOCKS_PER_WORKER), 1), _LARGEST_BLOCK)
         blocks: list[Any] = []
         while block := list(map(os.fsencode, islice(paths, size))):
@@ -57,6 +61,7 @@ def run_on_ray(
             compute=ray.data.ActorPoolStrategy(size=workers, max_tasks_in_flight_per_actor=2),
             num_cpus=threads,
             num_gpus=gpus,
+            max_task_retries=_RETRIES,
         )
         try:
             done: Any
@@ -67,10 +72,18 @@ def run_on_ray(
             raise OvczslError(f"A Ray worker failed: {cause} Run the command again to go on.") from error
 
 
-def _share_out(device: str, wanted: int | None, photos: int) -> tuple[int, int, float]:
+def choice_for_worker(choice: ModelChoice, gpus: float) -> ModelChoice:
+    """Ray shows a worker only its own GPU, as number 0."""
+    return replace(choice, device=parse_device(choice.device)[0] if gpus else "cpu")
+
+
+def _share_out(choice: ModelChoice, wanted: int | None, photos: int) -> tuple[int, int, float]:
     """Workers, and the cores and GPUs of each."""
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    kind, _ = parse_device(device)
+    kind, _ = parse_device(device := choice.device)
+    # A driver whose own CUDA does not work has chosen a precision for the CPU.
+    if kind == "auto" and choice.precision not in ("auto", *CUDA_PRECISIONS):
+        kind = "cpu"
     with_gpus = [node for node in nodes if node.get("GPU") and node.get("CPU")] if kind != "cpu" else []
     if kind == "cuda" and not with_gpus:
         raise OvczslError(f"Cannot use the device {device!r}: the Ray cluster has no GPU. Use the device 'cpu'.")

@@ -22,6 +22,10 @@ class Runner:
         name = str(model) if is_hub_name(model) else str(loaded.folder.path)
         return loaded, ModelChoice(name, device, precision, loaded.scorer.encoding)
 
+    def precision_of(self, model: ModelParts, choice: ModelChoice) -> str:
+        """That of every photo of a job, or `auto` where a cluster's machines choose their own."""
+        return choice.precision.strip().lower() if self._address else model.precision
+
     def run(
         self, job: Job, model: ModelParts, choice: ModelChoice, keys: Iterator[str], count: int, title: str
     ) -> Outcomes:
@@ -30,7 +34,7 @@ class Runner:
         if self._on_ray:
             from ovczsl.jobs.cluster import run_on_ray
 
-            shared = choice if self._address else replace(choice, precision=model.precision)
+            shared = replace(choice, precision=self.precision_of(model, choice))
             outcomes = run_on_ray(job, shared, keys, count, self._address, self._workers)
         else:
             outcomes = work(keys)

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from ovczsl.data.own_photos import is_hidden, is_image_name, locate
+from ovczsl.data.own_photos import locate
+from ovczsl.data.scanning import is_image_name, walk
 from ovczsl.errors import DatasetError
 from ovczsl.progress import note
-from ovczsl.tables import column_names, read_lines, read_rows, unescaped
+from ovczsl.tables import column_names, has_header, read_lines, read_rows, unescaped
 
 FilePath = str | os.PathLike[str]
 Source = FilePath | Iterable[FilePath]
@@ -46,11 +47,22 @@ def list_photos(source: Source) -> Listing:
         raise DatasetError(f"There is no folder or file at {source}. Give a folder of photos, or a list of paths.")
     if is_image_name(path):
         return list_photos([path])
-    if path.suffix.lower() in {".csv", ".tsv"}:
+    if path.suffix.lower() in {".csv", ".tsv"} or has_header(path, _HEADERS, DatasetError):
         return _of_table(path)
     # Windows puts quotes around the paths that it copies.
     names = (line.strip().strip('"') for line in read_lines(path, DatasetError) if line.strip())
     return Listing([], _numbered(((name, {}) for name in names), path.parent))
+
+
+def no_photo_was_read(name: str, error: str) -> DatasetError:
+    """From the first photo's name and error."""
+    if any(separator in name for separator in "\t,;|") and not os.path.exists(name):  # noqa: PTH110 - never raises
+        cause = "The list seems to be a table. Give it a header row, with the column image."
+    elif error.startswith("Cannot open"):
+        cause = "A relative path is looked for beside its list, and then in the working folder."
+    else:
+        cause = "Check that the source holds photos."
+    return DatasetError(f"Not one photo could be read. {cause} The first error: {error}")
 
 
 def find_column(name: str, columns: list[str]) -> str:
@@ -99,7 +111,7 @@ def _found(name: str, beside: Path, folder: str) -> str:
 
 def _below(root: Path) -> Iterator[Listed]:
     others: Counter[str] = Counter()
-    for path, is_closed in _walk(root, frozenset()):
+    for path, is_closed in walk(root):
         if is_closed or is_image_name(path):
             yield Listed(str(path), str(path.absolute()))
         else:
@@ -107,20 +119,3 @@ def _below(root: Path) -> Iterator[Listed]:
     if others:
         kinds = ", ".join(ending for ending, _ in others.most_common(5))
         note(f"Warning: Files left out, as their names are not those of photos: {others.total():,} ({kinds})")
-
-
-def _walk(folder: Path, above: frozenset[Path]) -> Iterator[tuple[Path, bool]]:
-    """Files, and with True the folders that cannot be opened. Links are followed, but never in a circle."""
-    if (real := folder.resolve()) in above:
-        return
-    try:
-        with os.scandir(folder) as entries:
-            for entry in entries:
-                if is_hidden(entry.name):
-                    continue
-                if os.path.isdir(entry):  # noqa: PTH112 - the entry's own method raises on a link to itself
-                    yield from _walk(Path(entry), above | {real})
-                else:
-                    yield Path(entry), False
-    except OSError:
-        yield folder, True

@@ -1,19 +1,15 @@
 """The devices of this machine, whichever back end runs on them."""
 
 import ctypes
-import math
 import os
 import platform
 import re
 import sys
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from ovczsl.cores import usable_cores
 from ovczsl.errors import OvczslError
-
-_CGROUP = Path("/sys/fs/cgroup")
-_QUOTA_FILES = [("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")]
 
 
 @dataclass(frozen=True)
@@ -56,16 +52,6 @@ def thread_count() -> int:
         return int(setting)
     # ONNX Runtime's own choice ignores an affinity mask and a container's quota.
     return allowed if (allowed := usable_cores()) != os.cpu_count() else 0
-
-
-def usable_cores() -> int:
-    """Within the affinity mask and the CPU quota."""
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    for files in _QUOTA_FILES:
-        with suppress(OSError, ValueError):  # Without a quota, it reads "max" or -1.
-            quota, period = map(int, " ".join((_CGROUP / name).read_text() for name in files).split())
-            cores = min(cores, math.ceil(quota / period)) if quota > 0 else cores
-    return cores
 
 
 def cpu_description() -> str:

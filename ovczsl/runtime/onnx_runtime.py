@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
@@ -26,10 +27,15 @@ class GraphInMemory(NamedTuple):
 class OnnxRuntimeSession:
     def __init__(self, graph: Path | str | GraphInMemory, device: Device, as_stream: bool = False) -> None:
         self._session = _start(graph, device, 1 if as_stream else thread_count())
+        self._device = device
         self.outputs: list[str] = [output.name for output in self._session.get_outputs()]
 
     def run(self, inputs: Mapping[str, NDArray[Any]], outputs: Sequence[str]) -> list[NDArray[Any]]:
-        return list(self._session.run(outputs, inputs))
+        try:
+            return list(self._session.run(outputs, inputs))
+        except Exception as error:  # ONNX Runtime's errors share no narrower base.
+            advice = " If the GPU is full or too old, free it or use the device 'cpu'." * self._device.is_cuda
+            raise ModelError(f"ONNX Runtime failed on {self._device}: {error}{advice}") from error
 
 
 @cache
@@ -45,9 +51,12 @@ def cuda_problem(gpu: int) -> str | None:
     try:
         from onnxruntime.datasets import get_example
 
-        OnnxRuntimeSession(get_example("sigmoid.onnx"), Device(gpu))
-    except ModelError:
-        return "ONNX Runtime cannot start CUDA; run pip install 'onnxruntime-gpu[cuda,cudnn]' and check the driver"
+        # A card that is too old or full fails only when a kernel runs.
+        session = OnnxRuntimeSession(get_example("sigmoid.onnx"), Device(gpu))
+        session.run({"x": np.zeros((3, 4, 5), np.float32)}, session.outputs)
+    except ModelError as error:
+        repair = "check the driver, or run pip install 'onnxruntime-gpu[cuda,cudnn]'"
+        return f"CUDA does not work ({str(error)[:300]}); {repair}"
     return None
 
 

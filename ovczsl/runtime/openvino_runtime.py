@@ -8,8 +8,9 @@ from typing import Any
 import openvino
 from numpy.typing import NDArray
 
+from ovczsl.cores import usable_cores
 from ovczsl.errors import ModelError
-from ovczsl.runtime.devices import thread_count, usable_cores
+from ovczsl.runtime.devices import thread_count
 
 
 class OpenVinoSession:

@@ -4,12 +4,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
 
 from ovczsl.arrays import Vectors
 from ovczsl.errors import ModelError
 from ovczsl.installs import is_installed, require
-from ovczsl.runtime.devices import CPU, Device, parse_device
+from ovczsl.progress import note
+from ovczsl.runtime.devices import CPU, Device, count_gpus, parse_device
 from ovczsl.runtime.onnx_runtime import GraphInMemory, OnnxRuntimeSession, cuda_problem
 
 OPENVINO_PRECISION = "openvino"
@@ -33,6 +35,13 @@ def open_session(graph: Path | GraphInMemory, device: Device, as_stream: bool = 
     return OnnxRuntimeSession(graph, device, as_stream)
 
 
+def finite(vectors: Vectors) -> Vectors:
+    """For an encoder's output, before it is ranked or stored."""
+    if not np.isfinite(vectors).all():
+        raise ModelError("The model gave a vector that is not finite, as fp16 does when it overflows. Use fp32.")
+    return vectors
+
+
 def all_precisions() -> list[str]:
     """Those that an export can write with the installed back ends."""
     return ["fp32", "fp16", "int8", "int8-block", "int8-merged", *[OPENVINO_PRECISION] * is_installed("openvino")]
@@ -50,4 +59,6 @@ def choose_device(name: str) -> Device:
     problem = cuda_problem(gpu)
     if problem and kind != "auto":
         raise ModelError(f"Cannot use the device {name!r}: {problem}. Use the device 'cpu' or 'auto' instead.")
+    if problem and count_gpus():
+        note(f"Using the CPU: {problem}")
     return CPU if problem else Device(gpu)

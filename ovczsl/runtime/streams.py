@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ovczsl.cores import usable_cores
 from ovczsl.images.decoder import Pixels
 from ovczsl.pool import Pool
-from ovczsl.runtime.devices import Device, thread_count, usable_cores
+from ovczsl.runtime.devices import Device, thread_count
 from ovczsl.runtime.onnx_runtime import GraphInMemory
-from ovczsl.runtime.session import Session, open_session
+from ovczsl.runtime.session import Session, finite, open_session
 
 CUDA_BATCH = 32
 
@@ -31,10 +32,10 @@ class Streams:
 
     def run(self, pictures: list[Pixels], outputs: Sequence[str]) -> list[NDArray[Any]]:
         if self._device.is_cuda:
-            return self._on_all_cores.run({"pixels": np.stack(pictures)}, outputs)
+            return list(map(finite, self._on_all_cores.run({"pixels": np.stack(pictures)}, outputs)))
         if self.batch_size > 1 and 2 * len(pictures) > self.batch_size:
             session = self._on_one_core.get(None, lambda _: open_session(self._graph, self._device, as_stream=True))
             results = list(self._threads.map(lambda pixels: session.run({"pixels": pixels[None]}, outputs), pictures))
         else:
             results = [self._on_all_cores.run({"pixels": pixels[None]}, outputs) for pixels in pictures]
-        return [np.concatenate(parts) for parts in zip(*results, strict=True)]
+        return [finite(np.concatenate(parts)) for parts in zip(*results, strict=True)]

@@ -26,6 +26,7 @@ from ovczsl.runtime.streams import CUDA_BATCH
 
 CUDA_PRECISIONS = (REFERENCE_PRECISION, "fp16")
 LOWEST_MEAN_COSINE = 0.99
+_BROKEN_COSINE = 0.95
 # A variant must beat fp32 by more than timing noise to be worth its error.
 _LEAST_SPEED_UP = 1.1
 _PROBE_COUNT, _PROBE_SEED, _ROUNDS = 4, 2, 2
@@ -55,6 +56,11 @@ def choose_precision(folder: ModelFolder, device: Device, wanted: str) -> str:
     if not (offered := precisions_for(folder, device)):
         raise ModelError(f"{folder.path} has no precision that runs on {device}. Export it again with fp32 too.")
     name = str(wanted).strip().lower()
+    if name == "fp16" and {name, REFERENCE_PRECISION} <= set(offered):
+        # An export checks it on the CPU, which computes in fp32 and so cannot overflow.
+        trial = (stored_tuning(folder, device) or _tune_once(folder, device)).trials.get(name)
+        if trial and trial.cosine < _BROKEN_COSINE:
+            raise ModelError(f"This model's fp16 overflows on {device}: its cosine is {trial.cosine:.2f}. Use fp32.")
     if name in offered:
         return name
     if name == OPENVINO_PRECISION:

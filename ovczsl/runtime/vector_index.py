@@ -1,7 +1,6 @@
 """Vectors held in FAISS, on the GPU when the FAISS build and the device allow it."""
 
 import threading
-from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -12,8 +11,34 @@ from ovczsl.runtime.devices import Device
 
 # The most results that one GPU search returns.
 _SHARD_ROWS = 2048
-# FAISS's GPU resources serve one thread at a time.
-GPU_LOCK = threading.Lock()
+# FAISS's GPU resources serve one thread at a time. The garbage collector may free an index while it is held.
+_GPU_LOCK = threading.RLock()
+
+
+class GpuIndex:
+    """A FAISS index on a GPU, which is made, used and freed under the lock."""
+
+    def __init__(self, index: Any, gpu: int, half_tables: bool = False) -> None:
+        """The look-up tables of product codes fit a GPU only in half precision."""
+        import faiss
+
+        self.ntotal = index.ntotal
+        options = faiss.GpuClonerOptions()
+        options.useFloat16 = half_tables
+        with _GPU_LOCK:
+            self._index: Any = faiss.index_cpu_to_gpu(_gpu_resources(), gpu, index, options)
+
+    def search(self, *arguments: Any, **settings: Any) -> Any:
+        with _GPU_LOCK:
+            return self._index.search(*arguments, **settings)
+
+    def reconstruct(self, number: int) -> Any:
+        with _GPU_LOCK:
+            return self._index.reconstruct(number)
+
+    def __del__(self) -> None:
+        with _GPU_LOCK:
+            self._index = None
 
 
 def faiss_device(device: Device) -> Device:
@@ -31,13 +56,11 @@ class VectorIndex:
 
         self._gpu = gpu = faiss_device(device).gpu
         self.size_in_bytes = vectors.nbytes
-        self._lock: AbstractContextManager[Any] = nullcontext() if gpu is None else GPU_LOCK
         self._shards = []
-        with self._lock:
-            for start in range(0, len(vectors), _SHARD_ROWS):
-                shard: Any = faiss.IndexFlatIP(vectors.shape[1])
-                shard.add(vectors[start : start + _SHARD_ROWS])
-                self._shards.append(shard if gpu is None else faiss.index_cpu_to_gpu(_gpu_resources(), gpu, shard))
+        for start in range(0, len(vectors), _SHARD_ROWS):
+            shard: Any = faiss.IndexFlatIP(vectors.shape[1])
+            shard.add(vectors[start : start + _SHARD_ROWS])
+            self._shards.append(shard if gpu is None else GpuIndex(shard, gpu))
 
     def search(self, query: Vectors, count: int, reach: float = 0, slack: float = 0) -> tuple[Positions, Vectors]:
         """Rows in ascending order, and their inner products with the query.
@@ -61,25 +84,13 @@ class VectorIndex:
             _, values, rows = shard.range_search(query[None], floor)
             return rows, values
         # FAISS has no range search on a GPU.
-        with self._lock:
-            (values,), (rows,) = shard.search(query[None], shard.ntotal)
+        (values,), (rows,) = shard.search(query[None], shard.ntotal)
         kept = np.flatnonzero(values > floor)
         kept = kept[np.argsort(rows[kept])]
         return rows[kept], values[kept]
 
     def row(self, number: int) -> Vectors:
-        with self._lock:
-            return np.asarray(self._shards[number // _SHARD_ROWS].reconstruct(number % _SHARD_ROWS))
-
-
-def to_gpu(index: Any, gpu: int) -> Any:
-    """For an index of product codes, whose look-up tables fit a GPU only in half precision."""
-    import faiss
-
-    options = faiss.GpuClonerOptions()
-    options.useFloat16 = True
-    with GPU_LOCK:
-        return faiss.index_cpu_to_gpu(_gpu_resources(), gpu, index, options)
+        return np.asarray(self._shards[number // _SHARD_ROWS].reconstruct(number % _SHARD_ROWS))
 
 
 @cache

@@ -14,7 +14,7 @@ from ovczsl.images.batches import raise_if_error
 from ovczsl.images.decoder import ImageSource, named_file
 from ovczsl.inference.results import Result
 from ovczsl.serving import schemas
-from ovczsl.serving.bodies import FORM, JSON, content_type, from_base64, parse, read_form, request_body
+from ovczsl.serving.bodies import FORM, JSON, content_type, from_base64, parse, read_form, request_body, with_warnings
 from ovczsl.serving.gate import hold_places
 from ovczsl.serving.refusals import Refusal
 from ovczsl.serving.services import Services
@@ -48,7 +48,8 @@ def add_bulk_routes(api: FastAPI, services: Services) -> None:
         def answer() -> Response:
             words, lasting = services.words_of(question), question.vocabulary is not None
             outcomes = map(_fields_of, services.predictor().predict_many(photos, words, question.top_k, lasting))
-            return JSONResponse({"results": [{"id": one, **fields} for one, fields in zip(ids, outcomes, strict=True)]})
+            results = [{"id": one, **fields} for one, fields in zip(ids, outcomes, strict=True)]
+            return JSONResponse(with_warnings({"results": results}, question))
 
         return await in_thread(answer)
 

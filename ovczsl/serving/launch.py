@@ -8,9 +8,9 @@ import sys
 from tempfile import TemporaryDirectory
 
 from ovczsl.collection.parts import own_model
+from ovczsl.cores import usable_cores
 from ovczsl.errors import OvczslError
 from ovczsl.progress import note
-from ovczsl.runtime.devices import usable_cores
 from ovczsl.serving.named_vocabularies import VocabularyStore
 from ovczsl.serving.predictor import open_served
 from ovczsl.serving.settings import Settings

@@ -16,7 +16,7 @@ from ovczsl.scenes.questions import MAX_GIVEN, MAX_GROUPS, MAX_OBJECTS, Question
 from ovczsl.scenes.results import as_json
 from ovczsl.scoring.ranking import MAX_TOP_K
 from ovczsl.serving import schemas
-from ovczsl.serving.bodies import FORM, JSON, content_type, from_base64, parse, read_form, request_body
+from ovczsl.serving.bodies import FORM, JSON, content_type, from_base64, parse, read_form, request_body, with_warnings
 from ovczsl.serving.bulk_routes import add_bulk_routes
 from ovczsl.serving.named_vocabularies import VocabularyStore
 from ovczsl.serving.predictor import Predictor
@@ -51,7 +51,7 @@ def build_api(settings: Settings, predictor: Callable[[], Predictor], store: Cal
 
     async def about_one_photo(
         request: Request,
-        answer: Callable[[Any, ImageSource], object],
+        answer: Callable[[Any, ImageSource], dict[str, Any]],
         as_json: type[schemas.Question],
         as_form: type[BaseModel],
     ) -> Response:
@@ -62,9 +62,9 @@ def build_api(settings: Settings, predictor: Callable[[], Predictor], store: Cal
         if content_type(request, FORM, JSON) == JSON:
             return await in_thread(answer_json, await request.body())
         form, [photo] = await read_form(request, as_form)
-        return await in_thread(lambda: JSONResponse(answer(form, photo)))
+        return await in_thread(lambda: JSONResponse(with_warnings(answer(form, photo), form)))
 
-    def rank(question: schemas.Question, photo: ImageSource) -> object:
+    def rank(question: schemas.Question, photo: ImageSource) -> dict[str, Any]:
         return predictor().predict(photo, words_of(question), question.top_k, question.vocabulary is not None).to_dict()
 
     @api.post(
@@ -76,7 +76,7 @@ def build_api(settings: Settings, predictor: Callable[[], Predictor], store: Cal
         """Rank attribute-object pairs for one image."""
         return await about_one_photo(request, rank, schemas.Question, schemas.FormQuestion)
 
-    def find_things(body: schemas.SceneQuestion, photo: ImageSource) -> object:
+    def find_things(body: schemas.SceneQuestion, photo: ImageSource) -> dict[str, Any]:
         question = Question.checked(body.known, body.boxes, body.min_score)
         words = question.words(words_of(body, question.known or ()))
         things = predictor().describe(photo, words, question, body.vocabulary is not None)

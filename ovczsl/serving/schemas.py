@@ -211,6 +211,7 @@ class ThingAnswer(BaseModel):
 
 class SceneAnswer(BaseModel):
     things: list[ThingAnswer]
+    warnings: list[str] = []
 
 
 class Answer(BaseModel):
@@ -218,6 +219,7 @@ class Answer(BaseModel):
     attributes: list[WordScore]
     objects: list[WordScore]
     match: float
+    warnings: list[str] = []
 
 
 class VocabularySummary(BaseModel):
@@ -262,3 +264,4 @@ class BatchError(ErrorAnswer):
 
 class BatchAnswer(BaseModel):
     results: list[BatchResult | BatchError]
+    warnings: list[str] = []

@@ -1,7 +1,6 @@
 """`tag`: from a collection of photos to one file of rows."""
 
 import os
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from ovczsl.errors import OvczslError
 from ovczsl.files import atomic_file
 from ovczsl.folder.names import ModelName
 from ovczsl.jobs.runner import Runner
-from ovczsl.jobs.sources import FilePath, Source, find_column
+from ovczsl.jobs.sources import FilePath, Source, find_column, no_photo_was_read
 from ovczsl.scenes.questions import Question
 from ovczsl.scoring.ranking import check_top_k
 from ovczsl.tagging.columns import carried_columns, distinct
@@ -71,19 +70,22 @@ def tag(
                 if vocabulary is None
                 else load_vocabulary(vocabulary, distinct(known, photos.cells()) if known else [])
             )
-            _check_is_free(out, source, overwrite or progress.exists())
+            _check_is_free(out, source, overwrite)
             loaded, choice = runner.load(photos.own_model if model is None else model, device, precision, encoding)
             words = words or photos.own_words or loaded.scorer.own_vocabulary
             job = SceneJob(words, least, bool(known)) if describe else PairJob(words, top_k)
             layout, carried = carried_columns(job.layout(), photos.columns, id_column, keep_columns)
             out.parent.mkdir(parents=True, exist_ok=True)
             rows = photos.rows(TagRun(job, loaded, choice, runner, carried, known, progress))
-            counts = Counter[bool]()
-            with atomic_file(out) as file:
-                write(file, _counted(rows, counts), layout)
-            return TagSummary(counts.total(), counts[True])
+            tally = _Tally()
+            with atomic_file(out, overwrite) as file:
+                write(file, tally.counting(rows), layout)
     except OSError as error:
         raise OvczslError(f"Cannot write {out}: {error}. Check the disk space and permissions.") from error
+    # A caller's own list cannot have been misread, and it gets the count of errors.
+    if tally.first_failed and tally.errors == tally.photos and isinstance(source, str | os.PathLike):
+        raise no_photo_was_read(tally.first_failed["image"], tally.first_failed["error"]["message"])
+    return TagSummary(tally.photos, tally.errors)
 
 
 def _open_source(source: Source, stack: ExitStack) -> FilePhotos | StoredPhotos:
@@ -92,10 +94,18 @@ def _open_source(source: Source, stack: ExitStack) -> FilePhotos | StoredPhotos:
     return FilePhotos(source, stack)
 
 
-def _counted(rows: Iterable[Row], errors: Counter[bool]) -> Iterator[Row]:
-    for row in rows:
-        errors[row["error"] is not None] += 1
-        yield row
+@dataclass
+class _Tally:
+    photos: int = 0
+    errors: int = 0
+    first_failed: Row | None = None
+
+    def counting(self, rows: Iterable[Row]) -> Iterator[Row]:
+        for row in rows:
+            self.photos += 1
+            if row["error"] is not None:
+                self.errors, self.first_failed = self.errors + 1, self.first_failed or row
+            yield row
 
 
 def _check_is_free(out: Path, source: Source, may_replace: bool) -> None:

@@ -1,12 +1,14 @@
 """Tagging photos from their files, with a journal from which a killed job goes on."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.errors import DatasetError, OvczslError
-from ovczsl.files import remove_unfinished, sha256_of
+from ovczsl.files import sha256_of
 from ovczsl.folder.manifest import MANIFEST_NAME
 from ovczsl.jobs.sources import NO_PHOTOS, Listed, Source, list_photos
 from ovczsl.progress import note, track
@@ -37,25 +39,39 @@ class FilePhotos:
         job, model, choice, runner, carried, known, progress = run
         journal = self._stack.enter_context(open_journal(progress))
         listed = (
-            Listed(name, key_of(path, known and cells[known]), place, picked(cells, carried))
+            (Listed(name, key_of(path, known and cells[known]), place, picked(cells, carried)), _stamp_of(path))
             for name, path, place, cells in self._photos
         )
         total, done = _list(journal, listed)
         settings = {"model": sha256_of(model.folder.path / MANIFEST_NAME), "encoding": choice.encoding}
-        _check_is_same_job(
-            journal, progress, settings | job.settings() | {"precision": choice.precision.strip().lower()}
-        )
+        is_auto, stored = choice.precision.strip().lower() == "auto", journal.settings().get("precision", "auto")
+        if is_auto and stored != "auto":  # It goes on as it began, though auto might choose otherwise now.
+            model, choice = (
+                (model, replace(choice, precision=stored))
+                if stored == model.precision
+                else runner.load(choice.model, choice.device, stored, choice.encoding)
+            )
+        # Earlier versions stored the word auto, and so does a job whose machines each choose for themselves.
+        precision = "auto" if is_auto and done and stored == "auto" else runner.precision_of(model, choice)
+        _check_is_same_job(journal, progress, settings | job.settings() | {"precision": precision})
         if done:
             note(f"Going on after {done:,} of {total:,} photos")
         if done < total:
             with closing(runner.run(job, model, choice, journal.waiting(), total - done, "Tagging")) as tagged:
                 for key, tags in tagged:
                     journal.record(key, tags)
-        remove_unfinished(progress.with_suffix(""))
         return journal.rows()
 
 
-def _list(journal: Journal, photos: Iterable[Listed]) -> tuple[int, int]:
+def _stamp_of(path: str) -> str:
+    try:
+        status = os.stat(path)  # noqa: PTH116 - a Path for each of a million rows takes seconds
+    except (OSError, ValueError):
+        return ""
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def _list(journal: Journal, photos: Iterable[tuple[Listed, str]]) -> tuple[int, int]:
     if repeats := journal.list_anew(track(photos, "Listing photos", None, "photo")):
         note(f"Warning: Photos that are listed again, and get no second row: {repeats:,}")
     total, done = journal.counts()

@@ -11,21 +11,27 @@ from typing import Any
 from ovczsl.errors import OvczslError
 from ovczsl.jobs.sources import Listed
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _PAGE = 256
 # The lock keeps a second run out, and lets the write-ahead log work on a network drive.
-# Each run lists the photos anew. Version 1 differs only in that table.
-_SETUP = """
-PRAGMA locking_mode = EXCLUSIVE;
+_LOCK = "PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT;"
+# Each run lists the photos anew. Earlier versions differ in that table, and have no stamps.
+_SETUP = f"""
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 BEGIN EXCLUSIVE;
 CREATE TABLE IF NOT EXISTS job (setting TEXT PRIMARY KEY, value TEXT);
 DROP TABLE IF EXISTS listed;
-CREATE TABLE listed (name BLOB, path BLOB, place INTEGER, carried TEXT, PRIMARY KEY (path, carried));
+CREATE TABLE listed (name BLOB, path BLOB, place INTEGER, carried TEXT, stamp TEXT, PRIMARY KEY (path, carried));
 CREATE INDEX in_order ON listed (place, path);
 CREATE TABLE IF NOT EXISTS tagged (path BLOB PRIMARY KEY, tags TEXT);
+CREATE TABLE IF NOT EXISTS stamps (path BLOB PRIMARY KEY, stamp TEXT);
+PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
+"""
+_FORGET = """
+DELETE FROM tagged WHERE json_extract(tags, '$.error') IS NOT NULL
+OR path IN (SELECT path FROM listed JOIN stamps USING (path) WHERE listed.stamp != stamps.stamp)
 """
 
 
@@ -38,13 +44,18 @@ class Journal:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
 
-    def list_anew(self, photos: Iterable[Listed]) -> int:
-        """Returns how many of them repeat an earlier one."""
+    def list_anew(self, photos: Iterable[tuple[Listed, str]]) -> int:
+        """Returns how many of them repeat an earlier one.
+
+        Each comes with a stamp that changes with its file. Such a photo is tagged again, and so is one that failed.
+        """
         repeats = 0
         with self._database as database:
-            for name, path, place, carried in photos:
-                row = os.fsencode(name), os.fsencode(path), place, json.dumps(carried)
-                repeats += not database.execute("INSERT OR IGNORE INTO listed VALUES (?, ?, ?, ?)", row).rowcount
+            for (name, path, place, carried), stamp in photos:
+                row = os.fsencode(name), os.fsencode(path), place, json.dumps(carried), stamp
+                repeats += not database.execute("INSERT OR IGNORE INTO listed VALUES (?, ?, ?, ?, ?)", row).rowcount
+            database.execute(_FORGET)
+            database.execute("INSERT OR REPLACE INTO stamps SELECT path, stamp FROM listed")
         return repeats
 
     def counts(self) -> tuple[int, int]:
@@ -87,9 +98,10 @@ def open_journal(path: Path) -> Iterator[Journal]:
     is_needed = True
     try:
         with closing(sqlite3.connect(path, timeout=0)) as database:
+            database.executescript(_LOCK)
             if (version := database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
                 raise OvczslError(f"{path} has format version {version}. Upgrade ovczsl to go on with it.")
-            database.executescript(f"{_SETUP} PRAGMA user_version = {FORMAT_VERSION};")
+            database.executescript(_SETUP)
             try:
                 yield Journal(database)
                 is_needed = False

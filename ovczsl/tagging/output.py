@@ -15,8 +15,8 @@ FORMAT_VERSION = 1
 _PAIR_COLUMNS = {"attribute": "string", "object": "string", "score": "double"}
 _EDGES = ("left", "top", "right", "bottom")
 _LAST_COLUMNS = {"error": "string", "format_version": "int32"}
-# Bounds the memory that writing Parquet takes.
-_CELLS_PER_GROUP = 2**14
+# Rows become Arrow columns a few at a time. Row groups are far larger, as the writer keeps a record of each.
+_CELLS_AT_ONCE, _BYTES_PER_GROUP = 2**16, 2**25
 
 Row = dict[str, Any]
 
@@ -100,5 +100,11 @@ def _write_parquet(file: BinaryIO, rows: Iterator[Row], layout: Layout) -> None:
 
     schema, flat = pyarrow.schema(layout.header()), layout.flat(rows)
     with parquet.ParquetWriter(file, schema) as writer:
-        while group := list(islice(flat, max(_CELLS_PER_GROUP // len(schema), 1))):
-            writer.write_table(pyarrow.Table.from_pylist(group, schema))
+        batches: list[Any] = []
+        while some := list(islice(flat, max(_CELLS_AT_ONCE // len(schema), 1))):
+            batches.append(pyarrow.RecordBatch.from_pylist(some, schema))
+            if len(batches) * batches[0].nbytes >= _BYTES_PER_GROUP:
+                writer.write_table(pyarrow.Table.from_batches(batches))
+                batches.clear()
+        if batches:
+            writer.write_table(pyarrow.Table.from_batches(batches))

@@ -6,7 +6,6 @@ from typing import Any
 
 from ovczsl.encoding.identity import encoder_record
 from ovczsl.errors import ModelError
-from ovczsl.folder.files import ModelFolder
 from ovczsl.folder.names import is_hub_name
 from ovczsl.inference.first_use import open_folder
 from ovczsl.inference.model import ModelParts, load_parts
@@ -23,10 +22,11 @@ def load_base(recipe: Recipe, device: str) -> ModelParts:
     return model
 
 
-def take_encoders(base: ModelFolder, name: str, destination: Path, thin: bool) -> dict[str, Any]:
+def take_encoders(model: ModelParts, name: str, destination: Path, thin: bool) -> dict[str, Any]:
     """Copy the encoders of the model `name`, or with `thin` only point at them. Returns the manifest's fields."""
-    manifest = base.manifest
-    fields = {field: getattr(manifest, field) for field in ("preprocessing", "text_window", "provenance", "encoder")}
+    base, manifest = model.folder, model.folder.manifest
+    fields = {field: getattr(manifest, field) for field in ("preprocessing", "text_window", "encoder")}
+    fields["provenance"] = manifest.provenance | {"vectors": model.precision}
     if not thin:
         whole = open_folder(name, all_precisions())  # The new folder may be taken to any machine.
         return fields | {"variants": whole.manifest.variants, "copied": whole.copy(whole.manifest.files, destination)}

@@ -36,16 +36,15 @@ class Hardware:
             place = torch.device("cpu")
         else:
             place = torch.device("cuda", gpu) if accelerator.num_processes == 1 else accelerator.device
+        if on_gpu:
+            # Some of CUDA's sums depend on the order of its threads, and a resumed run must end with the same weights.
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+            torch.use_deterministic_algorithms(True, warn_only=True)
         is_fast = torch.cuda.is_bf16_supported(including_emulation=False) if on_gpu else _cpu_has_bf16()
         return cls(accelerator, place, precision == "bf16" or (precision == "auto" and is_fast))
 
     def autocast(self) -> Any:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
-
-    @property
-    def decoders(self) -> int:
-        """Processes that decode photos. A CPU's cores are better spent on the backbone."""
-        return min(os.cpu_count() or 1, 16) if self.device.type == "cuda" else 0
 
     def __str__(self) -> str:
         name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else cpu_description()

@@ -30,32 +30,33 @@ def check_is_free(out: Path) -> None:
 @contextmanager
 def replacing(out: Path, overwrite: bool) -> Iterator[Path]:
     """Yield the folder to train into. It has a fixed name, so that a killed run can be resumed."""
+    new, old = (out.resolve().with_name(f".{out.resolve().name}.{ending}") for ending in ("new", "old"))
+    if old.is_dir():  # A run was killed while it swapped the two.
+        _finish_swap(out.resolve(), new, old)
     has_model = (out / MANIFEST_NAME).exists()
     if not overwrite or not (has_model or is_run(out)):
         check_is_free(out)
         yield out
         return
-    out, own = out.resolve(), {MANIFEST_NAME, RUN_FOLDER}
-    if has_model:
-        manifest = stored_manifest(out)
-        if not manifest.seen_pairs:
-            raise OvczslError(f"{out} holds a pretrained model, which training never replaces. Choose another folder.")
-        own |= manifest.files.keys()
-    new, old = (out.with_name(f".{out.name}.{ending}") for ending in ("new", "old"))
+    out = out.resolve()
+    if has_model and not stored_manifest(out).seen_pairs:
+        raise OvczslError(f"{out} holds a pretrained model, which training never replaces. Choose another folder.")
     try:
         if (new / MANIFEST_NAME).exists():
             shutil.rmtree(new)
         yield new
         if (new / MANIFEST_NAME).exists():
-            _swap(out, new, old, own)
+            out.rename(old)
+            _finish_swap(out, new, old)
     except OSError as error:
         raise OvczslError(f"Cannot write {out}: {error}. Check the disk space and permissions.") from error
 
 
-def _swap(out: Path, new: Path, old: Path, own: set[str]) -> None:
+def _finish_swap(out: Path, new: Path, old: Path) -> None:
     """Files that the user keeps beside the model stay."""
-    out.rename(old)
-    new.rename(out)
+    if not out.exists():
+        new.rename(out)
+    own = {MANIFEST_NAME, RUN_FOLDER, *(stored_manifest(old).files if (old / MANIFEST_NAME).exists() else ())}
     for entry in old.iterdir():
         if entry.name not in own and not (out / entry.name).exists():
             entry.rename(out / entry.name)

@@ -14,6 +14,7 @@ from ovczsl.evaluation.metrics import Metrics, accuracy_at
 from ovczsl.evaluation.top_scores import collect_top_scores
 from ovczsl.folder.files import write_manifest
 from ovczsl.folder.manifest import PRIORS_NAME
+from ovczsl.folder.trained_photos import write_trained_photos
 from ovczsl.progress import note
 from ovczsl.training.backbones.encoders import Encoders
 from ovczsl.training.backbones.features import in_order
@@ -93,6 +94,12 @@ class Run:
 
     def fit(self, checkpoint: RunCheckpoint, path: Path) -> RunCheckpoint:
         """Every phase, with its curves. Returns the checkpoint of the phase whose weights are kept."""
+        if checkpoint.encoders not in {None, self.encoders.fingerprint}:
+            raise OvczslError(
+                f"{path.parents[1]} holds an unfinished run whose backbone or text encoder had other weights. "
+                "Put those back, or choose another folder."
+            )
+        checkpoint.encoders = self.encoders.fingerprint
         self._fit_phase(self.trainer, checkpoint, path, "curves.png")
         self._is_untrained = self.method.is_pretrained and checkpoint.best_epoch == 0
         if self._unlabelled is None:
@@ -148,7 +155,12 @@ class Run:
         fields = self.encoders.write(self.method.cpu().eval(), calibrated.calibration, out)
         if calibrated.priors is not None:
             np.save(out / PRIORS_NAME, calibrated.priors)
-        fields["provenance"] |= {"training": self.title, "hardware": str(self.hardware), "ovczsl": __version__}
+        fields["provenance"] |= {
+            "training": self.title,
+            "hardware": f"{self.hardware} arithmetic",
+            "ovczsl": __version__,
+        }
+        write_trained_photos(out, (digest for _, digest in self.photos.hashed("train")))
         write_manifest(out, method=self.recipe.method, seen_pairs=self.method.task.pairs, **fields)
         return accuracy
 

@@ -9,13 +9,16 @@ from typing import Any
 import yaml
 
 from ovczsl.errors import VocabularyError
-from ovczsl.tables import read_rows, read_text
+from ovczsl.tables import column_names, count_rows, read_rows, read_text
 from ovczsl.vocabulary.groups import PLAIN_GROUP
+from ovczsl.vocabulary.numbering import MAX_LISTED_PAIRS
 
 _PAIR_COLUMNS = ("attribute", "object")
 _LIST_COLUMNS = ("attributes", "objects")
 # For a caller who knows the objects.
 _GROUP_COLUMNS = [("group", "attribute"), ("group", "attributes"), ("groups", "attributes")]
+# Programs that write YAML wrap longer texts.
+_WRAPPED_FROM = 70
 
 
 def read_vocabulary_file(path: Path) -> object:
@@ -30,6 +33,8 @@ def read_vocabulary_file(path: Path) -> object:
     try:
         if suffix == ".json":
             return json.loads(text, parse_int=str, parse_float=str, object_pairs_hook=_mapping)
+        if text.count("\n") + text.count(",") > MAX_LISTED_PAIRS:
+            _check_yaml_lengths(path, text)
         return yaml.load(text, _TextLoader)
     except (ValueError, RecursionError, yaml.YAMLError) as error:
         raise VocabularyError(f"{path} is not valid {suffix[1:].upper()}: {error}. Correct the file.") from error
@@ -38,9 +43,37 @@ def read_vocabulary_file(path: Path) -> object:
 class _TextLoader(yaml.BaseLoader):
     """Keeps every scalar as text, so that `no`, `on` and `1984` stay words. It builds no objects."""
 
+    def construct_scalar(self, node: Any) -> Any:
+        """YAML joins an item that is indented too far, or lacks its comma, to the one before."""
+        is_joined = node.style is None and node.end_mark.line > node.start_mark.line
+        if is_joined and (" - " in node.value or len(node.value) < _WRAPPED_FROM):
+            raise ValueError(
+                f"{node.value[:80]!r} runs on from line {node.start_mark.line + 1} (check the indents and commas)"
+            )
+        return super().construct_scalar(node)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         items = self.construct_pairs(node, deep)
         return _mapping((key, None if value == "" else value) for key, value in items)
+
+
+def _check_yaml_lengths(path: Path, text: str) -> None:
+    """Without building the lists, which takes minutes."""
+    counts = [0]
+    for event in yaml.parse(text, yaml.CBaseLoader):
+        if isinstance(event, yaml.CollectionEndEvent):
+            counts.pop()
+        elif isinstance(event, yaml.NodeEvent):
+            counts[-1] += 1
+            if counts[-1] > MAX_LISTED_PAIRS:
+                check_pair_count(f"A list in {path}", counts[-1])
+            if isinstance(event, yaml.CollectionStartEvent):
+                counts.append(0)
+
+
+def check_pair_count(what: object, count: int) -> None:
+    if count > MAX_LISTED_PAIRS:
+        raise VocabularyError(f"{what} is past the limit of {MAX_LISTED_PAIRS:,} listed pairs. List fewer.")
 
 
 def _mapping(items: Iterable[tuple[object, object]]) -> dict[str, object]:
@@ -56,7 +89,10 @@ def _mapping(items: Iterable[tuple[object, object]]) -> dict[str, object]:
 
 
 def _read_table(path: Path) -> dict[str, Any]:
-    rows = list(read_rows(path, [_PAIR_COLUMNS, _LIST_COLUMNS, *_GROUP_COLUMNS], VocabularyError))
+    headers = [_PAIR_COLUMNS, _LIST_COLUMNS, *_GROUP_COLUMNS]
+    if column_names(path, headers, VocabularyError).keys() >= set(_PAIR_COLUMNS):
+        check_pair_count(path, count_rows(path, headers, VocabularyError))
+    rows = list(read_rows(path, headers, VocabularyError))
     if rows and not rows[0].cells.keys() >= set(_PAIR_COLUMNS):
         groups = defaultdict(list)
         for _, cells in rows:

@@ -6,15 +6,16 @@ import reprlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
+from operator import length_hint
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from ovczsl.errors import VocabularyError
-from ovczsl.vocabulary.files import read_vocabulary_file
+from ovczsl.vocabulary.files import check_pair_count, read_vocabulary_file
 from ovczsl.vocabulary.groups import PLAIN_GROUP, Group, applicable, groups_of_lists, groups_of_pairs, restricted
-from ovczsl.vocabulary.numbering import MAX_LISTED_PAIRS, PairNumbering, PairPositions, as_positions
+from ovczsl.vocabulary.numbering import PairNumbering, PairPositions, as_positions
 from ovczsl.vocabulary.readings import Readings, parse_read_as, read_pairs, readings_of
 from ovczsl.vocabulary.word_lists import EXAMPLE, WordList, as_list, as_mapping
 from ovczsl.vocabulary.words import Pair
@@ -221,9 +222,10 @@ def _list_pairs(pairs: object, attributes: WordList, objects: WordList) -> tuple
 
 def _read_pairs(field: str, pairs: object) -> Iterator[tuple[object, object, str]]:
     """With the name of each pair's group."""
-    for count, pair in enumerate(as_list(field, pairs), start=1):
-        if count > MAX_LISTED_PAIRS:
-            raise VocabularyError(f"{field} is past the limit of {MAX_LISTED_PAIRS:,} listed pairs. List fewer.")
+    listed = as_list(field, pairs)
+    check_pair_count(field, length_hint(listed))
+    for count, pair in enumerate(listed, start=1):
+        check_pair_count(field, count)
         words, group = pair, PLAIN_GROUP
         if isinstance(pair, Mapping):
             named = {str(key).strip().lower(): word for key, word in pair.items()}

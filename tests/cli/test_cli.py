@@ -1,9 +1,11 @@
 import json
+import subprocess
+from pathlib import Path
 
 import pytest
 
 from ovczsl.vocabulary.vocabulary import everyday_vocabulary
-from tests.helpers import APPLE, WORDS, run_cli
+from tests.helpers import APPLE, CLI, WORDS, run_cli
 
 LISTS = ["-a", ",".join(WORDS["attributes"]), "-o", "apple, pear,", "-o", "coffee cup,shoe"]
 
@@ -75,3 +77,15 @@ def test_help_imports_nothing_heavy():
         "onnxruntime",
         "torch",
     }
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+@pytest.mark.parametrize("form", [[], ["--json"]])
+def test_a_full_output_is_a_plain_error(folder, form):
+    command = [*CLI, "predict", APPLE, "-m", folder, "--precision", "fp32", "-a", "red", "-o", "cup", *form]
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 1
+    assert done.stderr.startswith("Error: [Errno 28]")
+    assert len(done.stderr.splitlines()) == 1

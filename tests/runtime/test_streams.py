@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from ovczsl import Recognizer
+from ovczsl import cores as machine
 from ovczsl.images.probes import probe_pictures
-from ovczsl.runtime import devices
 from tests.helpers import WORDS
 
 
@@ -33,9 +33,9 @@ def test_a_cpu_quota_limits_the_cores(tmp_path, monkeypatch, files, cores):
     (tmp_path / "cpu").mkdir()
     for name, content in files.items():
         (tmp_path / name).write_text(f"{content}\n")
-    monkeypatch.setattr(devices, "_CGROUP", tmp_path)
-    monkeypatch.setattr(devices.os, "sched_getaffinity", lambda _: range(8))
-    assert devices.usable_cores() == cores
+    monkeypatch.setattr(machine, "_CGROUP", tmp_path)
+    monkeypatch.setattr(machine.os, "sched_getaffinity", lambda _: range(8))
+    assert machine.usable_cores() == cores
 
 
 @pytest.mark.slow

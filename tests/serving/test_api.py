@@ -211,3 +211,33 @@ def test_describe_gives_the_librarys_answer(server, model):
 
 def test_search_needs_a_collection(server):
     assert refusal(server.client.post("/v1/search", json={"text": "red"})) == (404, "no_collection")
+
+
+def test_a_form_without_its_closing_boundary_is_refused(server):
+    whole = server.client.build_request("POST", "/v1/predict", files={"image": APPLE.read_bytes()}, data=WORDS)
+    body, headers = whole.read(), {"Content-Type": whole.headers["Content-Type"]}
+    assert server.client.post("/v1/predict", content=body, headers=headers).status_code == 200
+    cut = server.client.post("/v1/predict", content=body[: body.rindex(b"\r\n--")], headers=headers)
+    assert "no closing boundary" in cut.json()["error"]["message"]
+
+
+def test_json_may_have_a_byte_order_mark_but_no_repeated_key(server):
+    def put(body):
+        return server.client.put("/v1/vocabularies/marked", content=body, headers={"Content-Type": "application/json"})
+
+    assert put(b'\xef\xbb\xbf{"attributes": ["red"], "objects": ["cup"]}').status_code == 201
+    server.client.delete("/v1/vocabularies/marked")
+    repeated = put(b'{"attributes": {"colour": ["red"], "colour": ["blue"]}, "objects": ["cup"]}')
+    assert "'colour' is given more than once" in repeated.json()["error"]["message"]
+
+
+@pytest.mark.parametrize("route", ["predict", "describe", "predict/batch"])
+def test_a_field_with_commas_stays_one_word_and_gets_a_warning(server, route):
+    def warnings(attributes):
+        fields = {"attributes": attributes, "objects": "cup"}
+        return (
+            server.client.post(f"/v1/{route}", files={"image": APPLE.read_bytes()}, data=fields).json().get("warnings")
+        )
+
+    assert "'black,red' is read as one word" in warnings("black,red")[0]
+    assert warnings(["black", "red"]) is None

@@ -333,3 +333,11 @@ def test_a_cross_scorer_is_served_and_shows_where_it_looked(browser, epica):
         expect(page.locator(".attention figcaption")).to_have_text(["lime", expected[0].object])
         assert page.get_by_alt_text("Heat map").first.evaluate("picture => picture.naturalWidth") > 0
         expect(page.locator("#answer")).to_contain_text("transductive")
+
+
+@pytest.mark.parametrize(("command", "path"), [(["demo"], ""), (["serve", "--demo"], "/demo")])
+def test_the_demo_works_behind_a_proxy_that_adds_a_path(folder, command, path):
+    with running(*command, "--model", folder, GRADIO_ROOT_PATH=f"/tools{path}") as server:
+        assert server.client.get(f"{path}/").status_code == 200
+        assert server.client.get(f"{path}/config").json()["root"] == f"http://127.0.0.1:{server.port}/tools{path}"
+        assert refusal(server.client.get(f"{path}/gradio_api/file={APPLE}")) == (403, "not_an_upload")

@@ -12,7 +12,6 @@ from pyarrow import parquet
 
 import ovczsl
 from ovczsl.encoding.images import ImageEncoder
-from ovczsl.jobs import runner
 from ovczsl.tagging import journal
 from tests.helpers import CLI, WORDS, save_photo
 from tests.servers import listening_for_fetches, wait_until
@@ -119,7 +118,7 @@ def test_a_url_in_a_list_is_an_error_row(tag, tmp_path):
 def test_refusals_leave_nothing_behind(tag, few, tmp_path, monkeypatch):
     (tmp_path / "mine.csv").write_text("mine")
     (tmp_path / "empty").mkdir()
-    monkeypatch.setattr(runner, "find_spec", lambda _: None)
+    monkeypatch.setattr("ovczsl.installs.find_spec", lambda _: None)
     for source, out, settings, message in [
         (few, "mine.csv", {}, "already exists"),
         (few, "tags.xlsx", {}, "gives no format"),

@@ -39,7 +39,7 @@ def mount_demo(app: FastAPI, path: str, settings: Settings, predictor: Callable[
             max_size=settings.max_queue, default_concurrency_limit=2
         ),
         path,
-        app_kwargs={"middleware": [Middleware(DemoGuard, uploads=uploads)]},
+        app_kwargs={"middleware": [Middleware(DemoGuard, uploads=uploads, mounted_at=path)]},
         max_file_size=settings.max_body_bytes,
         css=styles(),
         head=f"<script>{script()}</script>",

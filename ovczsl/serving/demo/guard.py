@@ -24,20 +24,23 @@ _MAX_EVENT_BYTES = 2**20
 class DemoGuard:
     """It must lie inside the gate, which bounds the body and answers refusals."""
 
-    def __init__(self, app: ASGIApp, uploads: Path) -> None:
-        self._app = app
+    def __init__(self, app: ASGIApp, uploads: Path, mounted_at: str) -> None:
+        self._app, self._mounted_at = app, mounted_at.rstrip("/")
         self._uploads = uploads
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
+            # With GRADIO_ROOT_PATH, Gradio puts the public path in place of the one that it is mounted at.
+            root = scope.get("root_path", "")
+            route = scope["path"].removeprefix(root if f"{scope['path']}/".startswith(f"{root}/") else self._mounted_at)
+            scope = {**scope, "path": root + route}
             try:
-                receive = await self._check(Request(scope, receive))
+                receive = await self._check(Request(scope, receive), route)
             except Refusal as refusal:
                 return await refusal.response()(scope, receive, send)
         await self._app(scope, receive, send)
 
-    async def _check(self, request: Request) -> Receive:
-        path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
+    async def _check(self, request: Request, path: str) -> Receive:
         if request.method == "POST" and path in _EVENT_ROUTES:
             body = await request.body()
             self._check_event(body)

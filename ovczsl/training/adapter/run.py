@@ -9,6 +9,7 @@ from ovczsl.evaluation.metrics import share
 from ovczsl.files import new_folder
 from ovczsl.folder.files import write_manifest
 from ovczsl.folder.manifest import HEADS_NAME, PRIORS_NAME, Heads
+from ovczsl.folder.trained_photos import write_trained_photos
 from ovczsl.inference.model import ModelParts
 from ovczsl.progress import note
 from ovczsl.training.adapter.learning import HeldOut, learn
@@ -39,8 +40,9 @@ def train_adapter(
         learnt = learn(train, val, zero_shots, recipe.seed)
         np.save(staging / HEADS_NAME, learnt.heads)
         np.save(staging / PRIORS_NAME, learnt.priors / np.float32(base.calibration.logit_scale))
-        fields = take_encoders(model.folder, recipe.images.backbone, staging, thin)
-        fields["provenance"] = base.provenance | {"training": recipe.method, "ovczsl": __version__}
+        write_trained_photos(staging, (photo.digest for photo in photos))
+        fields = take_encoders(model, recipe.images.backbone, staging, thin)
+        fields["provenance"] |= {"training": recipe.method, "ovczsl": __version__}
         seen = {(word, label.object) for one in photos for label in one.labels for word in label.attributes.values()}
         fields |= {"prompts": base.prompts, "calibration": base.calibration, "seen_pairs": sorted(seen)}
         write_manifest(staging, method=recipe.method, heads=words, **fields)

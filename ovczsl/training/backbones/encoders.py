@@ -20,6 +20,8 @@ class Encoders(ABC):
     """Also the `Texts` of a task."""
 
     logit_scale = 1.0
+    # Changes with the weights of either encoder.
+    fingerprint: str
 
     @abstractmethod
     def words(self, words: Sequence[str]) -> Tensor: ...

@@ -65,8 +65,12 @@ class FeatureTable:
             index = json.loads(self._index.read_bytes())
             self._shape = tuple(index["shape"])
             keys = index["keys"][: self._data.stat().st_size // self._row_bytes]
-        except (OSError, ValueError, KeyError, TypeError):
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
             keys = []
+        except OSError as error:  # Taking the table for empty would make the next write wipe it.
+            raise OvczslError(
+                f"Cannot read {self._index}: {error}. Try again, or set OVCZSL_CACHE elsewhere."
+            ) from error
         self._row_of: dict[str, int] = {key: number for number, key in enumerate(keys)}
 
     @property

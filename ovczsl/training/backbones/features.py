@@ -3,15 +3,16 @@
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Protocol
 
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
 
 from ovczsl.encoding.photo_cache import HashedPhoto
+from ovczsl.images.batches import decoded_batches, raise_if_error
 from ovczsl.images.decoder import DECODER_VERSION
 from ovczsl.progress import track
 from ovczsl.training.backbones.feature_table import FeatureTable, Rows
@@ -105,23 +106,17 @@ def _cached_view(backbone: ResNet, photos: list[HashedPhoto], view: int, hardwar
     return table.rows([digest for _, digest in photos])
 
 
-@dataclass(frozen=True)
-class _Batches(Dataset[Tensor]):
-    views: Sequence[Sequence[tuple[Path, int | None]]]
-
-    def __len__(self) -> int:
-        return len(self.views)
-
-    def __getitem__(self, number: int) -> Tensor:
-        return torch.stack([view_of(path, seed) for path, seed in self.views[number]])
-
-
 def _encode(
     backbone: ResNet, views: Sequence[Sequence[tuple[Path, int | None]]], hardware: Hardware
 ) -> Iterable[Tensor]:
     size = _GPU_BATCH if hardware.device.type == "cuda" else _CPU_BATCH
-    # With a generator of its own, so that the run's random numbers do not depend on what is cached.
-    for pixels in DataLoader(_Batches(views), None, num_workers=hardware.decoders, generator=torch.Generator()):
+    # Threads, because processes would pass each batch through shared memory, of which a container has little.
+    every = chain.from_iterable(views)
+    decoded = (
+        view for batch in decoded_batches(every, lambda view: view_of(*view), size, ahead=2) for _, view in batch
+    )
+    for batch in views:
+        pixels = torch.stack(list(map(raise_if_error, islice(decoded, len(batch)))))
         network = backbone.network.to(hardware.device)
         with torch.no_grad(), hardware.autocast():
             cells = torch.cat([network(part) for part in pixels.to(hardware.device).split(size)])

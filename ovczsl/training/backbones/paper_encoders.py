@@ -44,6 +44,7 @@ class PaperEncoders(Encoders):
         self._recipe, self._seen, self._hardware, self._reads_cells = recipe, seen, hardware, reads_cells
         self._backbone = ResNet(recipe.images.backbone)
         self._source = open_text_source(recipe.text.encoder)
+        self.fingerprint = f"{self._backbone.digest} {self._source.digest}"
         self._prompts = prompts_of(recipe.text.template)
 
     def words(self, words: Sequence[str]) -> Tensor:

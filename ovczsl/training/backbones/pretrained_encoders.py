@@ -9,12 +9,15 @@ from torch import Tensor
 
 from ovczsl.arrays import Vectors
 from ovczsl.encoding.composition import compose
+from ovczsl.encoding.identity import encoder_record
 from ovczsl.encoding.photo_cache import HashedPhoto, embed_photos
 from ovczsl.encoding.prompts import phrase_prompt
 from ovczsl.encoding.texts import encode_words
 from ovczsl.errors import VocabularyError
 from ovczsl.export.modules import write_module
 from ovczsl.folder.manifest import Calibration, PairNetwork
+from ovczsl.progress import note
+from ovczsl.runtime.onnx_runtime import cuda_problem
 from ovczsl.training.backbones.encoders import Encoders, FunctionModule, prompts_of
 from ovczsl.training.backbones.features import Features, StoredFeatures
 from ovczsl.training.base_model import load_base, take_encoders
@@ -30,7 +33,12 @@ _HEAD_GRAPH, _PAIR_GRAPH = "head.onnx", "pairs.onnx"
 class PretrainedEncoders(Encoders):
     def __init__(self, recipe: Recipe, hardware: Hardware, thin: bool) -> None:
         self._recipe, self._device, self._thin = recipe, hardware.device, thin
-        self._model = load_base(recipe, str(hardware.device))
+        # torch's CUDA can work where ONNX Runtime's does not.
+        problem = cuda_problem(hardware.device.index or 0) if hardware.device.type == "cuda" else None
+        if problem:
+            note(f"Encoding the photos on the CPU: {problem}")
+        self._model = load_base(recipe, "cpu" if problem else str(hardware.device))
+        self.fingerprint = encoder_record(self._model.folder).fingerprint
         self._base = self._model.folder.manifest
         self._composes = recipe.text.input == "words"
         # Without the context, a pair has one vector whatever the other words are, which these methods need.
@@ -65,7 +73,7 @@ class PretrainedEncoders(Encoders):
         return StoredFeatures([embed_photos(self._model.images, photos)], self._device)
 
     def write(self, method: Method, calibration: Calibration, destination: Path) -> dict[str, Any]:
-        fields = take_encoders(self._model.folder, self._recipe.images.backbone, destination, self._thin)
+        fields = take_encoders(self._model, self._recipe.images.backbone, destination, self._thin)
         images = method.seen_texts[:2, : method.task.feature_width].contiguous()
         write_module(FunctionModule(method.image, method), {"images": images}, destination / _HEAD_GRAPH)
         if self._composes:

@@ -18,7 +18,7 @@ from ovczsl.images.decoder import decode, load_pixels
 PREPROCESSING = Preprocessing(size=224, short_side=256, resample=Image.Resampling.BILINEAR)
 _TORCHVISION = "torchvision"
 _IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-_CROP_AREAS, _CROP_ASPECTS = [0.08, 1.0], [3 / 4, 4 / 3]
+_CROP_AREAS, _CROP_ASPECTS = (0.08, 1.0), (3 / 4, 4 / 3)
 
 
 class CellNetwork(nn.Module):
@@ -62,18 +62,21 @@ def view_of(path: Path, seed: int | None) -> Tensor:
     """The centre crop or, with a seed, the paper's random crop and flip."""
     if seed is None:
         return torch.from_numpy(load_pixels(path, PREPROCESSING).copy())
-    from torchvision.transforms import RandomResizedCrop
-
-    picture = decode(path, PREPROCESSING.size)
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        top, left, height, width = RandomResizedCrop.get_params(picture, _CROP_AREAS, _CROP_ASPECTS)
-        flipped = torch.rand(()) < 0.5
-    crop = picture.crop((left, top, left + width, top + height)).resize(
-        (PREPROCESSING.size,) * 2, PREPROCESSING.resample
-    )
+    picture, random = decode(path, PREPROCESSING.size), np.random.default_rng(seed)
+    crop = picture.resize((PREPROCESSING.size,) * 2, PREPROCESSING.resample, _random_box(*picture.size, random))
     pixels = torch.from_numpy(np.array(crop))
-    return pixels.flip(1) if flipped else pixels
+    return pixels.flip(1) if random.random() < 0.5 else pixels
+
+
+def _random_box(width: int, height: int, random: np.random.Generator) -> tuple[float, float, float, float]:
+    """torchvision's crop draws from torch's one generator, which threads cannot share."""
+    for _ in range(10):
+        area, aspect = width * height * random.uniform(*_CROP_AREAS), np.exp(random.uniform(*np.log(_CROP_ASPECTS)))
+        across, down = np.sqrt(area * aspect), np.sqrt(area / aspect)
+        if across < width and down < height:
+            left, top = random.uniform(0, width - across), random.uniform(0, height - down)
+            return left, top, min(left + across, width), min(top + down, height)
+    return 0, 0, width, height
 
 
 def _torchvision_resnet() -> nn.Module:

@@ -15,9 +15,10 @@ from ovczsl.arrays import Vectors
 from ovczsl.data.dataset import name_and_count
 from ovczsl.data.word_vectors import WORD_BREAK, each_vector, read_word_vectors
 from ovczsl.encoding.vector_cache import VectorCache
-from ovczsl.errors import DatasetError
-from ovczsl.export.download import checkpoint_digest, find_checkpoint
+from ovczsl.errors import DatasetError, ModelError
+from ovczsl.export.download import TOKENIZER_FILES, checkpoint_digest, find_checkpoint
 from ovczsl.export.loading import load_pretrained, loading
+from ovczsl.files import sha256_of
 from ovczsl.folder.manifest import TextWindow
 from ovczsl.progress import track
 from ovczsl.vocabulary.words import spoken
@@ -46,6 +47,8 @@ class MeanOfTokens(nn.Module):
 
 
 class TextSource(ABC):
+    digest: str
+
     @abstractmethod
     def vectors(self, prompts: Sequence[str]) -> dict[str, Vectors]:
         """A vector for each prompt that can be read."""
@@ -71,7 +74,10 @@ class SentenceEncoder(TextSource):
 
     def __init__(self, name: str) -> None:
         self._folder = find_checkpoint(name, _FAMILIES)
-        self._cache = VectorCache("words", f"mean-{checkpoint_digest(self._folder)}")
+        if not any((self._folder / file).exists() for file in TOKENIZER_FILES):
+            raise ModelError(f"{name} has no {' or '.join(TOKENIZER_FILES)} here. Get the whole checkpoint.")
+        self.digest = checkpoint_digest(self._folder)
+        self._cache = VectorCache("words", f"mean-{self.digest}")
 
     def vectors(self, prompts: Sequence[str]) -> dict[str, Vectors]:
         found = self._cache.get(list(set(prompts)))
@@ -114,7 +120,7 @@ class WordVectors(TextSource):
     """GloVe, word2vec or fastText. A name of several words gets their mean."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self._path, self.digest = path, sha256_of(path) if path.is_file() else ""
         self._asked: set[str] = set()
         self._found: dict[str, Vectors] = {}
 

@@ -13,7 +13,7 @@ from ovczsl.errors import OvczslError
 from ovczsl.files import write_atomically
 from ovczsl.training.recipes.recipe import Recipe
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _GROUPS = ("last", "best", "optimiser")
 
 
@@ -35,6 +35,8 @@ class RunCheckpoint:
     last: dict[str, Tensor] = field(default_factory=dict)
     best: dict[str, Tensor] = field(default_factory=dict)
     optimiser: dict[str, Tensor] = field(default_factory=dict)
+    # The fingerprint of the frozen encoders, which version 1 lacks.
+    encoders: str | None = None
 
     @property
     def figures(self) -> list[float | None]:
@@ -52,7 +54,7 @@ class RunCheckpoint:
         tensors = {f"{group}/{name}": value for group in _GROUPS for name, value in getattr(self, group).items()}
         history = [epoch._asdict() for epoch in self.history]
         fields = {"recipe": self.recipe.model_dump(), "data": self.data, "at_start": self.at_start, "history": history}
-        metadata = {"ovczsl": json.dumps({"format_version": FORMAT_VERSION, **fields})}
+        metadata = {"ovczsl": json.dumps({"format_version": FORMAT_VERSION, "encoders": self.encoders, **fields})}
         write_atomically(path, save({name: value.cpu().contiguous() for name, value in tensors.items()}, metadata))
 
     @classmethod
@@ -67,6 +69,7 @@ class RunCheckpoint:
                     )
                 history = [Epoch(**epoch) for epoch in fields["history"]]
                 checkpoint = cls(Recipe.model_validate(fields["recipe"]), fields["data"], fields["at_start"], history)
+                checkpoint.encoders = fields.get("encoders")
                 for key in file.keys():  # noqa: SIM118 - the file is no mapping
                     group, _, name = key.partition("/")
                     getattr(checkpoint, group)[name] = file.get_tensor(key).clone()

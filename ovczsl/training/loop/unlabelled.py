@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ovczsl.data.dataset import name_and_count
-from ovczsl.data.own_photos import files_below, is_image_name
+from ovczsl.data.scanning import files_below, is_image_name
 from ovczsl.encoding.photo_cache import HashedPhoto
 from ovczsl.errors import DatasetError
 from ovczsl.evaluation.model_scores import readable_digests

@@ -9,6 +9,7 @@ from filelock import FileLock, Timeout
 
 from ovczsl.errors import OvczslError
 from ovczsl.folder.manifest import MANIFEST_NAME
+from ovczsl.folder.trained_photos import TRAINED_PHOTOS_NAME
 from ovczsl.progress import note
 from ovczsl.training.loop.checkpoints import RunCheckpoint
 from ovczsl.training.methods import method_named
@@ -17,7 +18,7 @@ from ovczsl.training.recipes.recipe import Recipe
 from ovczsl.training.replacing import CHECKPOINT_NAME, LOCK_NAME, RUN_FOLDER, check_is_free
 
 SECOND_CHECKPOINT_NAME = "transductive.safetensors"
-_MODEL_FILES = ("*.onnx", "*.onnx.data", "tokenizer.json", "tokens.npy", "priors.npy")
+_MODEL_FILES = ("*.onnx", "*.onnx.data", "tokenizer.json", "tokens.npy", "priors.npy", TRAINED_PHOTOS_NAME)
 
 
 @contextmanager
