@@ -21,13 +21,15 @@ COLOURS = {"red": (230, 30, 30), "green": (30, 200, 30), "blue": (30, 30, 230)}
 THINGS = {"coal": 10, "stone": 128, "snow": 245}
 UNSEEN = {("red", "snow"): "val", ("blue", "coal"): "test"}
 OTHER_WORDS = ["pink", "lime", "navy", "soot", "rock", "ice"]
-# It converges from any start, and with small scores, so another CPU's rounding trains nearly the same model.
+# Few, small steps, over which another CPU's rounding cannot grow into another model.
 EPICA = [
     "method=epica",
-    "epochs=40",
+    "epochs=15",
     "keep=last",
-    "optimiser.milestones=[25]",
+    "optimiser.rate=0.001",
+    "optimiser.milestones=[]",
     "optimiser.weight_decay=1e-2",
+    "model.width=48",
     "model.centre_cells=true",
 ]
 

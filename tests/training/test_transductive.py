@@ -94,4 +94,4 @@ def test_a_phase_that_harms_validation_is_undone(toy_photos, tiny_settings, tmp_
     assert "lowered the validation AUC, so the inductive model is kept" in capsys.readouterr().err
     assert run.title == "epica"
     torch.testing.assert_close(run.method.state_dict(), RunCheckpoint.load(tmp_path / "checkpoint").best)
-    assert len(kept.history) == 40
+    assert len(kept.history) == 15
