@@ -12,6 +12,8 @@ from ovczsl.errors import OvczslError
 
 _SEPARATORS = ",;\t|"
 _ANY_SEPARATOR = re.compile(f"[{_SEPARATORS}]")
+# It closes a table that was copied from a chat or a wiki.
+_MARKDOWN_FENCE = "```"
 _SPANS_LINES = "has a cell that spans lines. Look for an unclosed quote."
 _LINES_SEARCHED_FOR_HEADER = 50
 # A spreadsheet would run a cell that starts like this, so it gets an apostrophe in front.
@@ -67,7 +69,7 @@ def read_rows(path: Path, headers: Sequence[Sequence[str]], error_type: type[Ovc
     try:
         for raw in _parsed(_noting(_body(path, header, error_type), taken), header.separator):
             cells = [cell.strip() for cell in raw]
-            if any(cells) and not _repeats(cells, names):
+            if any(cells) and cells != [_MARKDOWN_FENCE] and not _repeats(cells, names):
                 row = dict(zip(names, cells + [""] * len(names), strict=False))
                 # A cell too many pushes the row's last, empty one out.
                 is_pushed = has_exact_rows and len(cells) > header.width and names[-1] not in used and row[names[-1]]

@@ -20,6 +20,7 @@ from ovczsl.evaluation.scenes import evaluate_scenes
 from ovczsl.serving.named_vocabularies import VocabularyStore
 from ovczsl.training import run
 from ovczsl.training.loop.checkpoints import RunCheckpoint
+from ovczsl.training.recipe_loading import recipe_for_run
 from tests import toy
 from tests.helpers import assert_still_holds
 from tests.interface import interface
@@ -181,3 +182,10 @@ def test_a_report_writes_the_mistakes_that_it_did():
         for folder in (Path("report"), STORED / "v3")
     )
     assert_still_holds(found.to_pylist(), stored.to_pylist())
+
+
+def test_a_stored_adapter_run_keeps_the_nel_that_it_had_by_default():
+    assert not recipe_for_run({"epochs": 4}, Path("out")).nel.enabled
+    Path("out/training").mkdir(parents=True)
+    Path("checkpoints/adapter.safetensors").rename("out/training/checkpoint.safetensors")
+    assert recipe_for_run({"epochs": 4}, Path("out")).nel.enabled

@@ -24,6 +24,7 @@ def load(tmp_path):
         "attribute,object\r\nred,apple\r\n\ufeffAttribute,Object,,\r\ngreen,pear\r\n",
         ",attribute,object,,\n0,red,apple,,\n1,green,pear\n",
         "attribute,object\nred,apple\ngreen,pear,\n",
+        "```csv\nattribute,object\nred,apple\ngreen,pear\n```\n",
     ],
 )
 def test_sound_tables_are_read_whole(load, text):

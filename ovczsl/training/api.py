@@ -66,9 +66,9 @@ def train(
             raise OvczslError("Only the default adapter learns groups. Leave out the method and its settings.")
         require("train", "Training by epochs")
         from ovczsl.training import run  # It loads torch.
-        from ovczsl.training.recipe_loading import recipe_of
+        from ovczsl.training.recipe_loading import recipe_for_run
 
-        outcome = run.train(source, recipe_of(given), folder, device, skip_bad_images, thin)
+        outcome = run.train(source, recipe_for_run(given, folder), folder, device, skip_bad_images, thin)
         return outcome.summary() if outcome else None
 
 

@@ -6,14 +6,24 @@ from typing import Any
 
 from ovczsl.defaults import DEFAULT_METHOD
 from ovczsl.errors import OvczslError
+from ovczsl.training.loop.checkpoints import RunCheckpoint
 from ovczsl.training.methods import method_named
 from ovczsl.training.recipes.files import checked, given_settings, merge
 from ovczsl.training.recipes.recipe import Recipe
+from ovczsl.training.replacing import CHECKPOINT_NAME, RUN_FOLDER
 
 
 def load_recipe(file: Path | None = None, overrides: Iterable[str] = ()) -> Recipe:
     """For training by epochs. Each override reads like `nel.k=10`."""
     return recipe_of(given_settings(file, overrides))
+
+
+def recipe_for_run(given: dict[str, Any], out: Path) -> Recipe:
+    """An unfinished run of the adapter may have had NEL by default, so it keeps what it had unless told otherwise."""
+    path = out / RUN_FOLDER / CHECKPOINT_NAME
+    if path.exists() and (stored := RunCheckpoint.load(path).recipe).method == DEFAULT_METHOD:
+        given = merge({"nel": {"enabled": stored.nel.enabled}}, given)
+    return recipe_of(given)
 
 
 def recipe_of(given: dict[str, Any]) -> Recipe:

@@ -1,4 +1,4 @@
-"""The default method: a linear head for each training word, added to a frozen image-text model's own scores."""
+"""The adapter by epochs: a linear head for each training word, added to a frozen image-text model's own scores."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
@@ -30,7 +30,7 @@ class Adapter(PretrainedMethod):
         "optimiser": {"rate": 0.06, "average": True},
         "images": {"backbone": DEFAULT_MODEL},
         "text": {"input": "words"},
-        "nel": {"enabled": True, "smoothing": 0.0, "true_share": 0.95},
+        "nel": {"smoothing": 0.0, "true_share": 0.95},
     }
 
     centre: Tensor
