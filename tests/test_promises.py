@@ -186,6 +186,7 @@ def test_a_report_writes_the_mistakes_that_it_did():
 
 def test_a_stored_adapter_run_keeps_the_nel_that_it_had_by_default():
     assert not recipe_for_run({"epochs": 4}, Path("out")).nel.enabled
-    Path("out/training").mkdir(parents=True)
-    Path("checkpoints/adapter.safetensors").rename("out/training/checkpoint.safetensors")
+    stored = RunCheckpoint.load(Path("checkpoints/adapter.safetensors"))
+    stored.recipe = stored.recipe.model_copy(update={"nel": stored.recipe.nel.model_copy(update={"enabled": True})})
+    stored.save(Path("out/training/checkpoint.safetensors"))
     assert recipe_for_run({"epochs": 4}, Path("out")).nel.enabled

@@ -37,7 +37,7 @@ def settings(folder, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def adapted(toy_photos, settings, tmp_path_factory):
-    run, _ = toy.fitted_run(toy_photos, settings, tmp_path_factory.mktemp("run"))
+    run, _ = toy.fitted_run(toy_photos, [*settings, "nel.enabled=true"], tmp_path_factory.mktemp("run"))
     run.export(out := tmp_path_factory.mktemp("adapted"))
     return run, out
 
