@@ -126,7 +126,7 @@ def test_a_batch_is_whatever_waits_and_each_caller_gets_its_own_row():
 def test_readiness_follows_the_model(folder, monkeypatch):
     predictor = Predictor(Settings(model=str(folder)))
     with monkeypatch.context() as patch:
-        patch.setattr(predictor.model.images, "_session", None)
+        patch.setattr(predictor.model.images, "_streams", None)
         with pytest.raises(AttributeError):
             predictor.predict(APPLE, None, 1)
         assert not predictor.answers()

@@ -122,7 +122,7 @@ def test_a_thin_folder_answers_alike_moves_with_its_base_and_knows_it(trained, t
     base = shutil.copytree(folders["siglip"], tmp_path / "here/base")
     ovczsl.train(toy_photos, tmp_path / "here/thin", model=base, thin=True)
     thin = (tmp_path / "here").rename(tmp_path / "there") / "thin"
-    assert {path.name for path in thin.iterdir()} == {"manifest.json", "heads.npy", "priors.npy"}
+    assert {path.name for path in thin.iterdir()} == {"manifest.json", "heads.npy", "priors.npy", "trained-photos.npy"}
     assert answer(thin) == answer(trained[1])
     assert run_cli("export", thin, "--out", tmp_path / "whole").returncode == 0
     shutil.rmtree(thin.with_name("base"))
