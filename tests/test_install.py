@@ -77,6 +77,7 @@ def requirement(source, form, part):
     if form == "wheel":
         command = [sys.executable, "-m", "pip", "wheel", "--no-deps", *PIP_FLAGS, f"./{part}"]
         subprocess.run(command, cwd=source, check=True)
+        assert not list(source.glob("ovczsl_slim*.egg-info")), "the checkout would pass for a slim install"
         return next(source.glob("*.whl")).as_uri()
     for step in ("init", "add .", "-c user.name=test -c user.email=test@localhost commit -m test"):
         subprocess.run(["git", *step.split()], cwd=source, check=True)
