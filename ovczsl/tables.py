@@ -29,6 +29,10 @@ def escaped(cell: str) -> str:
     return f"'{cell}" if cell.startswith(_NEEDS_ESCAPE) else cell
 
 
+def escaped_row(cells: Iterable[object]) -> list[object]:
+    return [escaped(cell) if isinstance(cell, str) else cell for cell in cells]
+
+
 def unescaped(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and cell.startswith(_NEEDS_ESCAPE, 1) else cell
 
@@ -64,6 +68,8 @@ def read_rows(path: Path, headers: Sequence[Sequence[str]], error_type: type[Ovc
     names, used = [name.lower() for name in header.names], {name for wanted in headers for name in wanted}
     if repeated := [name for name in names if name and names.count(name) > 1]:
         raise error_type(f"{path} has two columns named {repeated[0]!r}. Keep one.")
+    # One name alone, such as "image", can also be a cell's text.
+    telling = [columns for columns in [*headers, names] if len(columns) > 1]
     taken: list[str] = []
     line, has_exact_rows = header.line + 1, False
     try:
@@ -73,7 +79,7 @@ def read_rows(path: Path, headers: Sequence[Sequence[str]], error_type: type[Ovc
                 row = dict(zip(names, cells + [""] * len(names), strict=False))
                 # A cell too many pushes the row's last, empty one out.
                 is_pushed = has_exact_rows and len(cells) > header.width and names[-1] not in used and row[names[-1]]
-                if problem := _problem_of(cells, taken, header, headers, bool(is_pushed)):
+                if problem := _problem_of(cells, taken, header, telling, bool(is_pushed)):
                     raise error_type(f"{path}, line {line} {problem}")
                 if len(taken) > 1 and any("\n" in row.get(name, "") for name in used):
                     raise error_type(f"{path}, line {line} {_SPANS_LINES}")
@@ -127,8 +133,7 @@ def _problem_of(
 ) -> str | None:
     separator, count = header.separator, len(header.names)
     words = {word.strip(' "\n') for word in _ANY_SEPARATOR.split(lines[0].lower())}
-    # One name alone, such as "image", can also be a cell's text.
-    if any(len(names) > 1 and words.issuperset(names) for names in [*headers, list(map(str.lower, header.names))]):
+    if any(map(words.issuperset, headers)):
         return "is a second header, with other columns than the first. Give every part of the file the same ones."
     if is_pushed or any(cells[count:]):
         return f"has more cells than the header has names. Quote text with {separator!r}, and name every column."

@@ -18,13 +18,15 @@ _SAME_COSINE = 0.9999
 
 def encoder_record(folder: ModelFolder) -> EncoderRecord:
     return folder.manifest.encoder or EncoderRecord(
-        name=_name_of(folder), fingerprint=_fingerprint(folder), probe=_probe(folder).astype(float).round(6).tolist()
+        name=_name_of(folder),
+        fingerprint=encoder_fingerprint(folder),
+        probe=_probe(folder).astype(float).round(6).tolist(),
     )
 
 
 def has_encoder(folder: ModelFolder, record: EncoderRecord) -> bool:
     """Two exports of one checkpoint can differ in their last bits, so another fingerprint is not yet a no."""
-    if record.fingerprint == _fingerprint(folder):
+    if record.fingerprint == encoder_fingerprint(folder):
         return True
     wanted, found = (np.array(one.probe, np.float32) for one in (record, encoder_record(folder)))
     return wanted.shape == found.shape and bool(cosines(wanted, found) >= _SAME_COSINE)
@@ -42,7 +44,7 @@ def _name_of(folder: ModelFolder) -> str:
     return folder.manifest.provenance.get("source", folder.path.name)
 
 
-def _fingerprint(folder: ModelFolder) -> str:
+def encoder_fingerprint(folder: ModelFolder) -> str:
     manifest = folder.manifest
     if manifest.encoder:
         return manifest.encoder.fingerprint

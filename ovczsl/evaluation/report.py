@@ -14,7 +14,7 @@ from ovczsl.evaluation import summary
 from ovczsl.evaluation.api import FORMAT_VERSION, Evaluation, mistakes_of
 from ovczsl.files import write_atomically
 from ovczsl.pages import render
-from ovczsl.tables import escaped
+from ovczsl.tables import escaped_row
 
 # Okabe and Ito's colours, which people with colour blindness can tell apart.
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#808080"]
@@ -34,7 +34,7 @@ def write_report(evaluations: Evaluation | Iterable[Evaluation], folder: str | o
     writer.writerow(["model", *_MISTAKE_COLUMNS])
     for one, its in zip(every, fields, strict=True):
         rows = ([its["model"], *map(mistake.get, _MISTAKE_COLUMNS)] for mistake in mistakes_of(one))
-        writer.writerows([escaped(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+        writer.writerows(map(escaped_row, rows))
     data = {"format_version": FORMAT_VERSION, "evaluations": fields}
     return save_report(folder, data, _render(fields), table.getvalue().encode(errors="backslashreplace"))
 

@@ -99,7 +99,7 @@ def evaluate_scenes(
         paths.append(path)
         described.add(index, encoded, scenes[path])
         whole.add(whole_index, embedding_of(encoded), scenes[path])
-    warnings += trained_warnings(parts.folder, list(map(sha256_of, paths)))
+    warnings += trained_warnings(parts.folder, map(sha256_of, paths))
     truth = np.array(
         [[any(label.object == thing for label in scenes[path]) for thing in words.objects] for path in paths]
     )

@@ -15,14 +15,13 @@ def write_trained_photos(folder: Path, digests: Iterable[str]) -> None:
     np.save(folder / TRAINED_PHOTOS_NAME, np.unique(_shortened(digests)))
 
 
-def trained_warnings(folder: ModelFolder, digests: list[str]) -> list[str]:
+def trained_warnings(folder: ModelFolder, digests: Iterable[str]) -> list[str]:
     if TRAINED_PHOTOS_NAME not in folder.manifest.files:
         return []
     known = np.load(folder.verified(TRAINED_PHOTOS_NAME), allow_pickle=False)
-    count = int(np.isin(_shortened(digests), known).sum())
-    return [f"The model was trained on {count:,} of these {len(digests):,} photos, so its figures are too good"] * bool(
-        count
-    )
+    is_known = np.isin(_shortened(digests), known)
+    counts = f"{is_known.sum():,} of these {len(is_known):,} photos"
+    return [f"The model was trained on {counts}, so its figures are too good"] if is_known.any() else []
 
 
 def _shortened(digests: Iterable[str]) -> NDArray[np.uint64]:

@@ -43,7 +43,7 @@ def to_srgb(picture: Image.Image, primaries: int) -> Image.Image:
     if picture.has_transparency_data:
         alpha = (picture := picture.convert("RGBA")).getchannel("A")
     transform = _transform_of(profile) if isinstance(profile, bytes) else None
-    if transform and (transform.input_mode == "CMYK") == (picture.mode == "CMYK") and _fits(transform, picture):
+    if transform and _fits(transform, picture):
         picture = transform.apply(
             picture if picture.mode == transform.input_mode else picture.convert(transform.input_mode)
         )
@@ -55,8 +55,8 @@ def to_srgb(picture: Image.Image, primaries: int) -> Image.Image:
 
 
 def _fits(transform: ImageCms.ImageCmsTransform, picture: Image.Image) -> bool:
-    """A conversion can leave a grey picture's profile on one that has colours."""
-    return transform.input_mode != "L" or picture.mode == "L"
+    """A conversion can leave a profile on a picture of another kind."""
+    return picture.mode != "CMYK" if transform.input_mode == "RGB" else picture.mode == transform.input_mode
 
 
 @cache

@@ -19,11 +19,11 @@ from ovczsl.folder.manifest import REFERENCE_PRECISION
 from ovczsl.folder.names import folder_path
 from ovczsl.inference.copies import write_addition, write_copy
 from ovczsl.progress import note
-from ovczsl.runtime.session import all_precisions
+from ovczsl.runtime.session import OPENVINO_PRECISION, all_precisions
 from ovczsl.runtime.tuning import LOWEST_MEAN_COSINE
 
 _ADDITIONS = "additions"
-_FIRST_PRECISIONS = ("int8", "int8-merged", "openvino")
+_FIRST_PRECISIONS = ("int8", "int8-merged", OPENVINO_PRECISION)
 
 
 def open_cached(name: str, precisions: Collection[str]) -> ModelFolder:
@@ -36,7 +36,8 @@ def open_cached(name: str, precisions: Collection[str]) -> ModelFolder:
     folder, tried = _open(path)
     if set(precisions) & set(all_precisions()) - tried:
         with _alone(name, path):
-            if missing := [one for one in all_precisions() if one in precisions and one not in _open(path)[1]]:
+            _, tried = _open(path)  # Another process may have added some meanwhile.
+            if missing := [one for one in all_precisions() if one in precisions and one not in tried]:
                 _add(name, folder, missing)
         folder, _ = _open(path)
     return folder

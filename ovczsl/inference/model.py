@@ -74,8 +74,10 @@ def _open_for(model: ModelName, device: Device, precision: str) -> ModelFolder:
     if device.is_cuda or precision != "auto":
         return open_folder(model, CUDA_PRECISIONS if device.is_cuda else [precision])
     folder = open_folder(model)
+    if OPENVINO_PRECISION in folder.manifest.variants or not is_installed("openvino"):
+        return folder
     try:
-        return open_folder(model, [OPENVINO_PRECISION]) if is_installed("openvino") else folder
+        return open_folder(model, [OPENVINO_PRECISION])
     except OvczslError as error:
         note(f"Leaving out {OPENVINO_PRECISION}: {error}")
         return folder

@@ -23,7 +23,7 @@ def serve(settings: Settings, host: str, port: int, workers: int) -> None:
         raise OvczslError("The demo keeps its sessions in one process. Use one worker, or run `ovczsl demo` beside.")
     VocabularyStore(settings.store)
     if workers > 1 and not os.environ.get("OVCZSL_THREADS"):
-        os.environ["OVCZSL_THREADS"] = str(max((usable_cores()) // workers, 1))
+        os.environ["OVCZSL_THREADS"] = str(max(usable_cores() // workers, 1))
     _run("ovczsl.serving.service:make_app", settings, host, port, workers)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from ovczsl.errors import OvczslError, VocabularyError
-from ovczsl.tables import escaped
+from ovczsl.tables import escaped_row
 
 FORMAT_VERSION = 1
 _PAIR_COLUMNS = {"attribute": "string", "object": "string", "score": "double"}
@@ -89,9 +89,9 @@ def _write_lines(file: BinaryIO, rows: Iterator[Row], _: Layout) -> None:
 
 def _write_csv(file: BinaryIO, rows: Iterator[Row], layout: Layout) -> None:
     writer, header = csv.writer(codecs.getwriter("utf-8")(file)), layout.header()
-    writer.writerow(map(escaped, header))
+    writer.writerow(escaped_row(header))
     for row in layout.flat(rows):
-        writer.writerow([escaped(cell) if isinstance(cell, str) else cell for cell in map(row.get, header)])
+        writer.writerow(escaped_row(map(row.get, header)))
 
 
 def _write_parquet(file: BinaryIO, rows: Iterator[Row], layout: Layout) -> None:

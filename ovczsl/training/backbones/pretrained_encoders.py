@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ovczsl.arrays import Vectors
 from ovczsl.encoding.composition import compose
-from ovczsl.encoding.identity import encoder_record
+from ovczsl.encoding.identity import encoder_fingerprint
 from ovczsl.encoding.photo_cache import HashedPhoto, embed_photos
 from ovczsl.encoding.prompts import phrase_prompt
 from ovczsl.encoding.texts import encode_words
@@ -38,7 +38,7 @@ class PretrainedEncoders(Encoders):
         if problem:
             note(f"Encoding the photos on the CPU: {problem}")
         self._model = load_base(recipe, "cpu" if problem else str(hardware.device))
-        self.fingerprint = encoder_record(self._model.folder).fingerprint
+        self.fingerprint = encoder_fingerprint(self._model.folder)
         self._base = self._model.folder.manifest
         self._composes = recipe.text.input == "words"
         # Without the context, a pair has one vector whatever the other words are, which these methods need.
