@@ -15,18 +15,19 @@ from ovczsl.arrays import cosines
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.export.download import find_checkpoint
 from ovczsl.export.torch_model import TorchModel
-from ovczsl.inference.model import ModelParts, load_parts
-from ovczsl.inference.results import POOR_MATCH
+from ovczsl.model.model import Model
+from ovczsl.model.options import LoadOptions
+from ovczsl.model.results import POOR_MATCH
 
 SETS = ("chop", "fruit", "fashion")
 MOST_PHOTOS = 700
 
 
-def embed(model: ModelParts, images: list) -> np.ndarray:
+def embed(model: Model, images: list) -> np.ndarray:
     return np.stack([model.images.embed_one(image) for image in images])
 
 
-def compare_with_transformers(fp32: ModelParts, photos: list[Photo]) -> None:
+def compare_with_transformers(fp32: Model, photos: list[Photo]) -> None:
     original = TorchModel(find_checkpoint(DEFAULT_MODEL))
     paths = [photo.path for photo in photos]
     large = [io.BytesIO() for _ in paths[::10]]
@@ -38,7 +39,7 @@ def compare_with_transformers(fp32: ModelParts, photos: list[Photo]) -> None:
         print(f"fp32 against transformers, {len(files)} {name}: mean {found.mean():.5f}, lowest {found.min():.5f}")
 
 
-def measure_match(auto: ModelParts, words: dict[str, Vocabulary], vectors: dict[str, np.ndarray]) -> None:
+def measure_match(auto: Model, words: dict[str, Vocabulary], vectors: dict[str, np.ndarray]) -> None:
     names = ("fruit", "fashion")
     indexes = {name: auto.scorer.index(words[name]) for name in names}
     match = {
@@ -55,7 +56,7 @@ def measure_match(auto: ModelParts, words: dict[str, Vocabulary], vectors: dict[
 
 def main() -> None:
     print_machine()
-    auto, fp32 = load_parts(DEFAULT_MODEL), load_parts(DEFAULT_MODEL, precision="fp32")
+    auto, fp32 = Model.load(DEFAULT_MODEL), Model.load(DEFAULT_MODEL, LoadOptions(precision="fp32"))
     words, vectors, sample = {}, {}, []
     for name in SETS:
         every = labelled_photos(name)

@@ -18,11 +18,11 @@ from common import data_folder, mean_and_deviation, print_machine, run_python, s
 from matplotlib.figure import Figure
 
 import ovczsl
-from ovczsl.data.dataset import GROUPS, Photo
-from ovczsl.data.layouts import load_dataset
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.evaluation.scene_report import figure_rows
 from ovczsl.evaluation.scenes import evaluate_scenes
+from ovczsl.inputs.data.dataset import GROUPS, Photo
+from ovczsl.inputs.data.layouts import load_dataset
 
 ROOT = Path(__file__).parents[1]
 SEEDS = range(3)

@@ -11,12 +11,12 @@ from common import FIFTY_PAIRS, labelled_photos, median_seconds, print_machine, 
 import ovczsl
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.files import cache_root
-from ovczsl.inference.model import load_parts
+from ovczsl.model.model import Model
 
 ENCODE = """
 import csv, sys
-from ovczsl.inference.model import load_parts
-encoder = load_parts(sys.argv[1]).images
+from ovczsl.model.model import Model
+encoder = Model.load(sys.argv[1]).images
 for row in csv.DictReader(open(sys.argv[2])):
     encoder.embed_one(row["image"])
 """
@@ -28,7 +28,7 @@ def main(scratch: Path) -> None:
     with labels.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([("image", "attribute", "object"), *photos])
     # A cache that has the model and its timing, and no vectors.
-    load_parts(DEFAULT_MODEL)
+    Model.load(DEFAULT_MODEL)
     (cache := scratch / "cache").mkdir()
     for name in ("models", "tuning"):
         (cache / name).symlink_to(cache_root() / name)
@@ -40,7 +40,7 @@ def main(scratch: Path) -> None:
         print(f"{name}: {seconds:.1f} s against {encoding:.1f} s for encoding, {seconds / encoding:.2f}x")
 
     trained, default = ovczsl.Recognizer.load(scratch / "model"), ovczsl.Recognizer.load(DEFAULT_MODEL)
-    own = load_parts(scratch / "model").scorer.own_vocabulary
+    own = Model.load(scratch / "model").scorer.own_vocabulary
     for name, words in [("its own words", own), ("50 other pairs", ovczsl.Vocabulary.load(FIFTY_PAIRS))]:
         rivals = {"trained": trained, "default": default}
         seconds = median_seconds(

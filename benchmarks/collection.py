@@ -22,9 +22,9 @@ from ovczsl.arrays import Vectors, unit
 from ovczsl.collection.packing import pack
 from ovczsl.collection.store import Store
 from ovczsl.defaults import DEFAULT_MODEL
-from ovczsl.encoding.photo_cache import embed_photos
+from ovczsl.embeddings.photo_cache import embed_photos
 from ovczsl.files import sha256_of
-from ovczsl.inference.model import load_parts
+from ovczsl.model.model import Model
 
 BLOCK, JITTER, HITS = 20_000, 0.25, 20
 SETS = {"chop": 448, "fruit": 100, "fashion": 250}
@@ -79,7 +79,7 @@ def average_precision(hits: list[ovczsl.Hit], wanted: set[str], among: set[str])
 def mixed_vectors(count: int) -> Iterator[Vectors]:
     paths = [photo.path for name, most in SETS.items() for photo in labelled_photos(name)[:most]]
     real, random = (
-        embed_photos(load_parts(DEFAULT_MODEL).images, [(p, sha256_of(p)) for p in paths]),
+        embed_photos(Model.load(DEFAULT_MODEL).images, [(p, sha256_of(p)) for p in paths]),
         np.random.default_rng(0),
     )
     noise = JITTER / np.sqrt(2) * unit(random.standard_normal((BLOCK, real.shape[1]), np.float32))

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from ovczsl.data.layouts import load_dataset
+from ovczsl.inputs.data.layouts import load_dataset
 from ovczsl.runtime.devices import cpu_description
 
 Item = TypeVar("Item")

@@ -4,15 +4,15 @@ import numpy as np
 from common import data_folder, print_machine, street_half
 
 from ovczsl import Vocabulary
-from ovczsl.data.layouts import load_dataset
 from ovczsl.defaults import DEFAULT_MODEL
-from ovczsl.encoding.composition import compose
-from ovczsl.encoding.photo_cache import embed_photos
-from ovczsl.encoding.prompts import phrases_of
+from ovczsl.embeddings.composition import compose
+from ovczsl.embeddings.photo_cache import embed_photos
+from ovczsl.embeddings.prompts import phrases_of
 from ovczsl.files import sha256_of
-from ovczsl.inference.model import ModelParts, load_parts
-from ovczsl.scenes.questions import Question
-from ovczsl.vocabulary.vocabulary import numbering_of
+from ovczsl.inputs.data.layouts import load_dataset
+from ovczsl.inputs.questions import Question
+from ovczsl.inputs.vocabulary.vocabulary import numbering_of
+from ovczsl.model.model import Model
 
 # Model-written: fresh, rotten; apple, banana, orange. The settings were chosen without the last four.
 LANGUAGES = {
@@ -24,7 +24,7 @@ LANGUAGES = {
 }
 
 
-def report(name: str, model: ModelParts, words: Vocabulary, vectors: np.ndarray, labels: np.ndarray) -> None:
+def report(name: str, model: Model, words: Vocabulary, vectors: np.ndarray, labels: np.ndarray) -> None:
     prompts, shape = model.folder.manifest.prompts, (len(words.attributes), len(words.objects), -1)
     composed, pairs = compose(model.text, prompts, words), numbering_of(words).pairs()
     phrases = model.text.encode(phrases_of(prompts, words)).reshape(shape)
@@ -49,7 +49,7 @@ def positions(words: Vocabulary, pairs: list[tuple[str, str]]) -> np.ndarray:
 
 def main() -> None:
     print_machine()
-    model = load_parts(DEFAULT_MODEL)
+    model = Model.load(DEFAULT_MODEL)
     for name in ("chop", "fashion", "ut-zappos", "fruit"):
         data = load_dataset(data_folder(name))
         photos, words = data.photos_of("val") or data.photos, Vocabulary(data.attributes, data.objects)

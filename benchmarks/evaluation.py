@@ -8,7 +8,7 @@ from common import median_seconds, print_machine, run_python
 
 import ovczsl
 from ovczsl.arrays import unit
-from ovczsl.encoding.composition import Composition
+from ovczsl.embeddings.composition import Composition
 from ovczsl.evaluation.metrics import compute_metrics
 from ovczsl.evaluation.model_scores import score_chunks
 from ovczsl.evaluation.pair_columns import PairColumns

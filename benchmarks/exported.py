@@ -15,9 +15,9 @@ from training_results import trained
 
 import ovczsl
 from ovczsl.arrays import largest
-from ovczsl.inference.model import ModelParts, load_parts
-from ovczsl.training.nel.neighbours import BUILT_IN_WORDS
-from ovczsl.training.run import Run
+from ovczsl.model.model import Model
+from ovczsl.research.nel.neighbours import BUILT_IN_WORDS
+from ovczsl.research.run import Run
 
 sys.path.append(str(Path(__file__).parents[1]))
 from tests.literal_epica import literal_concepts, literal_scores
@@ -34,7 +34,7 @@ def words_for(run: Run, attributes: int, objects: int) -> ovczsl.Vocabulary:
 
 
 @torch.no_grad()
-def time_the_scorer(run: Run, model: ModelParts, images: np.ndarray) -> None:
+def time_the_scorer(run: Run, model: Model, images: np.ndarray) -> None:
     words, method = words_for(run, 18, 109), run.method
     rows, concepts = model.scorer.pair_vectors(words)[0], literal_concepts(method, method.texts_of(list(words)))
     rivals = {
@@ -50,7 +50,7 @@ def time_the_scorer(run: Run, model: ModelParts, images: np.ndarray) -> None:
     )
 
 
-def measure_the_shortlist(run: Run, model: ModelParts, images: np.ndarray) -> None:
+def measure_the_shortlist(run: Run, model: Model, images: np.ndarray) -> None:
     words = words_for(run, 125, 200)
     tables = (model.scorer.score_table(words, all_pairs).score(images) for all_pairs in (False, True))
     best = [[set(largest(row, 5)) for row in rows] for rows in zip(*tables, strict=True)]
@@ -66,7 +66,7 @@ def main(source: str, recipe_file: str, out: str, variation: str = "") -> None:
     print(f"Scores differ by at most {np.abs(np.subtract(*folder_and_torch_scores(run, out, PHOTOS))).max():.1e}")
     evaluation = ovczsl.evaluate(source, out, phase="val")
     print(f"Val AUC: folder {100 * evaluation.auc:.2f}, torch {100 * run.trainer.validation.figure(run.method):.2f}")
-    if (model := load_parts(out)).folder.manifest.cross_scorer:
+    if (model := Model.load(out)).folder.manifest.cross_scorer:
         images = model.images.embed([model.images.pixels(path) for path, _ in run.photos.hashed("val")[:PHOTOS]])
         time_the_scorer(run, model, images)
         measure_the_shortlist(run, model, images)

@@ -11,14 +11,15 @@ from common import photos_of_every_set, print_machine
 from ovczsl import Vocabulary
 from ovczsl.arrays import cosines
 from ovczsl.defaults import DEFAULT_MODEL
-from ovczsl.encoding.photo_cache import embed_photos
+from ovczsl.embeddings.photo_cache import embed_photos
 from ovczsl.files import sha256_of
-from ovczsl.inference.model import load_parts
+from ovczsl.model.model import Model
+from ovczsl.model.options import LoadOptions
 
 
 def main(count: str = "100") -> None:
     print_machine()
-    models = [load_parts(DEFAULT_MODEL, "cpu", precision) for precision in ("fp32", "auto")]
+    models = [Model.load(DEFAULT_MODEL, LoadOptions("cpu", precision)) for precision in ("fp32", "auto")]
     print(f"auto is {models[1].precision}")
     for name, photos in photos_of_every_set(int(count)).items():
         vectors = [embed_photos(model.images, [(one.path, sha256_of(one.path)) for one in photos]) for model in models]

@@ -13,9 +13,9 @@ from adapter_results import by_pair, split_of, trained
 from common import FIFTY_PAIRS, data_folder, labelled_photos, median_seconds, print_machine, run_python, write_table
 
 import ovczsl
-from ovczsl.data.layouts import load_dataset
 from ovczsl.defaults import DEFAULT_MODEL
-from ovczsl.folder.names import folder_path
+from ovczsl.formats.folder.names import folder_path
+from ovczsl.inputs.data.layouts import load_dataset
 
 MODELS = (DEFAULT_MODEL, "google/siglip2-large-patch16-256")
 

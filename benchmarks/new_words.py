@@ -11,10 +11,10 @@ from common import median_seconds, print_machine
 
 from ovczsl.arrays import cosines
 from ovczsl.defaults import DEFAULT_MODEL
-from ovczsl.encoding.texts import TextEncoder
-from ovczsl.inference.first_use import open_folder
+from ovczsl.embeddings.texts import TextEncoder
+from ovczsl.inputs.vocabulary.vocabulary import everyday_vocabulary
+from ovczsl.model.first_use import open_folder
 from ovczsl.runtime.devices import CPU
-from ovczsl.vocabulary.vocabulary import everyday_vocabulary
 
 if __name__ == "__main__":
     print_machine()

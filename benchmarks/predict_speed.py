@@ -17,7 +17,7 @@ from transformers import AutoProcessor, Pipeline, pipeline
 
 import ovczsl
 from ovczsl.defaults import DEFAULT_MODEL
-from ovczsl.folder.names import PINNED_REVISIONS
+from ovczsl.formats.folder.names import PINNED_REVISIONS
 
 REVISION = PINNED_REVISIONS[DEFAULT_MODEL]
 LABELS = [f"{attribute} {thing}" for attribute, thing in ovczsl.Vocabulary.load(FIFTY_PAIRS)]

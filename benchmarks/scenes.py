@@ -17,7 +17,7 @@ import ovczsl
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.evaluation.scene_report import figure_rows
 from ovczsl.evaluation.scenes import evaluate_scenes
-from ovczsl.vocabulary.vocabulary import everyday_vocabulary
+from ovczsl.inputs.vocabulary.vocabulary import everyday_vocabulary
 
 COLLAGES, PRODUCTS, SIDE = 60, 200, 320
 

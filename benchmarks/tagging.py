@@ -19,10 +19,10 @@ import numpy as np
 from common import FIFTY_PAIRS, labelled_photos, print_machine, run_python
 
 import ovczsl
+from ovczsl.collection.tagging.journal import Journal
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.export import export_pretrained
-from ovczsl.inference.model import load_parts
-from ovczsl.tagging.journal import Journal
+from ovczsl.model.model import Model
 
 sys.path.append(str(Path(__file__).parents[1]))
 from tests.helpers import save_photo
@@ -47,7 +47,7 @@ def tag_rate(paths: Iterable[Path], out: Path, **settings: object) -> tuple[floa
 
 
 def throughput(scratch: Path) -> None:
-    paths, encoder = [photo.path for photo in labelled_photos("fashion")[:PHOTOS]], load_parts(DEFAULT_MODEL).images
+    paths, encoder = [photo.path for photo in labelled_photos("fashion")[:PHOTOS]], Model.load(DEFAULT_MODEL).images
     pixels = [encoder.pixels(path) for path in paths]
 
     def encoder_rate(start_at: int) -> float:
@@ -67,8 +67,8 @@ def throughput(scratch: Path) -> None:
 def on_ray(scratch: Path) -> None:
     """Both sides tag the same photos with two one-thread processes, so the difference is Ray's own cost."""
     paths = [photo.path for photo in labelled_photos("fashion")[:PHOTOS]]
-    load_parts(DEFAULT_MODEL).scorer.index(ovczsl.Vocabulary.load(FIFTY_PAIRS))
-    rate = partial(tag_rate, precision=load_parts(DEFAULT_MODEL).precision)
+    Model.load(DEFAULT_MODEL).scorer.index(ovczsl.Vocabulary.load(FIFTY_PAIRS))
+    rate = partial(tag_rate, precision=Model.load(DEFAULT_MODEL).precision)
     plain, clustered = [], []
     for turn in range(2):
         with patch.dict(os.environ, OVCZSL_THREADS="1"), ProcessPoolExecutor(2, get_context("spawn")) as processes:

@@ -17,17 +17,17 @@ import numpy as np
 from common import mean_and_deviation, print_machine
 
 import ovczsl
-from ovczsl.data.dataset import GROUPS
-from ovczsl.data.layouts import load_dataset
 from ovczsl.evaluation.metrics import compute_metrics
 from ovczsl.files import cache_root, sha256_of
-from ovczsl.training.hardware import Hardware
-from ovczsl.training.loop.checkpoints import RunCheckpoint
-from ovczsl.training.loop.validation import Validation
+from ovczsl.inputs.data.dataset import GROUPS
+from ovczsl.inputs.data.layouts import load_dataset
+from ovczsl.research.hardware import Hardware
+from ovczsl.research.loop.checkpoints import RunCheckpoint
+from ovczsl.research.loop.validation import Validation
+from ovczsl.research.publish.output_folder import SECOND_CHECKPOINT_NAME
+from ovczsl.research.recipe_loading import load_recipe
+from ovczsl.research.run import Run
 from ovczsl.training.photos import load_photos
-from ovczsl.training.publish.output_folder import SECOND_CHECKPOINT_NAME
-from ovczsl.training.recipe_loading import load_recipe
-from ovczsl.training.run import Run
 
 
 def source_digest() -> str:

@@ -5,10 +5,10 @@ import time
 import torch
 from common import data_folder, print_machine
 
-from ovczsl.training.hardware import Hardware
+from ovczsl.research.hardware import Hardware
+from ovczsl.research.recipe_loading import load_recipe
+from ovczsl.research.run import Run
 from ovczsl.training.photos import load_photos
-from ovczsl.training.recipe_loading import load_recipe
-from ovczsl.training.run import Run
 
 PHOTOS_PER_PAIR = 4
 OADIS_STEPS = {

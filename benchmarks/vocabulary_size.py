@@ -15,19 +15,20 @@ from common import FIFTY_PAIRS, labelled_photos, median_seconds, print_machine, 
 
 import ovczsl
 from ovczsl.defaults import DEFAULT_MODEL
-from ovczsl.encoding.composition import compose
-from ovczsl.inference.model import ModelParts, load_parts
-from ovczsl.inference.results import predictions_of
-from ovczsl.vocabulary.vocabulary import everyday_vocabulary
+from ovczsl.embeddings.composition import compose
+from ovczsl.inputs.vocabulary.vocabulary import everyday_vocabulary
+from ovczsl.model.model import Model
+from ovczsl.model.options import LoadOptions
+from ovczsl.model.results import predictions_of
 
 
-def dictionary(parts: ModelParts) -> list[str]:
+def dictionary(parts: Model) -> list[str]:
     """Whole lower-case words from the model's own tokenizer, commonest first."""
     tokens = json.loads((parts.folder.path / "tokenizer.json").read_bytes())["model"]["vocab"]
     return [token[1:] for token in sorted(tokens, key=tokens.get) if re.fullmatch("▁[a-z]{5,}", token)]
 
 
-def large_vocabulary(parts: ModelParts) -> ovczsl.Vocabulary:
+def large_vocabulary(parts: Model) -> ovczsl.Vocabulary:
     words, everyday = dictionary(parts), everyday_vocabulary()
     return ovczsl.Vocabulary(
         list(dict.fromkeys([*everyday.attributes, *words]))[:2000],
@@ -35,7 +36,7 @@ def large_vocabulary(parts: ModelParts) -> ovczsl.Vocabulary:
     )
 
 
-def first_use(parts: ModelParts, words: ovczsl.Vocabulary, photo: Path) -> None:
+def first_use(parts: Model, words: ovczsl.Vocabulary, photo: Path) -> None:
     def seconds_with_empty_cache(vocabulary: ovczsl.Vocabulary, encoding: str) -> float:
         with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, OVCZSL_CACHE=cache):
             model = ovczsl.Recognizer.load(parts.folder.path, "cpu", parts.precision, encoding=encoding)
@@ -58,7 +59,7 @@ def first_use(parts: ModelParts, words: ovczsl.Vocabulary, photo: Path) -> None:
     print(f"First use of 100 x 250: {composed:.1f} s; phrases {phrases:.0f} s; {phrases / composed:.1f}x")
 
 
-def cached_search(parts: ModelParts, words: ovczsl.Vocabulary, photos: list[Path]) -> None:
+def cached_search(parts: Model, words: ovczsl.Vocabulary, photos: list[Path]) -> None:
     model = ovczsl.Recognizer(parts)
     rivals = {
         "small": partial(model.predict, vocabulary=FIFTY_PAIRS),
@@ -73,7 +74,7 @@ def cached_search(parts: ModelParts, words: ovczsl.Vocabulary, photos: list[Path
     print(f"  whole process: {run.seconds:.1f} s, peak {run.peak_megabytes:.0f} MB")
 
 
-def recall(parts: ModelParts, words: ovczsl.Vocabulary, images: np.ndarray) -> None:
+def recall(parts: Model, words: ovczsl.Vocabulary, images: np.ndarray) -> None:
     """Brute force builds each of the ten million pair vectors and scores it."""
     vectors, composition, _ = compose(parts.text, parts.folder.manifest.prompts, words)
     objects = np.arange(len(words.objects))
@@ -89,7 +90,7 @@ def recall(parts: ModelParts, words: ovczsl.Vocabulary, images: np.ndarray) -> N
     print(f"  recall@10 over {len(images)} photos: {hits / (10 * len(images)):.3f}")
 
 
-def held_against_factorised(parts: ModelParts, words: ovczsl.Vocabulary, images: np.ndarray) -> None:
+def held_against_factorised(parts: Model, words: ovczsl.Vocabulary, images: np.ndarray) -> None:
     """Why composed pairs are never held whole, even where they would fit."""
     for attributes, objects in [(5, 10), (100, 250)]:
         vocabulary = ovczsl.Vocabulary(words.attributes[:attributes], words.objects[:objects])
@@ -108,7 +109,7 @@ def held_against_factorised(parts: ModelParts, words: ovczsl.Vocabulary, images:
 
 if __name__ == "__main__":
     print_machine()
-    default = load_parts(DEFAULT_MODEL, "cpu")
+    default = Model.load(DEFAULT_MODEL, LoadOptions("cpu"))
     many_words = large_vocabulary(default)
     paths = [photo.path for name in ("chop", "fashion") for photo in labelled_photos(name)[::20][:20]]
     cached_search(default, many_words, paths)

@@ -34,6 +34,11 @@ def row_products(rows: Vectors, vector: Vectors) -> Vectors:
     return products
 
 
+def products(images: Vectors, rows: Vectors) -> Scores:
+    """[images, rows]"""
+    return row_products(rows, images[0])[None] if len(images) == 1 else images @ rows.T
+
+
 def log_softmax(logits: Vectors) -> Vectors:
     """Over the last axis."""
     shifted = logits - logits.max(axis=-1, keepdims=True)

@@ -9,7 +9,7 @@ import jinja2
 from PIL import Image
 
 from ovczsl.errors import ImageError
-from ovczsl.images.decoder import decode
+from ovczsl.inputs.images.decoder import decode
 
 # The policy lets a page run no script and load nothing.
 PAGE_START = """<!doctype html>

@@ -1,5 +1,6 @@
-"""Notes and progress bars for slow work, always on stderr."""
+"""The log and the progress bars of slow work, both on stderr."""
 
+import logging
 import re
 import sys
 from collections.abc import Iterable
@@ -22,11 +23,23 @@ def for_terminal(text: str) -> str:
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
-def note(message: str) -> None:
-    sys.stderr.write(f"{for_terminal(message)}\n")
+class _AboveBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        label = f"{record.levelname.title()}: " if record.levelno >= logging.WARNING else ""
+        tqdm.write(label + for_terminal(self.format(record)), sys.stderr)
+
+
+# A first use takes minutes, so the log speaks unless the program has set this logger up itself.
+log = logging.getLogger("ovczsl")
+log.setLevel(log.level or logging.INFO)
+if not log.handlers:
+    log.addHandler(_AboveBars())
+    log.propagate = False
 
 
 def track(items: Iterable[Item], description: str, total: int | None, unit: str) -> Iterable[Item]:
     """Show a bar once the work has taken two seconds. A log file gets a line now and then instead of a flood."""
+    if not log.isEnabledFor(logging.INFO):
+        return items
     interval = 0.1 if sys.stderr.isatty() else 15
     return tqdm(items, desc=description, total=total, unit=unit, delay=2, mininterval=interval, maxinterval=30)

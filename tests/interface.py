@@ -6,9 +6,9 @@ import typer
 
 import ovczsl
 from ovczsl.cli import app
+from ovczsl.research.methods import METHODS
 from ovczsl.serving.routes import build_api
 from ovczsl.serving.settings import Settings
-from ovczsl.training.methods import METHODS
 from ovczsl.training.recipes.recipe import Recipe
 
 

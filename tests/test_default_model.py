@@ -13,8 +13,9 @@ from ovczsl.arrays import cosines
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.export.download import find_checkpoint
 from ovczsl.export.references import open_checkpoint, original_of
-from ovczsl.folder.names import PINNED_REVISIONS
-from ovczsl.inference.model import load_parts
+from ovczsl.formats.folder.names import PINNED_REVISIONS
+from ovczsl.model.model import Model
+from ovczsl.model.options import LoadOptions
 from ovczsl.scenes.regions import overlap
 from tests.helpers import APPLE, GROUPS, SCENE, real_data, run_cli
 
@@ -59,7 +60,7 @@ def test_embeddings_equal_the_original_model():
     with torch.no_grad():
         original = transformers.AutoModel.from_pretrained(**pinned)(**inputs)
     for precision, lowest in [("fp32", 0.9999), ("auto", 0.98)]:
-        model = load_parts(DEFAULT_MODEL, precision=precision, encoding="phrases")
+        model = Model.load(DEFAULT_MODEL, LoadOptions(precision=precision, encoding="phrases"))
         text, _ = model.scorer.pair_vectors(ovczsl.Vocabulary(["Grün"], ["coffee cup"]))
         assert cosines(model.images.embed_one(APPLE), original.image_embeds.numpy()) > lowest
         assert cosines(text, original.text_embeds.numpy()) > lowest

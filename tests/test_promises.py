@@ -15,12 +15,12 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import ovczsl
-from ovczsl.data.layouts import load_dataset
 from ovczsl.evaluation.scenes import evaluate_scenes
+from ovczsl.inputs.data.layouts import load_dataset
+from ovczsl.research import run
+from ovczsl.research.loop.checkpoints import RunCheckpoint
+from ovczsl.research.recipe_loading import recipe_for_run
 from ovczsl.serving.named_vocabularies import VocabularyStore
-from ovczsl.training import run
-from ovczsl.training.loop.checkpoints import RunCheckpoint
-from ovczsl.training.recipe_loading import recipe_for_run
 from tests import toy
 from tests.helpers import assert_still_holds
 from tests.interface import interface

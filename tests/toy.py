@@ -8,14 +8,15 @@ import torch
 from PIL import Image
 
 from ovczsl import Vocabulary
-from ovczsl.encoding.photo_cache import embed_photos
-from ovczsl.inference.model import load_parts
-from ovczsl.training.backbones.resnet import ResNet, view_of
-from ovczsl.training.hardware import Hardware
-from ovczsl.training.loop.checkpoints import RunCheckpoint
+from ovczsl.embeddings.photo_cache import embed_photos
+from ovczsl.model.model import Model
+from ovczsl.model.options import LoadOptions
+from ovczsl.research.backbones.resnet import ResNet, view_of
+from ovczsl.research.hardware import Hardware
+from ovczsl.research.loop.checkpoints import RunCheckpoint
+from ovczsl.research.recipe_loading import load_recipe
+from ovczsl.research.run import Run
 from ovczsl.training.photos import load_photos
-from ovczsl.training.recipe_loading import load_recipe
-from ovczsl.training.run import Run
 
 COLOURS = {"red": (230, 30, 30), "green": (30, 200, 30), "blue": (30, 30, 230)}
 THINGS = {"coal": 10, "stone": 128, "snow": 245}
@@ -96,8 +97,12 @@ def fitted_run(photos, settings, scratch, device="cpu"):
 @torch.no_grad()
 def folder_and_torch_scores(run, folder, count):
     """From the files of some val photos, without the bias that the folder adds."""
-    model, pairs, photos = load_parts(folder, "cpu"), run.trainer.validation.pairs, run.photos.hashed("val")[:count]
+    model, pairs, photos = (
+        Model.load(folder, LoadOptions("cpu")),
+        run.trainer.validation.pairs,
+        run.photos.hashed("val")[:count],
+    )
     model.scorer.corrections = lambda *_: None
-    exported = model.scorer.score_table(Vocabulary(pairs=pairs)).score(embed_photos(model.images, photos))
+    exported = model.scorer.index(Vocabulary(pairs=pairs)).scores(embed_photos(model.images, photos).vectors)
     cells = ResNet(run.recipe.images.backbone).network(torch.stack([view_of(path, None) for path, _ in photos]))
     return exported, run.method.eval().scorer(pairs)(cells if run.method.reads_cells else cells.mean(dim=1)).numpy()

@@ -8,7 +8,7 @@ import typer
 
 from ovczsl.cli import collection, describe, doctor, evaluate, export, predict, serve, split, tag, train
 from ovczsl.errors import OvczslError
-from ovczsl.progress import note
+from ovczsl.progress import log
 
 app = typer.Typer(
     help="Name what a photo shows as attribute-object pairs, from any words you give.",
@@ -42,9 +42,9 @@ def main() -> None:
         finally:
             sys.stdout.flush()
     except OvczslError as error:
-        note(f"Error: {error}")
+        log.error(f"{error}")
         sys.exit(1)
     except OSError as error:
-        note(f"Error: {error}. Check the disk space and permissions, also where the output goes.")
+        log.error(f"{error}. Check the disk space and permissions, also where the output goes.")
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python would flush it again as it ends.
         sys.exit(1)

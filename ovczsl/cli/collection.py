@@ -11,7 +11,7 @@ from rich.table import Column
 import ovczsl
 from ovczsl.cli import common
 from ovczsl.defaults import DEFAULT_HITS
-from ovczsl.progress import note
+from ovczsl.progress import log
 
 
 def index(
@@ -27,7 +27,7 @@ def index(
     precision: common.Precision = "auto",
 ) -> None:
     """Encode many photos once, for search and for tagging with any words. Run it again to update."""
-    from ovczsl.jobs.sources import list_photos
+    from ovczsl.inputs.sources import list_photos
 
     list_photos(source)  # A mistyped source must not leave an empty collection behind.
     with redirect_stdout(sys.stderr):  # Ray prints its news, and stdout is for results.
@@ -71,14 +71,14 @@ def search(
     elif hits:
         _print_table(hits)
     if not hits:
-        note("Nothing found.")
+        log.info("Nothing found.")
     elif thing and not hits[0].box:
-        note(f"These are ranked as whole photos. To find each {thing!r} in a photo, index with it in --vocabulary.")
+        log.info(f"These are ranked as whole photos. To find each {thing!r} in a photo, index with it in --vocabulary.")
     if sheet:
         from ovczsl.collection.sheet import write_sheet
 
         write_sheet(sheet, f"like {like}" if like else " ".join(filter(None, [text, attribute, thing])), hits)
-        note(f"Wrote {sheet}")
+        log.info(f"Wrote {sheet}")
 
 
 def _print_table(hits: list["ovczsl.Hit"]) -> None:

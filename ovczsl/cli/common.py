@@ -12,8 +12,8 @@ from rich.text import Text
 
 import ovczsl
 from ovczsl.defaults import DEFAULT_MODEL
-from ovczsl.progress import for_terminal, note
-from ovczsl.vocabulary.words import split_typed_words
+from ovczsl.inputs.vocabulary.words import split_typed_words
+from ovczsl.progress import for_terminal, log
 
 Attributes = Annotated[
     list[str] | None, typer.Option("--attributes", "-a", help="Attributes with commas between: sliced,whole")
@@ -77,7 +77,7 @@ def typed_words(values: list[str] | None) -> list[str] | None:
 
 
 def report_bad_image(image: str, error: ovczsl.ImageError, as_json: bool) -> None:
-    note(f"Error: {error}")
+    log.error(f"{error}")
     if as_json:
         print_json({"image": image, "error": {"code": "bad_image", "message": str(error)}})
 

@@ -10,7 +10,7 @@ from rich.table import Column
 import ovczsl
 from ovczsl.cli import common
 from ovczsl.defaults import DEFAULT_MIN_SCORE, DEFAULT_MODEL
-from ovczsl.progress import note
+from ovczsl.progress import log
 
 
 def describe(
@@ -30,7 +30,7 @@ def describe(
 ) -> None:
     """Find the things in each image, and give each its own attributes. Without words, the model's own are used."""
     from ovczsl.files import new_folder
-    from ovczsl.scenes.questions import Question
+    from ovczsl.inputs.questions import Question
 
     if common.typed_words(known) == []:
         raise ovczsl.VocabularyError("--known names no object. Write it as --known shirt,bag, or leave it out.")
@@ -52,7 +52,7 @@ def describe(
             else:
                 _print_table(image, scene, min_score)
     if draw:
-        note(f"Wrote the pictures to {draw}")
+        log.info(f"Wrote the pictures to {draw}")
     if failed:
         raise typer.Exit(1)
 

@@ -9,7 +9,7 @@ from ovczsl.defaults import DEFAULT_MODEL
 
 def doctor(model: common.Model = DEFAULT_MODEL, device: common.Device = "auto", as_json: common.AsJson = False) -> None:
     """Show the device, runtime, precision and caches that are really in use, and check the model's files."""
-    from ovczsl.inference.diagnosis import diagnose
+    from ovczsl.model.diagnosis import diagnose
 
     facts, problems = diagnose(model, device)
     if as_json:

@@ -10,7 +10,7 @@ import ovczsl
 from ovczsl.cli import common
 from ovczsl.defaults import DEFAULT_MODEL, DEFAULT_SHARE_RIGHT
 from ovczsl.evaluation import summary
-from ovczsl.progress import note
+from ovczsl.progress import log
 
 
 def evaluate(
@@ -54,7 +54,7 @@ def evaluate(
         raise ovczsl.OvczslError("Give one --val-scores for each --scores, in the same order.")
     if report is not None:
         _make_folder(report)
-    from ovczsl.data.scenes import has_groups
+    from ovczsl.inputs.data.scenes import has_groups
 
     if scenes or group_columns or (dataset and has_groups(dataset)):
         if dataset is None or top_k != 1 or any([scores, val_scores, open_world, softmax, word_vectors, all_pairs]):
@@ -82,7 +82,7 @@ def evaluate(
     else:
         _print_table(fields)
     if report is not None:
-        note(f"Wrote {ovczsl.write_report(evaluations, report)}")
+        log.info(f"Wrote {ovczsl.write_report(evaluations, report)}")
 
 
 def _evaluate_scenes(
@@ -99,7 +99,7 @@ def _evaluate_scenes(
     evaluations = [evaluate_scenes(dataset, model, phase.strip().lower(), **asked) for model in models]
     for fields in evaluations:
         for warning in fields["warnings"]:
-            note(f"Warning: {warning}")
+            log.warning(f"{warning}")
         if as_json:
             common.print_json(fields)
             continue
@@ -108,7 +108,7 @@ def _evaluate_scenes(
             table.add_row(*row)
         common.console().print(f"{fields['model']}: {fields['things']:,} things in {fields['photos']:,} photos", table)
     if report is not None:
-        note(f"Wrote {write_scene_report(evaluations, report)}")
+        log.info(f"Wrote {write_scene_report(evaluations, report)}")
 
 
 def _make_folder(folder: Path) -> None:

@@ -24,9 +24,9 @@ def export(
     """Write a self-contained model folder. Each of its graphs is checked."""
     from ovczsl.export import export_pretrained
     from ovczsl.files import new_folder
-    from ovczsl.folder.manifest import MANIFEST_NAME
-    from ovczsl.inference.copies import write_copy
-    from ovczsl.inference.first_use import open_folder
+    from ovczsl.formats.folder.manifest import MANIFEST_NAME
+    from ovczsl.model.copies import write_copy
+    from ovczsl.model.first_use import open_folder
     from ovczsl.runtime.session import all_precisions
 
     is_folder = Path(source, MANIFEST_NAME).expanduser().is_file()

@@ -59,7 +59,7 @@ def predict(
 
 
 def _print_table(image: str, result: "ovczsl.Result") -> None:
-    from ovczsl.inference.results import POOR_MATCH
+    from ovczsl.model.results import POOR_MATCH
 
     columns = Column("attribute", overflow="fold"), Column("object", overflow="fold"), Column("score", justify="right")
     table = common.table(*columns)

@@ -9,8 +9,8 @@ import typer
 from rich.table import Column
 
 from ovczsl.cli import common
-from ovczsl.data.dataset import GROUPS, PHASES, Dataset, name_and_count
 from ovczsl.errors import DatasetError
+from ovczsl.inputs.data.dataset import GROUPS, PHASES, Dataset, name_and_count
 
 _MEANINGS = ("seen pair", "new pair of seen words", "new attribute", "new object", "both words new")
 
@@ -28,10 +28,10 @@ def split(
     skip_bad_images: common.SkipBadImages = False,
 ) -> None:
     """Split a data set into train, val and test, with pairs or words that training never sees."""
-    from ovczsl.data.checks import review
-    from ovczsl.data.split_folder import write_split
-    from ovczsl.data.splitting import conventional_split, open_vocabulary_split, standard_split
     from ovczsl.files import new_folder
+    from ovczsl.inputs.data.checks import review
+    from ovczsl.inputs.data.split_folder import write_split
+    from ovczsl.inputs.data.splitting import conventional_split, open_vocabulary_split, standard_split
 
     if conventional and open_vocabulary:
         raise DatasetError("--conventional keeps the pairs of a split that exists. Leave out --open-vocabulary.")
@@ -46,8 +46,8 @@ def split(
 
 
 def _pooled_photos(source: Path, skip_bad_images: bool) -> Dataset:
-    from ovczsl.data.checks import review, unreadable
-    from ovczsl.data.layouts import load_dataset
+    from ovczsl.inputs.data.checks import review, unreadable
+    from ovczsl.inputs.data.layouts import load_dataset
 
     dataset = load_dataset(source)
     uses = Counter(photo.path.resolve() for photo in dataset.photos)

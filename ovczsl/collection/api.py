@@ -1,25 +1,25 @@
 """`Collection`: photos that are encoded once, and then searched."""
 
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 
 from ovczsl.collection.job import IndexJob
+from ovczsl.collection.jobs.job import ModelChoice
+from ovczsl.collection.jobs.runner import Runner
 from ovczsl.collection.parts import CollectionParts, described_words, own_model
 from ovczsl.collection.search import Hit
 from ovczsl.collection.store import Store, is_collection, settings_of
 from ovczsl.collection.update import Update, UpdateSummary
 from ovczsl.defaults import DEFAULT_HITS
-from ovczsl.encoding.identity import encoder_record
+from ovczsl.embeddings.identity import encoder_record
 from ovczsl.errors import DatasetError, OvczslError
-from ovczsl.folder.names import ModelName, is_hub_name
-from ovczsl.images.decoder import ImageSource
-from ovczsl.inference.model import load_parts
-from ovczsl.jobs.job import ModelChoice
-from ovczsl.jobs.runner import Runner
-from ovczsl.jobs.sources import FilePath, Source, find_column, list_photos
-from ovczsl.scenes.questions import Question
-from ovczsl.vocabulary.vocabulary import VocabularySource
+from ovczsl.formats.folder.names import ModelName, is_hub_name
+from ovczsl.inputs.images.decoder import ImageSource
+from ovczsl.inputs.questions import Question
+from ovczsl.inputs.sources import FilePath, Source, find_column, list_photos
+from ovczsl.inputs.vocabulary.vocabulary import VocabularySource
+from ovczsl.model.model import Model
+from ovczsl.model.options import LoadOptions
 
 
 class Collection:
@@ -45,7 +45,7 @@ class Collection:
         folder, name = Path(path).expanduser().absolute(), own_model(path) if model is None else model
         if not is_collection(folder) and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise OvczslError(f"{path} already exists, and is no collection. Choose another folder.")
-        loaded = load_parts(name, device, precision, encoding)
+        loaded = Model.load(name, LoadOptions(device, precision, encoding))
         choice = ModelChoice(str(name) if is_hub_name(name) else str(loaded.folder.path), device, precision, encoding)
         if not is_collection(folder):
             Store(folder).create(model=choice.model, encoder=encoder_record(loaded.folder).model_dump())
@@ -101,5 +101,5 @@ class Collection:
         like: ImageSource | None = None,
     ) -> list[Hit]:
         """The best photos for a `text`, for an `attribute` of an `object`, or for being `like` a photo."""
-        photo = None if like is None else partial(self._parts.model.images.embed_one, like)
+        photo = None if like is None else lambda: self._parts.model.images.embed_one(like).vectors[0]
         return self._parts.search(text, attribute, object, photo, top_k)

@@ -14,7 +14,7 @@ from ovczsl.arrays import Positions, Vectors
 from ovczsl.collection.shelves import PHOTOS, Block, read_blocks
 from ovczsl.collection.store import Database
 from ovczsl.files import atomic_file
-from ovczsl.progress import note, track
+from ovczsl.progress import log, track
 from ovczsl.runtime.devices import Device
 from ovczsl.runtime.vector_index import GpuIndex, faiss_device
 
@@ -65,7 +65,7 @@ class ApproximateIndex:
         index, last = self._read()
         # Codes of removed vectors stay in it, and lists that were made for far fewer vectors grow slow.
         if index is None or (extend and (index.ntotal > 1.25 * count or _list_count(count) > 2 * index.nlist)):
-            note(f"Building the search index of {self._folder}")
+            log.info(f"Building the search index of {self._folder}")
             index, last, extend = _trained(database, count, for_gpu=gpu is not None), 0, True
         if extend:
             first = last
@@ -101,7 +101,7 @@ class ApproximateIndex:
             for other in set(self._folder.glob("index-*.faiss")) - {path}:
                 other.unlink(missing_ok=True)
         except (OSError, RuntimeError) as error:
-            note(f"Warning: Cannot keep the search index in {self._folder} ({error}), so it will be built again.")
+            log.warning(f"Cannot keep the search index in {self._folder} ({error}), so it will be built again.")
 
 
 def vector_count(database: Database) -> int:

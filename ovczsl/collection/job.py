@@ -9,20 +9,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from ovczsl.collection.jobs.job import Outcomes, Work
 from ovczsl.collection.packing import pack
-from ovczsl.encoding.images import BATCHES_AHEAD
+from ovczsl.embeddings.images import BATCHES_AHEAD
+from ovczsl.embeddings.values import Embeddings
 from ovczsl.errors import ImageError, message_of
-from ovczsl.images.batches import encoded_batches
-from ovczsl.images.decoder import Pixels
-from ovczsl.inference.model import ModelParts
-from ovczsl.jobs.job import Outcomes, Work
-from ovczsl.scenes.describer import SceneIndex
-from ovczsl.scenes.locators import Encoded, embedding_of
-from ovczsl.scenes.questions import Box, Question
-from ovczsl.vocabulary.vocabulary import Vocabulary
-from ovczsl.vocabulary.words import word_key
+from ovczsl.inputs.images.batches import encoded_batches
+from ovczsl.inputs.images.decoder import Pixels
+from ovczsl.inputs.questions import Box, Question
+from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
+from ovczsl.inputs.vocabulary.words import word_key
+from ovczsl.model.model import Model
+from ovczsl.scenes.index import SceneIndex
 
 # Things are kept far below the default `min_score`: a search ranks them, and a doubtful one is better than none.
 LEAST_STORED_SCORE = 0.05
@@ -48,13 +46,13 @@ class IndexJob:
 
     vocabulary: Vocabulary | None
 
-    def start(self, model: ModelParts) -> Work:
-        images, scenes = model.images, self.vocabulary and model.describer.index(self.vocabulary)
-        is_cropped = scenes is not None and model.describer.preprocessing != images.preprocessing
+    def start(self, model: Model) -> Work:
+        images, scenes = model.images, self.vocabulary and model.scenes(self.vocabulary)
+        is_cropped = scenes is not None and model.scene_images.preprocessing != images.preprocessing
 
         def read(path: str) -> _Photo:
             digest, pixels = digest_of_file(path), images.pixels(path)
-            photo = _Photo(digest or b"", pixels, model.describer.pixels(path) if is_cropped else None)
+            photo = _Photo(digest or b"", pixels, model.scene_images.pixels(path) if is_cropped else None)
             if digest is None or digest != digest_of_file(path):
                 raise ImageError(f"{path} changed while it was read. Run index again.")
             return photo
@@ -62,8 +60,8 @@ class IndexJob:
         def encode(photos: list[_Photo]) -> Iterator[dict[str, Any]]:
             pictures = [photo.pixels for photo in photos]
             seen = [photo.pixels if photo.uncropped is None else photo.uncropped for photo in photos]
-            passes = list(model.describer.encode(seen) if scenes else images.embed(pictures))
-            vectors = images.embed(pictures) if is_cropped else np.stack(list(map(embedding_of, passes)))
+            passes = model.scene_images.embed(seen) if scenes else images.embed(pictures)
+            vectors = (images.embed(pictures) if is_cropped else passes).vectors
             for photo, vector, encoded in zip(photos, pack(vectors), passes, strict=True):
                 things = _things(scenes, encoded) if scenes else []
                 yield {"digest": _text(photo.digest), "vector": _text(vector), "things": things}
@@ -79,9 +77,9 @@ class IndexJob:
         return work
 
 
-def _things(scenes: SceneIndex, encoded: Encoded) -> list[tuple[str, float, Box, str]]:
+def _things(scenes: SceneIndex, encoded: Embeddings) -> list[tuple[str, float, Box, str]]:
     return [
-        (word_key(scenes.vocabulary.objects[thing]), score, box, _text(*pack(vector[None])))
+        (word_key(thing), score, box, _text(*pack(vector[None])))
         for thing, score, box, vector in scenes.locate(encoded, Question(min_score=LEAST_STORED_SCORE))
     ]
 

@@ -9,18 +9,18 @@ from ovczsl.collection.approximate import ApproximateIndex
 from ovczsl.collection.search import Hit, Searcher
 from ovczsl.collection.store import Database, Store, is_collection, settings_of
 from ovczsl.defaults import DEFAULT_MODEL
-from ovczsl.encoding.identity import check_encoder
+from ovczsl.embeddings.identity import check_encoder
 from ovczsl.errors import QuestionError
-from ovczsl.inference.model import ModelParts
-from ovczsl.jobs.sources import FilePath
+from ovczsl.inputs.sources import FilePath
+from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
+from ovczsl.model.model import Model
 from ovczsl.scoring.ranking import check_top_k
-from ovczsl.vocabulary.vocabulary import Vocabulary
 
 
 class CollectionParts:
     """A store, with a model that has its encoder."""
 
-    def __init__(self, folder: Path, model: ModelParts) -> None:
+    def __init__(self, folder: Path, model: Model) -> None:
         self.store, self.model = Store(folder), model
         with self.store.reading() as database:
             check_encoder(settings_of(database)["encoder"], model.folder, folder)

@@ -15,8 +15,8 @@ from ovczsl.collection.approximate import ApproximateIndex, vector_count, vector
 from ovczsl.collection.queries import Query
 from ovczsl.collection.shelves import PHOTOS, THINGS, Block, Shelf, scores_of
 from ovczsl.collection.store import Database, settings_of
-from ovczsl.pool import Pool
-from ovczsl.scenes.questions import Box
+from ovczsl.inputs.questions import Box
+from ovczsl.keeping import kept
 
 _HELD_BYTES = 2**31
 _OF_PHOTO = "SELECT place, id, path, NULL FROM photos WHERE content = ? ORDER BY place"
@@ -43,7 +43,7 @@ class Searcher:
 
     def __init__(self, index: ApproximateIndex) -> None:
         self._index = index
-        self._shelves = Pool[str | None, Shelf](64, _HELD_BYTES, lambda shelf: shelf.size_in_bytes)
+        self._shelves = kept(lambda thing: Shelf(THINGS, thing) if thing else Shelf(PHOTOS), 64, _HELD_BYTES)
         self._is_large: dict[object, bool] = {}
 
     def search(self, database: Database, query: Query, top_k: int) -> list[Hit]:
@@ -71,7 +71,7 @@ class Searcher:
         return list(hits.values())[:top_k]
 
     def _blocks(self, database: Database, query: Query, top_k: int) -> Iterator[Block]:
-        shelf = self._shelves.get(query.object, lambda thing: Shelf(THINGS, thing) if thing else Shelf(PHOTOS))
+        shelf = self._shelves(query.object)
         removals = settings_of(database)["removals"]
         if query.direction is None or not self._has_index(database, removals):
             return shelf.blocks(database, removals)

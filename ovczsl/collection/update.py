@@ -13,10 +13,10 @@ from itertools import islice
 from ovczsl.collection.job import digest_of_file
 from ovczsl.collection.store import Database, count_removal, put_settings
 from ovczsl.errors import DatasetError
-from ovczsl.jobs.sources import NO_PHOTOS, Listed, Listing
-from ovczsl.progress import note, track
-from ovczsl.vocabulary.vocabulary import Vocabulary, as_read, fields_of
-from ovczsl.vocabulary.words import word_key
+from ovczsl.inputs.sources import NO_PHOTOS, Listed, Listing
+from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, as_read, fields_of
+from ovczsl.inputs.vocabulary.words import word_key
+from ovczsl.progress import log, track
 
 MAX_VECTORS = 100_000_000
 _PAGE = 256
@@ -138,7 +138,7 @@ class Update:
         photos, errors = database.execute("SELECT count(content), count(error) FROM photos").fetchone()
         (kept, changed, moved), renamed = map(int, database.execute(_KEPT).fetchone()), self._one(_RENAMED)
         for (error,) in database.execute("SELECT error FROM photos WHERE error IS NOT NULL LIMIT 5"):
-            note(f"Warning: {error}")
+            log.warning(f"{error}")
         added, removed = (count - kept - renamed for count in (photos, self._one("SELECT count(*) FROM before")))
         return UpdateSummary(
             photos, added, changed, moved + renamed, removed, kept - changed - moved, self._encoded, errors
@@ -162,7 +162,7 @@ class Update:
                 f"The {id_column} {repeated!r} is repeated. Give each row its own, or use another column."
             )
         if keys < rows:
-            note(f"Warning: Photos that are listed again, and keep only their first row: {rows - keys:,}")
+            log.warning(f"Photos that are listed again, and keep only their first row: {rows - keys:,}")
 
     def _settle(self, path: str, content: int | None, error: str | None = None) -> None:
         places, name = "SELECT place FROM waiting WHERE path = ?", os.fsencode(path)

@@ -11,13 +11,9 @@ from typing import Any
 import numpy as np
 
 from ovczsl.arrays import Scores
-from ovczsl.data.checks import review
-from ovczsl.data.dataset import name_and_count
-from ovczsl.data.layouts import load_dataset
-from ovczsl.data.word_vectors import read_word_vectors
 from ovczsl.defaults import DEFAULT_MODEL, DEFAULT_SHARE_RIGHT
-from ovczsl.encoding.photo_cache import embed_photos
-from ovczsl.encoding.texts import encode_words
+from ovczsl.embeddings.photo_cache import embed_photos
+from ovczsl.embeddings.texts import encode_words
 from ovczsl.errors import DatasetError, OvczslError
 from ovczsl.evaluation import metrics
 from ovczsl.evaluation.clusters import WordSpace, cluster_accuracy
@@ -27,10 +23,15 @@ from ovczsl.evaluation.pair_columns import PairColumns
 from ovczsl.evaluation.score_files import ScoreSource, open_scores
 from ovczsl.evaluation.thresholds import check_share_right
 from ovczsl.evaluation.top_scores import TopScores, collect_top_scores
-from ovczsl.folder.names import ModelName
-from ovczsl.folder.trained_photos import trained_warnings
-from ovczsl.inference.model import ModelParts, load_parts
-from ovczsl.progress import note
+from ovczsl.formats.folder.names import ModelName
+from ovczsl.formats.folder.trained_photos import trained_warnings
+from ovczsl.inputs.data.checks import review
+from ovczsl.inputs.data.dataset import name_and_count
+from ovczsl.inputs.data.layouts import load_dataset
+from ovczsl.inputs.data.word_vectors import read_word_vectors
+from ovczsl.model.model import Model
+from ovczsl.model.options import LoadOptions
+from ovczsl.progress import log
 from ovczsl.scoring.ranking import check_top_k
 from ovczsl.version import __version__
 
@@ -101,8 +102,10 @@ def evaluate(
     if not usable[scored]:
         raise DatasetError(f"{dataset} has no readable {scored or 'labelled'} photos. Add some, or change the phase.")
 
-    loaded = load_parts(model, device, precision, encoding)
-    table, manifest = loaded.scorer.score_table(vocabulary, all_pairs), loaded.folder.manifest
+    loaded = Model.load(model, LoadOptions(device, precision, encoding))
+    scorer = loaded.scorer
+    table = scorer.served_index(vocabulary) if scorer.may_miss_pairs and not all_pairs else scorer.index(vocabulary)
+    manifest = loaded.folder.manifest
     _warn(warnings, trained_warnings(loaded.folder, [digests[path] for path in usable[scored]]))
 
     def top_scores_of(name: str | None, watch: Callable[[Iterator[Scores]], Iterator[Scores]] = iter) -> TopScores:
@@ -182,7 +185,7 @@ def _static_space(path: FilePath | None, pair_columns: PairColumns, warnings: li
     return WordSpace(attributes, objects, _STATIC_THRESHOLD, str(path))
 
 
-def _encoder_space(model: ModelParts, pair_columns: PairColumns) -> WordSpace:
+def _encoder_space(model: Model, pair_columns: PairColumns) -> WordSpace:
     def centred(words: list[str]) -> dict[str, Scores]:
         vectors = encode_words(model.text, model.folder.manifest.prompts, words)
         return dict(zip(words, vectors - vectors.mean(axis=0), strict=True))
@@ -194,7 +197,7 @@ def _encoder_space(model: ModelParts, pair_columns: PairColumns) -> WordSpace:
 
 def _warn(warnings: list[str], messages: list[str]) -> None:
     for message in messages:
-        note(f"Warning: {message}")
+        log.warning(f"{message}")
     warnings += messages
 
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from ovczsl.arrays import Flags, Positions
-from ovczsl.data.dataset import GROUPS, name_and_count
 from ovczsl.evaluation.curve import Sweep, accuracy_interval
 from ovczsl.evaluation.top_scores import ENDLESS, TopScores
-from ovczsl.vocabulary.words import Pair
+from ovczsl.inputs.data.dataset import GROUPS, name_and_count
+from ovczsl.inputs.vocabulary.words import Pair
 
 Metrics = dict[str, Any]
 

@@ -6,17 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from ovczsl.arrays import Positions, Scores, Vectors
-from ovczsl.data.checks import unreadable
-from ovczsl.data.dataset import Dataset
-from ovczsl.encoding.vector_cache import VectorCache
+from ovczsl.arrays import Positions, Scores
+from ovczsl.embeddings.values import Embeddings
+from ovczsl.embeddings.vector_cache import VectorCache
 from ovczsl.errors import DatasetError
 from ovczsl.evaluation.top_scores import rows_per_chunk
 from ovczsl.files import sha256_of
-from ovczsl.images.decoder import DECODER_VERSION
+from ovczsl.inputs.data.checks import unreadable
+from ovczsl.inputs.data.dataset import Dataset
+from ovczsl.inputs.images.decoder import DECODER_VERSION
+from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
 from ovczsl.progress import track
-from ovczsl.scoring.scorer import ScoreTable
-from ovczsl.vocabulary.vocabulary import Vocabulary
+from ovczsl.scoring.ranking import PairIndex
 
 _FAR_BELOW = 1e4
 
@@ -44,11 +45,11 @@ def vocabulary_of(dataset: Dataset, open_world: bool) -> Vocabulary:
     return vocabulary
 
 
-def score_chunks(images: Vectors, table: ScoreTable) -> Iterator[Scores]:
-    step = rows_per_chunk(table.width)
-    starts = range(0, len(images), step)
+def score_chunks(photos: Embeddings, index: PairIndex) -> Iterator[Scores]:
+    step = rows_per_chunk(index.width)
+    starts = range(0, len(photos), step)
     for start in track(starts, "Scoring", len(starts), "chunk"):
-        yield table.score(images[start : start + step])
+        yield index.scores(photos.vectors[start : start + step])
 
 
 def with_unlisted_last(chunks: Iterable[Scores], labels: Positions) -> Iterator[Scores]:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ovczsl.arrays import Flags, Positions
-from ovczsl.data.dataset import Dataset
 from ovczsl.errors import DatasetError
-from ovczsl.vocabulary.numbering import PairNumbering, as_positions
+from ovczsl.inputs.data.dataset import Dataset
+from ovczsl.inputs.vocabulary.numbering import PairNumbering, as_positions
 
 MAX_OPEN_WORLD_PAIRS = 10_000_000
 

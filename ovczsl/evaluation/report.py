@@ -8,13 +8,13 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from ovczsl.data.dataset import GROUPS
 from ovczsl.errors import OvczslError
 from ovczsl.evaluation import summary
 from ovczsl.evaluation.api import FORMAT_VERSION, Evaluation, mistakes_of
 from ovczsl.files import write_atomically
+from ovczsl.inputs.data.dataset import GROUPS
+from ovczsl.inputs.tables import escaped_row
 from ovczsl.pages import render
-from ovczsl.tables import escaped_row
 
 # Okabe and Ito's colours, which people with colour blindness can tell apart.
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#808080"]

@@ -9,21 +9,22 @@ from typing import Any
 import numpy as np
 
 from ovczsl.arrays import Flags, Floats
-from ovczsl.data.scenes import Label, read_scenes, words_by_group
 from ovczsl.defaults import DEFAULT_MIN_SCORE, DEFAULT_SHARE_RIGHT
+from ovczsl.embeddings.values import Embeddings
 from ovczsl.errors import DatasetError, ImageError, message_of
 from ovczsl.evaluation.thresholds import check_share_right, threshold_of
 from ovczsl.files import sha256_of
-from ovczsl.folder.names import ModelName
-from ovczsl.folder.trained_photos import trained_warnings
-from ovczsl.inference.model import load_parts
+from ovczsl.formats.folder.names import ModelName
+from ovczsl.formats.folder.trained_photos import trained_warnings
+from ovczsl.inputs.data.scenes import Label, read_scenes, words_by_group
+from ovczsl.inputs.questions import Question
+from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
+from ovczsl.model.model import Model
+from ovczsl.model.options import LoadOptions
 from ovczsl.progress import track
-from ovczsl.scenes.describer import SceneIndex
-from ovczsl.scenes.locators import Encoded, embedding_of
-from ovczsl.scenes.questions import Question
+from ovczsl.scenes.index import SceneIndex
 from ovczsl.scenes.regions import overlap
 from ovczsl.scenes.results import Thing, label_of
-from ovczsl.vocabulary.vocabulary import Vocabulary
 
 FORMAT_VERSION = 1
 GOOD_OVERLAP = 0.5
@@ -38,7 +39,7 @@ class _Answers:
     presence: list[list[float]] = field(default_factory=list)
     matched: list[list[tuple[Label, Thing]]] = field(default_factory=list)
 
-    def add(self, index: SceneIndex, encoded: Encoded, labels: list[Label]) -> None:
+    def add(self, index: SceneIndex, encoded: Embeddings, labels: list[Label]) -> None:
         self.presence.append([found.score for found in index.locate(encoded, Question(index.vocabulary.objects))])
         waiting = list(index.describe(encoded, Question(tuple(label.object for label in labels))))
         self.matched.append([(label, _take_closest(waiting, label)) for label in labels])
@@ -86,10 +87,10 @@ def evaluate_scenes(
     labels = [label for photo in scenes.values() for label in photo]
     # Without any attribute, one stands in that is never compared.
     words = Vocabulary(words_by_group(labels) or ["plain"], sorted({label.object for label in labels}))
-    parts = load_parts(model, **loading)
-    index, whole_index = parts.describer.index(words), parts.describer.index(words, whole_photo=True)
+    parts = Model.load(model, LoadOptions(**loading))
+    index = parts.scenes(words)
     described, whole, paths, warnings = _Answers(), _Answers(), list[Path](), []
-    outcomes = (outcome for batch in parts.describer.encode_batches(scenes) for outcome in batch)
+    outcomes = parts.scene_images.embed_each(scenes)
     for path, encoded in track(outcomes, "Describing", len(scenes), "photo"):
         if isinstance(encoded, ImageError):
             if not skip_bad_images:
@@ -98,7 +99,7 @@ def evaluate_scenes(
             continue
         paths.append(path)
         described.add(index, encoded, scenes[path])
-        whole.add(whole_index, embedding_of(encoded), scenes[path])
+        whole.add(index, Embeddings(encoded.vectors), scenes[path])
     warnings += trained_warnings(parts.folder, map(sha256_of, paths))
     truth = np.array(
         [[any(label.object == thing for label in scenes[path]) for thing in words.objects] for path in paths]

@@ -17,7 +17,7 @@ from ovczsl.arrays import Flags, Positions, Scores
 from ovczsl.errors import DatasetError
 from ovczsl.evaluation.pair_columns import PairColumns
 from ovczsl.evaluation.top_scores import rows_per_chunk
-from ovczsl.vocabulary.word_lists import MAX_WORDS
+from ovczsl.inputs.vocabulary.word_lists import MAX_WORDS
 
 ScoreSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 

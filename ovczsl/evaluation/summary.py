@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from ovczsl.data.dataset import GROUPS
+from ovczsl.inputs.data.dataset import GROUPS
 
 Fields = dict[str, Any]
 # A figure's label, and one cell per evaluation.

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ovczsl.export.download import find_checkpoint
 from ovczsl.files import new_folder
-from ovczsl.progress import note
+from ovczsl.progress import log
 from ovczsl.runtime.session import all_precisions
 
 
@@ -18,7 +18,7 @@ def export_pretrained(
     """
     with new_folder(destination) as staging:
         checkpoint_folder = find_checkpoint(source, revision=revision)
-        note(f"Exporting {source} to ONNX")
+        log.info(f"Exporting {source} to ONNX")
         # Imported late, so that a refusal above does not wait for onnx.
         from ovczsl.export.pretrained import write_model
 

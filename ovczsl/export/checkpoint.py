@@ -14,7 +14,7 @@ from tokenizers import Tokenizer
 
 from ovczsl.errors import ModelError
 from ovczsl.export.graph import Array
-from ovczsl.folder.manifest import Calibration, Preprocessing, TextWindow
+from ovczsl.formats.folder.manifest import Calibration, Preprocessing, TextWindow
 
 # SigLIP learns its bias among thousands of wrong captions for each right one, so even a fitting pair gets a low
 # probability. This shift puts 0.5 between the photos that fit their words and those that do not.

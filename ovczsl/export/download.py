@@ -20,8 +20,8 @@ from huggingface_hub.errors import HfHubHTTPError
 
 from ovczsl.errors import ModelError
 from ovczsl.files import sha256_of
-from ovczsl.folder.names import PINNED_REVISIONS, is_hub_name
-from ovczsl.progress import note
+from ovczsl.formats.folder.names import PINNED_REVISIONS, is_hub_name
+from ovczsl.progress import log
 
 _FAMILIES = ("siglip", "clip")
 _PATTERNS = ["*.json", "*.txt", "*.model", "model*.safetensors"]
@@ -108,7 +108,7 @@ def _patiently(fetch: Callable[..., Fetched], *arguments: Any, **settings: Any) 
                 raise
             asked = error.response.headers.get("retry-after", "")
             seconds = min(int(asked) if asked.isdecimal() else 5 * number, _LONGEST_WAIT_SECONDS)
-            note(f"{constants.ENDPOINT} asks for a pause. Trying again in {seconds} s")
+            log.info(f"{constants.ENDPOINT} asks for a pause. Trying again in {seconds} s")
             time.sleep(seconds)
     return fetch(*arguments, **settings)
 

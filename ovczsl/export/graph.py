@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 from onnx import helper, numpy_helper
 from onnx.external_data_helper import set_external_data
 
-from ovczsl.folder.manifest import weights_name
+from ovczsl.formats.folder.manifest import weights_name
 
 Array = NDArray[Any]
 ORT_DOMAIN = "com.microsoft"

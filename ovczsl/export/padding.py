@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ovczsl.encoding.tokens import SHORT_PROMPT
+from ovczsl.embeddings.tokens import SHORT_PROMPT
 from ovczsl.export.graph import Array, Graph
 
 _RIDGE = 1e-5

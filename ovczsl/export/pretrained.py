@@ -6,19 +6,19 @@ from pathlib import Path
 
 import numpy as np
 
-from ovczsl.encoding.context import common_direction, with_context
-from ovczsl.encoding.tokens import SHORT_PROMPT, PromptReader
+from ovczsl.embeddings.context import common_direction, with_context
+from ovczsl.embeddings.tokens import SHORT_PROMPT, PromptReader
 from ovczsl.export import projections
 from ovczsl.export.checkpoint import Checkpoint
 from ovczsl.export.padding import PaddingFit
 from ovczsl.export.references import SENTENCES, open_checkpoint
 from ovczsl.export.towers import Form, image_tower, text_tower
 from ovczsl.export.variants import Inputs, TowerWriter
-from ovczsl.folder.files import write_manifest
-from ovczsl.folder.manifest import REFERENCE_PRECISION, TOKEN_TABLE_NAME, TOKENIZER_NAME, Prompts, Variant
-from ovczsl.images.decoder import ImageSource, load_pixels
-from ovczsl.images.probes import fixed_picture, probe_phrases, probe_pictures, probe_sentences
-from ovczsl.progress import note
+from ovczsl.formats.folder.files import write_manifest
+from ovczsl.formats.folder.manifest import REFERENCE_PRECISION, TOKEN_TABLE_NAME, TOKENIZER_NAME, Prompts, Variant
+from ovczsl.inputs.images.decoder import ImageSource, load_pixels
+from ovczsl.inputs.images.probes import fixed_picture, probe_phrases, probe_pictures, probe_sentences
+from ovczsl.progress import log
 from ovczsl.runtime.session import OPENVINO_PRECISION
 from ovczsl.version import __version__
 
@@ -47,7 +47,7 @@ def write_model(
     """Fill an empty folder with fp32, and those of `precisions` that stay close to it. Returns how close."""
     checkpoint, original = open_checkpoint(checkpoint_folder)
     if original is None:
-        note("Warning: Without torch, this export is not checked against the original model")
+        log.warning("Without torch, this export is not checked against the original model")
     (destination / TOKENIZER_NAME).write_text(checkpoint.tokenizer.to_str(), encoding="utf-8")
     table = "text_model.embeddings.token_embedding.weight"
     np.save(destination / TOKEN_TABLE_NAME, checkpoint.weight(table).astype(np.float16))

@@ -9,7 +9,7 @@ from PIL import Image
 
 from ovczsl.arrays import Vectors
 from ovczsl.export.checkpoint import Checkpoint
-from ovczsl.images.probes import fixed_picture
+from ovczsl.inputs.images.probes import fixed_picture
 from ovczsl.installs import is_installed, require
 
 SENTENCES = ["red apple", "a photo of a very shiny street lamp.", "kaputt haus", "新鲜 猫"]

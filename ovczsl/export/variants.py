@@ -15,8 +15,8 @@ from ovczsl.export.checkpoint import Checkpoint
 from ovczsl.export.graph import Array, Graph
 from ovczsl.export.projections import InputStatistics, measuring_projection
 from ovczsl.export.towers import Form
-from ovczsl.folder.manifest import REFERENCE_PRECISION, weights_name
-from ovczsl.progress import note
+from ovczsl.formats.folder.manifest import REFERENCE_PRECISION, weights_name
+from ovczsl.progress import log
 from ovczsl.runtime.devices import CPU
 from ovczsl.runtime.session import embed, open_session
 
@@ -55,7 +55,7 @@ class TowerWriter:
         path = self._save(self._path_of(precision), form, Graph(float_type, 1 if form.merges else "batch"))
         cosine = float(cosines(_embed_each(path, self.check)[0], self._expected).mean())
         kept = cosine >= self.lowest_cosine
-        note(f"  {self.name} encoder, {precision}: cosine {cosine:.4f} with fp32{'' if kept else ', left out'}")
+        log.info(f"  {self.name} encoder, {precision}: cosine {cosine:.4f} with fp32{'' if kept else ', left out'}")
         if not kept:
             path.unlink()
             path.with_name(weights_name(path.name)).unlink(missing_ok=True)

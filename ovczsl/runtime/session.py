@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ovczsl.arrays import Vectors
 from ovczsl.errors import ModelError
 from ovczsl.installs import is_installed, require
-from ovczsl.progress import note
+from ovczsl.progress import log
 from ovczsl.runtime.devices import CPU, Device, count_gpus, parse_device
 from ovczsl.runtime.onnx_runtime import GraphInMemory, OnnxRuntimeSession, cuda_problem
 
@@ -60,5 +60,5 @@ def choose_device(name: str) -> Device:
     if problem and kind != "auto":
         raise ModelError(f"Cannot use the device {name!r}: {problem}. Use the device 'cpu' or 'auto' instead.")
     if problem and count_gpus():
-        note(f"Using the CPU: {problem}")
+        log.warning(f"Using the CPU: {problem}")
     return CPU if problem else Device(gpu)

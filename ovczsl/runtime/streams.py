@@ -13,28 +13,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ovczsl.cores import usable_cores
-from ovczsl.images.decoder import Pixels
-from ovczsl.pool import Pool
+from ovczsl.inputs.images.decoder import Pixels
+from ovczsl.keeping import kept
 from ovczsl.runtime.devices import Device, thread_count
 from ovczsl.runtime.onnx_runtime import GraphInMemory
-from ovczsl.runtime.session import Session, finite, open_session
+from ovczsl.runtime.session import finite, open_session
 
 CUDA_BATCH = 32
 
 
 class Streams:
     def __init__(self, graph: Path | GraphInMemory, device: Device) -> None:
-        self._graph, self._device = graph, device
+        self.device = device
         self.batch_size = CUDA_BATCH if device.is_cuda else thread_count() or usable_cores()
         self._on_all_cores = open_session(graph, device)
-        self._on_one_core: Pool[None, Session] = Pool(entries=1)
+        self._on_one_core = kept(lambda: open_session(graph, device, as_stream=True))
         self._threads = ThreadPoolExecutor(self.batch_size, "stream")
 
     def run(self, pictures: list[Pixels], outputs: Sequence[str]) -> list[NDArray[Any]]:
-        if self._device.is_cuda:
+        if self.device.is_cuda:
             return list(map(finite, self._on_all_cores.run({"pixels": np.stack(pictures)}, outputs)))
         if self.batch_size > 1 and 2 * len(pictures) > self.batch_size:
-            session = self._on_one_core.get(None, lambda _: open_session(self._graph, self._device, as_stream=True))
+            session = self._on_one_core()
             results = list(self._threads.map(lambda pixels: session.run({"pixels": pixels[None]}, outputs), pictures))
         else:
             results = [self._on_all_cores.run({"pixels": pixels[None]}, outputs) for pixels in pictures]

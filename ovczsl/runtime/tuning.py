@@ -13,12 +13,12 @@ from pydantic import BaseModel
 from ovczsl.arrays import Vectors, cosines
 from ovczsl.errors import ModelError
 from ovczsl.files import cache_root, write_atomically
-from ovczsl.folder.files import ModelFolder
-from ovczsl.folder.manifest import REFERENCE_PRECISION
-from ovczsl.images.decoder import Pixels, load_pixels
-from ovczsl.images.probes import probe_pictures
+from ovczsl.formats.folder.files import ModelFolder
+from ovczsl.formats.folder.manifest import REFERENCE_PRECISION
+from ovczsl.inputs.images.decoder import Pixels, load_pixels
+from ovczsl.inputs.images.probes import probe_pictures
 from ovczsl.installs import is_installed, require
-from ovczsl.progress import note
+from ovczsl.progress import log
 from ovczsl.runtime.devices import Device, cpu_description, thread_count
 from ovczsl.runtime.onnx_runtime import RUNTIME_VERSION
 from ovczsl.runtime.session import OPENVINO_PRECISION, Session, embed, open_session
@@ -111,12 +111,14 @@ def _tune_once(folder: ModelFolder, device: Device) -> Tuning:
             tuning = stored_tuning(folder, device) or _measure(folder, device)
             write_atomically(path, tuning.model_dump_json())
             return tuning
-    note(f"Cannot remember the tuning in {path.parent}. Set OVCZSL_CACHE to a writable folder, or name a precision.")
+    log.warning(
+        f"Cannot remember the tuning in {path.parent}. Set OVCZSL_CACHE to a writable folder, or name a precision."
+    )
     return tuning or _measure(folder, device)
 
 
 def _measure(folder: ModelFolder, device: Device) -> Tuning:
-    note(f"Timing the model's variants on {device}, once")
+    log.info(f"Timing the model's variants on {device}, once")
     pictures = probe_pictures(CUDA_BATCH if device.is_cuda else _PROBE_COUNT, _PROBE_SEED)
     pixels = np.stack([load_pixels(picture, folder.manifest.preprocessing) for picture in pictures])
     batches = [pixels] if device.is_cuda else np.split(pixels, len(pixels))
@@ -128,7 +130,7 @@ def _measure(folder: ModelFolder, device: Device) -> Tuning:
         except ModelError as error:
             if precision == _reference_among(offered):
                 raise
-            note(f"Leaving out {precision}: {error}")
+            log.warning(f"Leaving out {precision}: {error}")
     return Tuning(trials=_race(sessions, batches))
 
 

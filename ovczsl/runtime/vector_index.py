@@ -32,10 +32,6 @@ class GpuIndex:
         with _GPU_LOCK:
             return self._index.search(*arguments, **settings)
 
-    def reconstruct(self, number: int) -> Any:
-        with _GPU_LOCK:
-            return self._index.reconstruct(number)
-
     def __del__(self) -> None:
         with _GPU_LOCK:
             self._index = None
@@ -88,9 +84,6 @@ class VectorIndex:
         kept = np.flatnonzero(values > floor)
         kept = kept[np.argsort(rows[kept])]
         return rows[kept], values[kept]
-
-    def row(self, number: int) -> Vectors:
-        return np.asarray(self._shards[number // _SHARD_ROWS].reconstruct(number % _SHARD_ROWS))
 
 
 @cache

@@ -9,7 +9,7 @@ from textwrap import wrap
 
 from PIL import Image, ImageDraw, ImageFont
 
-from ovczsl.scenes.questions import Box
+from ovczsl.inputs.questions import Box
 
 # Dark enough for white letters.
 _COLOURS = ["#0064a0", "#b84f00", "#007a59", "#9c3d78", "#5b4bb7", "#8a6500", "#333333"]

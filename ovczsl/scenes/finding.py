@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ovczsl.arrays import Flags, Positions, Vectors, row_products, softmax
-from ovczsl.encoding.patches import PatchEncoder, Patches
+from ovczsl.embeddings.patches import PatchEncoder
+from ovczsl.embeddings.values import Patches
+from ovczsl.inputs.questions import Box
 from ovczsl.scenes.background import BACKGROUND
-from ovczsl.scenes.questions import Box
 from ovczsl.scenes.regions import Grid
 
 # What a cosine is multiplied by, for a share and for the softer shares from which boxes are drawn.
@@ -45,7 +46,6 @@ class Finder:
         self._columns = np.ascontiguousarray(self._texts.T)
         self._starts = np.append(np.flatnonzero(np.diff(owners, prepend=-1)), len(objects) + np.arange(len(kept)))
         self._object_count = int(owners[-1]) + 1
-        self.size_in_bytes = 2 * self._texts.nbytes
 
     def look_at(self, patches: Patches) -> "View":
         """An object's cosine is that of its best reading."""

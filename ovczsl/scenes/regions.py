@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from ovczsl.arrays import Flags, Positions, Vectors, row_products, softmax
-from ovczsl.images.decoder import Pixels
-from ovczsl.scenes.questions import Box
+from ovczsl.inputs.images.decoder import Pixels
+from ovczsl.inputs.questions import Box
 
 # A patch's share spreads this far, in patches.
 _SPREAD = 0.8

@@ -6,9 +6,9 @@ from typing import Any, overload
 
 from PIL import Image
 
-from ovczsl.images.decoder import MAX_PIXELS, ImageSource, decode
+from ovczsl.inputs.images.decoder import MAX_PIXELS, ImageSource, decode
+from ovczsl.inputs.questions import Box
 from ovczsl.scenes.drawing import draw_boxes
-from ovczsl.scenes.questions import Box
 from ovczsl.scoring.ranking import WordScore
 
 

@@ -1,11 +1,12 @@
 """The one place that decides how a folder scores."""
 
-from ovczsl.encoding.texts import TextEncoder
+from ovczsl.embeddings.texts import TextEncoder
 from ovczsl.errors import OvczslError
-from ovczsl.folder.files import ModelFolder
+from ovczsl.formats.folder.files import ModelFolder
 from ovczsl.runtime.devices import Device
 from ovczsl.scoring.composed import ComposedScorer
 from ovczsl.scoring.cross import CrossScorer
+from ovczsl.scoring.heads import Heads
 from ovczsl.scoring.held import HeldScorer
 from ovczsl.scoring.scorer import Scorer
 
@@ -17,12 +18,12 @@ def check_encoding(encoding: str) -> None:
         raise OvczslError(f"Unknown encoding {encoding!r}. Use {', '.join(_ENCODINGS)}.")
 
 
-def scorer_for(folder: ModelFolder, text: TextEncoder, device: Device, encoding: str) -> Scorer:
-    network, cross = folder.manifest.pair_network, folder.manifest.cross_scorer
+def scorer_for(folder: ModelFolder, text: TextEncoder, device: Device, encoding: str, heads: Heads | None) -> Scorer:
+    network = folder.manifest.pair_network
     if network and encoding not in {"auto", network.reads}:
         raise OvczslError(f"{folder.path} was trained on {network.reads}, not {encoding}. Use the encoding 'auto'.")
-    if cross:
-        return CrossScorer(folder, cross, text, device)
+    if folder.manifest.cross_scorer:
+        return CrossScorer(folder, text, device, heads)
     if network or encoding == "phrases":
-        return HeldScorer(folder, text, device)
-    return ComposedScorer(folder, text, device)
+        return HeldScorer(folder, text, device, heads)
+    return ComposedScorer(folder, text, device, heads)

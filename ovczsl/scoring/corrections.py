@@ -1,17 +1,16 @@
-"""What a trained folder adds to the scores of the words and pairs that it was trained on."""
+"""What `Heads` add to the scores of the words and pairs that it was trained on."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from ovczsl.arrays import Positions, Vectors
-from ovczsl.folder.files import ModelFolder
-from ovczsl.folder.manifest import PRIORS_NAME
-from ovczsl.scoring.heads import WordHeads
-from ovczsl.scoring.search import LogitOffsets
-from ovczsl.vocabulary.numbering import PairPositions
-from ovczsl.vocabulary.vocabulary import Vocabulary, numbering_of
-from ovczsl.vocabulary.words import spoken, word_key
+from ovczsl.formats.folder.manifest import HeadWords
+from ovczsl.inputs.vocabulary.numbering import PairPositions
+from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, numbering_of
+from ovczsl.inputs.vocabulary.words import spoken, word_key
+from ovczsl.scoring.heads import Heads
+from ovczsl.scoring.search import Offsets
 
 
 def places_among(words: Sequence[str], seen: Sequence[str]) -> Positions:
@@ -26,34 +25,37 @@ class Corrections:
     A word that training had in several groups takes its head in `group`, or else in the first of them.
     """
 
-    def __init__(self, folder: ModelFolder, vocabulary: Vocabulary, heads: WordHeads, group: str | None) -> None:
-        manifest = folder.manifest
-        attributes = [word for words in heads.groups.values() for word in words]
-        offsets = np.zeros((len(attributes), len(heads.objects)), np.float32)
-        if PRIORS_NAME in manifest.files:
-            offsets += np.load(folder.verified(PRIORS_NAME), allow_pickle=False)
-        seen_attributes, seen_objects = zip(*manifest.seen_pairs, strict=True)
-        seen_at = _rows_of(seen_attributes, heads, group), places_among(seen_objects, heads.objects)
-        offsets[seen_at] -= manifest.calibration.seen_bias
+    def __init__(self, heads: Heads, vocabulary: Vocabulary, group: str | None) -> None:
+        words = heads.words
+        attribute_count = sum(map(len, words.groups.values()))
+        offsets = np.zeros((attribute_count, len(words.objects)), np.float32)
+        if heads.priors is not None:
+            offsets += heads.priors
+        if heads.seen_bias:
+            attributes, objects = zip(*heads.seen_pairs, strict=True)
+            offsets[_rows_of(attributes, words, group), places_among(objects, words.objects)] -= heads.seen_bias
 
-        places = _rows_of(vocabulary.attributes, heads, group), places_among(vocabulary.objects, heads.objects)
-        self._pairs = _marked_pairs(vocabulary, places, offsets != 0)
-        self._offsets = offsets[places[0][self._pairs[:, 0]], places[1][self._pairs[:, 1]]]
-        self._heads, self._seen_word_count = heads, len(attributes) + len(heads.objects)
-        self._columns = places[0], np.where(places[1] < 0, -1, len(attributes) + places[1])
+        rows = _rows_of(vocabulary.attributes, words, group)
+        columns = places_among(vocabulary.objects, words.objects)
+        self._heads = heads
+        self._pairs = _marked_pairs(vocabulary, (rows, columns), offsets != 0)
+        self._offsets = offsets[rows[self._pairs[:, 0]], columns[self._pairs[:, 1]]]
+        self._word_count = attribute_count + len(words.objects)
+        self._attributes = rows
+        self._objects = np.where(columns < 0, -1, attribute_count + columns)
 
-    def apply(self, images: Vectors, scale: float = 1.0) -> tuple[Vectors, LogitOffsets]:
-        """What to search with, and what to add, for one image or a batch. `scale` turns scores into logits."""
-        # The last column stays zero, for the words that training never had.
-        of_words = np.zeros((*images.shape[:-1], self._seen_word_count + 1), np.float32)
+    def apply(self, images: Vectors) -> tuple[Vectors, Offsets]:
+        """The vectors to score with, and what to add to their scores."""
         images, added = self._heads.apply(images)
-        of_words[..., : added.shape[-1]] = scale * added
-        attributes, objects = (of_words[..., columns] for columns in self._columns)
-        return images, LogitOffsets(attributes, objects, self._pairs, scale * self._offsets)
+        # The last column stays zero, for the words that training never had.
+        of_words = np.zeros((len(images), self._word_count + 1), np.float32)
+        of_words[:, : added.shape[1]] = added
+        return images, Offsets(of_words[:, self._attributes], of_words[:, self._objects], self._pairs, self._offsets)
 
 
-def _rows_of(attributes: Sequence[str], heads: WordHeads, group: str | None) -> Positions:
-    rows, start = np.full(len(attributes), -1), 0
+def _rows_of(attributes: Sequence[str], heads: HeadWords, group: str | None) -> Positions:
+    rows = np.full(len(attributes), -1)
+    start = 0
     for name, words in heads.groups.items():
         places = places_among(attributes, words)
         rows = np.where((places >= 0) & ((rows < 0) | (word_key(name) == word_key(group or ""))), start + places, rows)

@@ -1,71 +1,85 @@
-"""A trained folder's heads: for each training word, a number that a photo adds to that word's score."""
+"""`Heads`: what was learnt on top of a model's vectors. A word's head is a number that a photo adds to its score."""
 
-from collections.abc import Mapping, Sequence
-from typing import Protocol
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from ovczsl.arrays import Vectors, row_products
-from ovczsl.folder.files import ModelFolder
-from ovczsl.folder.manifest import HEADS_NAME, Heads
+from ovczsl.arrays import Vectors, products
+from ovczsl.formats.folder.files import ModelFolder
+from ovczsl.formats.folder.manifest import HEADS_NAME, PRIORS_NAME, HeadWords
+from ovczsl.inputs.vocabulary.groups import PLAIN_GROUP
+from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
+from ovczsl.inputs.vocabulary.words import Pair
 from ovczsl.runtime.devices import CPU
-from ovczsl.runtime.session import embed, open_session
-from ovczsl.vocabulary.groups import PLAIN_GROUP
+from ovczsl.runtime.session import Session, embed, open_session
 
 
-class WordHeads(Protocol):
-    groups: Mapping[str, Sequence[str]]
-    objects: Sequence[str]
+@dataclass(frozen=True, eq=False)
+class Heads:
+    """The heads of `words` are a `table` of linear ones, or a `graph`. With neither, they add nothing.
+
+    A row of the table has a word's learnt weights, its pretrained vector and its bias, all in logits. `priors`
+    [attributes, objects] is added to the scores of these words' pairs, and `seen_bias` is taken off the seen ones.
+    """
+
+    words: HeadWords
+    seen_pairs: Sequence[Pair]
+    logit_scale: float
+    table: Vectors | None = None
+    priors: Vectors | None = None
+    graph: Session | None = None
+    seen_bias: float = 0.0
+
+    @classmethod
+    def of_folder(cls, folder: ModelFolder) -> "Heads | None":
+        """None for a pretrained model."""
+        manifest = folder.manifest
+        if not manifest.seen_pairs:
+            return None
+
+        def stored(name: str) -> Vectors | None:
+            return np.load(folder.verified(name), allow_pickle=False) if name in manifest.files else None
+
+        attributes, objects = (tuple(sorted(set(side))) for side in zip(*manifest.seen_pairs, strict=True))
+        return cls(
+            manifest.heads or HeadWords(groups={PLAIN_GROUP: attributes}, objects=objects, applies_to={}),
+            manifest.seen_pairs,
+            manifest.calibration.logit_scale,
+            table=stored(HEADS_NAME),
+            priors=stored(PRIORS_NAME),
+            graph=open_session(folder.verified(manifest.image_head), CPU) if manifest.image_head else None,
+            seen_bias=manifest.calibration.seen_bias,
+        )
+
+    def write(self, folder: Path) -> dict[str, Any]:
+        """Store the tables in a model folder. Returns the manifest's fields."""
+        for name, array in [(HEADS_NAME, self.table), (PRIORS_NAME, self.priors)]:
+            if array is not None:
+                np.save(folder / name, array)
+        return {"heads": self.words, "seen_pairs": sorted(self.seen_pairs)}
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.words.groups, self.words.objects, applies_to=self.words.applies_to)
 
     def apply(self, images: Vectors) -> tuple[Vectors, Vectors]:
-        """For one image or a batch: the vector to search with, and what to add for each word, if anything."""
-        ...
-
-
-def seen_words(pairs: Sequence[tuple[str, str]]) -> tuple[list[str], list[str]]:
-    """The order of attributes and of objects in a folder's tables."""
-    return sorted({attribute for attribute, _ in pairs}), sorted({thing for _, thing in pairs})
-
-
-def open_heads(folder: ModelFolder) -> WordHeads:
-    return TableHeads(folder, folder.manifest.heads) if folder.manifest.heads else GraphHeads(folder)
-
-
-class GraphHeads:
-    """Of the methods that train by epochs. Some of those have no graph, and add nothing."""
-
-    def __init__(self, folder: ModelFolder) -> None:
-        attributes, objects = seen_words(folder.manifest.seen_pairs)
-        self.groups: Mapping[str, Sequence[str]] = {PLAIN_GROUP: attributes}
-        self.objects: Sequence[str] = objects
-        graph = folder.manifest.image_head
-        self._session = open_session(folder.verified(graph), CPU) if graph else None
-
-    def apply(self, images: Vectors) -> tuple[Vectors, Vectors]:
-        if self._session is None:
-            return images, images[..., :0]
-        outputs = embed(self._session, {"images": np.atleast_2d(images)}).reshape(*images.shape[:-1], -1)
-        return outputs[..., : images.shape[-1]], outputs[..., images.shape[-1] :]
-
-
-class TableHeads:
-    """Linear heads. Each group's best word keeps the logit of the pretrained model's best, so new words can win."""
-
-    def __init__(self, folder: ModelFolder, words: Heads) -> None:
-        self.groups: Mapping[str, Sequence[str]] = words.groups
-        self.objects: Sequence[str] = words.objects
-        table = np.load(folder.verified(HEADS_NAME), allow_pickle=False)
-        self._rows, self._biases = np.concatenate(np.split(table[:, :-1], 2, axis=1)), table[:, -1]
-        self._ends = np.cumsum([len(group) for group in words.groups.values()])
-        self._scale = np.float32(folder.manifest.calibration.logit_scale)
-
-    def apply(self, images: Vectors) -> tuple[Vectors, Vectors]:
-        products = row_products(self._rows, images) if images.ndim == 1 else images @ self._rows.T
-        learnt, pretrained = np.split(products, 2, axis=-1)
-        sides = (np.split(logits, self._ends, axis=-1) for logits in (learnt + self._biases, pretrained))
+        """The vectors to score with, and [photos, words] to add to the scores, if there is anything to add."""
+        if self.graph is not None:
+            outputs = embed(self.graph, {"images": images})
+            return outputs[:, : images.shape[1]], outputs[:, images.shape[1] :]
+        if self.table is None:
+            return images, images[:, :0]
+        learnt, pretrained = (products(images, rows) for rows in np.split(self.table[:, :-1], 2, axis=1))
+        ends = np.cumsum([len(group) for group in self.words.groups.values()])
+        sides = (np.split(logits, ends, axis=1) for logits in (learnt + self.table[:, -1], pretrained))
+        # Each group's best word keeps the logit of the pretrained model's best, so that new words can still win.
         changes = [_behind(before + added) - _behind(before) for added, before in zip(*sides, strict=True)]
-        return images, np.concatenate(changes, axis=-1) / self._scale
+        return images, np.concatenate(changes, axis=1) / np.float32(self.logit_scale)
 
 
 def _behind(logits: Vectors) -> Vectors:
-    return np.asarray(logits - logits.max(axis=-1, keepdims=True))
+    return np.asarray(logits - logits.max(axis=1, keepdims=True))

@@ -4,34 +4,45 @@ from functools import cached_property
 
 import numpy as np
 
-from ovczsl.arrays import Positions, Vectors
-from ovczsl.encoding.pair_network import PairEncoder
-from ovczsl.encoding.prompts import phrases_of
-from ovczsl.encoding.texts import TextEncoder
-from ovczsl.folder.files import ModelFolder
+from ovczsl.arrays import Positions, Scores, Vectors, products
+from ovczsl.embeddings.pair_network import PairEncoder
+from ovczsl.embeddings.prompts import phrases_of
+from ovczsl.embeddings.texts import TextEncoder
+from ovczsl.formats.folder.files import ModelFolder
+from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, numbering_of
 from ovczsl.runtime.devices import Device
 from ovczsl.runtime.vector_index import VectorIndex
-from ovczsl.scoring.dot_products import HeldIndex
+from ovczsl.scoring.heads import Heads
+from ovczsl.scoring.indexes import MOST_PAIRS_IN_BULK, Candidates, NearestPairs, ShortlistIndex, WholeIndex
 from ovczsl.scoring.ranking import PairIndex
-from ovczsl.scoring.scorer import Scorer
-from ovczsl.vocabulary.vocabulary import Vocabulary, numbering_of
+from ovczsl.scoring.scorer import WHOLE, PartOf, Scorer
 
 # A pair network encodes each pair, so past this a model's own words are just its training pairs.
 _MAX_OWN_PAIRS = 10_000
 
 
 class HeldScorer(Scorer):
-    def __init__(self, folder: ModelFolder, text: TextEncoder, device: Device) -> None:
-        super().__init__(folder, text, device)
+    def __init__(self, folder: ModelFolder, text: TextEncoder, device: Device, heads: Heads | None) -> None:
+        super().__init__(folder, text, device, heads)
         network = folder.manifest.pair_network
         self._network = PairEncoder(folder, network, text, device) if network else None
         self.encoding = network.reads if network else "phrases"
 
-    def _index(self, vocabulary: Vocabulary) -> PairIndex:
-        vectors = VectorIndex(self.pair_vectors(vocabulary)[0], self._device)
-        return HeldIndex(vectors, numbering_of(vocabulary), self._calibration, self.corrections(vocabulary))
+    def index(self, vocabulary: Vocabulary, part_of: PartOf = WHOLE) -> PairIndex:
+        corrections = self.corrections(vocabulary, part_of.group)
+        vectors = self.pair_vectors(vocabulary)[0]
+        return WholeIndex(vectors, numbering_of(vocabulary), self._calibration, corrections, self.compare)
 
-    def pair_vectors(self, vocabulary: Vocabulary, within: Vocabulary | None = None) -> tuple[Vectors, Positions]:
+    def served_index(self, vocabulary: Vocabulary) -> PairIndex:
+        candidates = self._candidates(vocabulary)
+        if candidates is None:
+            return self.index(vocabulary)
+        return ShortlistIndex(candidates, numbering_of(vocabulary), self._calibration, self.corrections(vocabulary))
+
+    def compare(self, images: Vectors, vectors: Vectors) -> Scores:
+        return products(images, vectors)
+
+    def pair_vectors(self, vocabulary: Vocabulary) -> tuple[Vectors, Positions]:
         vectors = self._network.encode(vocabulary) if self._network else self._text.encode(self._texts(vocabulary))
         return vectors, np.arange(len(vocabulary))[:, None]
 
@@ -40,8 +51,16 @@ class HeldScorer(Scorer):
 
     @cached_property
     def own_vocabulary(self) -> Vocabulary:
-        every_pair, seen = super().own_vocabulary, self._folder.manifest.seen_pairs
-        return Vocabulary(pairs=seen) if self._network and len(every_pair) > _MAX_OWN_PAIRS else every_pair
+        if self._network and self.heads and len(self.heads.vocabulary) > _MAX_OWN_PAIRS:
+            return Vocabulary(pairs=self.heads.seen_pairs)
+        return super().own_vocabulary
+
+    def _candidates(self, vocabulary: Vocabulary) -> Candidates | None:
+        """None where the pairs are few enough to score them all."""
+        if len(vocabulary) <= MOST_PAIRS_IN_BULK:
+            return None
+        vectors = VectorIndex(self.pair_vectors(vocabulary)[0], self._device)
+        return NearestPairs(vectors, numbering_of(vocabulary).pairs(), self.logit_scale)
 
     def _texts(self, vocabulary: Vocabulary) -> list[str]:
         return self._network.prompts(vocabulary) if self._network else phrases_of(self._prompts, vocabulary)

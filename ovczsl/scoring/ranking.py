@@ -1,21 +1,16 @@
-"""What every scorer gives for a vocabulary: an index that ranks its pairs."""
+"""What every scorer gives for a vocabulary: an index that scores and ranks its pairs."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Literal, NamedTuple
 
-import numpy as np
-
-from ovczsl.arrays import Floats, Vectors, largest
+from ovczsl.arrays import Floats, Scores, Vectors, largest
 from ovczsl.errors import OvczslError
-from ovczsl.pool import Pool
 from ovczsl.scoring.search import BestPairs
-from ovczsl.vocabulary.vocabulary import Vocabulary
 
 MAX_TOP_K = 1000
-_POOL_ENTRIES, _POOL_BYTES = 64, 512 * 2**20
 
 
 def check_top_k(top_k: object) -> None:
@@ -28,49 +23,34 @@ class Ranking(NamedTuple):
     match: float
 
 
-class Leaders(NamedTuple):
-    """A photo's best pairs as positions, their probabilities, and its `match`."""
-
-    pairs: list[list[int]]
-    scores: list[float]
-    match: float
-
-    @classmethod
-    def of(cls, ranking: Ranking) -> "Leaders":
-        found = ranking.best
-        scores = np.minimum(found.pair_weights / found.attribute_weights.sum(), 1)
-        return cls(found.pairs.tolist(), scores.tolist(), ranking.match)
-
-
-class PairIndex(ABC):
+class Ranker(ABC):
     """A vocabulary made ready for ranking."""
 
     size_in_bytes: int
 
     @abstractmethod
-    def rank(self, image: Vectors, top_k: int) -> Ranking: ...
-
-    def leaders(self, images: Vectors, top_k: int) -> list[Leaders]:
-        """What `rank` gives for each, to within rounding."""
-        return [Leaders.of(self.rank(image, top_k)) for image in images]
+    def rank(self, images: Vectors, top_k: int) -> list[Ranking]:
+        """One for each row."""
 
 
-class Sized(Protocol):
-    @property
-    def size_in_bytes(self) -> int: ...
+class PairIndex(Ranker):
+    """It also gives the scores that it ranks by. `width` is the most values that it holds for one photo."""
 
+    width: int
+    pairs_scored: Literal["all", "shortlist"] = "all"
 
-Index = TypeVar("Index", bound=Sized)
-
-
-class IndexPool(Pool[Vocabulary, Index]):
-    def __init__(self) -> None:
-        super().__init__(_POOL_ENTRIES, _POOL_BYTES, lambda index: index.size_in_bytes)
+    @abstractmethod
+    def scores(self, images: Vectors) -> Scores:
+        """[photos, pairs]. A pair that a shortlist left out has minus infinity."""
 
 
 @dataclass(frozen=True)
 class WordScore:
-    """One word, with its probability among the words that it competes with."""
+    """One word, with its probability among the words that it competes with.
+
+    >>> ovczsl.predict("examples/apple.png", {"attributes": ["red", "green"], "objects": ["apple"]}).attributes[0]
+    WordScore(name='red', score=0.9...)
+    """
 
     name: str
     score: float

@@ -3,29 +3,31 @@
 import numpy as np
 
 from ovczsl.arrays import Vectors, largest
-from ovczsl.scoring.ranking import MAX_TOP_K, PairIndex, Ranking
+from ovczsl.inputs.vocabulary.vocabulary import AsRead
+from ovczsl.scoring.ranking import MAX_TOP_K, Ranker, Ranking
 from ovczsl.scoring.search import BestPairs
-from ovczsl.vocabulary.vocabulary import AsRead
 
 
-class ReadingsIndex(PairIndex):
+class ReadingsRanker(Ranker):
     """Each reading competes as a word of its own, and the caller's word gets their sum."""
 
-    def __init__(self, index: PairIndex, read: AsRead) -> None:
-        self._index, self._owners = index, (read.attributes.owners, read.objects.owners)
-        self._most_readings = int(np.bincount(self._owners[0]).max() * np.bincount(self._owners[1]).max())
-        self.size_in_bytes = index.size_in_bytes
+    def __init__(self, ranker: Ranker, read: AsRead) -> None:
+        self._ranker = ranker
+        self._attributes = read.attributes.owners
+        self._objects = read.objects.owners
+        self._most_readings = int(np.bincount(self._attributes).max() * np.bincount(self._objects).max())
+        self.size_in_bytes = ranker.size_in_bytes
 
-    def rank(self, image: Vectors, top_k: int) -> Ranking:
-        found, match = self._index.rank(image, max(MAX_TOP_K, top_k * self._most_readings))
-        attributes, objects = self._owners
-        owned = np.stack([attributes[found.pairs[:, 0]], objects[found.pairs[:, 1]]], axis=1)
+    def rank(self, images: Vectors, top_k: int) -> list[Ranking]:
+        rankings = self._ranker.rank(images, max(MAX_TOP_K, top_k * self._most_readings))
+        return [Ranking(self._summed(found, top_k), match) for found, match in rankings]
+
+    def _summed(self, found: BestPairs, top_k: int) -> BestPairs:
+        owned = np.stack([self._attributes[found.pairs[:, 0]], self._objects[found.pairs[:, 1]]], axis=1)
         pairs, places = np.unique(owned, axis=0, return_inverse=True)
-        weights, attribute_weights, object_weights = (
+        scores, attribute_scores, object_scores = (
             np.bincount(owners, values).astype(np.float64)
-            for owners, values in zip((places.ravel(), attributes, objects), found[1:4], strict=True)
+            for owners, values in zip((places.ravel(), self._attributes, self._objects), found[1:], strict=True)
         )
-        best = largest(weights, top_k)
-        return Ranking(
-            BestPairs(pairs[best], weights[best], attribute_weights, object_weights, found.rows_of_best), match
-        )
+        best = largest(scores, top_k)
+        return BestPairs(pairs[best], scores[best], attribute_scores, object_scores)

@@ -1,49 +1,41 @@
-"""Which pairs a cross scorer is shown for a photo: all of them or, if they are too many to hold, a shortlist."""
-
-from collections.abc import Callable
+"""Which pairs a cross scorer is shown for a photo, where they are too many to show it all."""
 
 import numpy as np
 
-from ovczsl.arrays import Floats, Positions, Vectors, largest
-from ovczsl.encoding.composition import Composition
-from ovczsl.encoding.pair_network import PairEncoder
+from ovczsl.arrays import Floats, Positions, Scores, Vectors, largest
+from ovczsl.embeddings.composition import Composition
+from ovczsl.embeddings.pair_network import PairEncoder
+from ovczsl.inputs.vocabulary.numbering import PairPositions
+from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, numbering_of
+from ovczsl.inputs.vocabulary.word_lists import MAX_WORDS
+from ovczsl.inputs.vocabulary.words import word_key
 from ovczsl.runtime.devices import Device
 from ovczsl.runtime.vector_index import VectorIndex
-from ovczsl.scoring.search import ListedSearch, LogitOffsets, search_among_sums
-from ovczsl.vocabulary.numbering import PairPositions
-from ovczsl.vocabulary.vocabulary import Vocabulary, numbering_of
-from ovczsl.vocabulary.word_lists import MAX_WORDS
-from ovczsl.vocabulary.words import word_key
+from ovczsl.scoring.indexes import Compare
+from ovczsl.scoring.search import ListedSearch, Offsets, search_among_sums
 
 _SHORTLIST = _PROBES = 1000
 _ROUNDS = _WORDS_PER_ROUND = 4
 # Of the probes' mean square.
 _RIDGE = 1e-2
 
-# From pair vectors to their logits for one photo.
-Logits = Callable[[Vectors], Vectors]
-
-
-class AllPairs:
-    def __init__(self, encoder: PairEncoder, vocabulary: Vocabulary) -> None:
-        self._pairs, self._rows = numbering_of(vocabulary).pairs(), encoder.encode(vocabulary)
-        self.size_in_bytes = self._rows.nbytes
-
-    def offer(self, logits_of: Logits, offsets: LogitOffsets | None) -> tuple[PairPositions, Vectors]:
-        return self._pairs, logits_of(self._rows)
-
 
 class Shortlist:
     """FAISS holds a row per word, so memory grows with the words and not with the pairs.
 
-    A pair is stood in for by the sum of its words' rows. The photo's true logits for some fixed probe pairs give, by
+    A pair is stood in for by the sum of its words' rows. The photo's true scores for some fixed probe pairs give, by
     ridge regression, the query whose inner product with such sums comes closest to them. Some pairs score far
     above their sum, so every pair of the words that have done best is then scored too.
     """
 
-    def __init__(self, encoder: PairEncoder, vocabulary: Vocabulary, device: Device) -> None:
+    def __init__(
+        self, encoder: PairEncoder, compare: Compare, logit_scale: float, vocabulary: Vocabulary, device: Device
+    ) -> None:
+        self._compare = compare
+        self._scale = logit_scale
         self._numbering = numbering_of(vocabulary)
-        self._encoder, self._words = encoder, encoder.word_vectors(vocabulary)
+        self._encoder = encoder
+        self._words = encoder.word_vectors(vocabulary)
         # In alphabetical order, so that the order of the user's words changes nothing.
         orders = [np.argsort(list(map(word_key, words))) for words in (vocabulary.attributes, vocabulary.objects)]
         attributes, objects = (self._beside_first(side, orders[1 - side][0]) for side in (0, 1))
@@ -65,24 +57,27 @@ class Shortlist:
         held = (rows, self._to_query, self._probes, *self._words)
         self.size_in_bytes = sum(array.nbytes for array in held)
 
-    def offer(self, logits_of: Logits, offsets: LogitOffsets | None) -> tuple[PairPositions, Vectors]:
-        logits = logits_of(self._probes)
-        estimates = self._estimates((logits - logits.mean()) @ self._to_query, offsets)
-        pairs = self._search.find(estimates, self._length, offsets).pairs
-        logits = logits_of(self._encoder.of_words(*self._words, pairs))
+    def offer(self, image: Vectors, offsets: Offsets | None) -> tuple[PairPositions, Scores]:
+        def scores_of(pairs: PairPositions) -> Scores:
+            return self._compare(image[None], self._encoder.of_words(*self._words, pairs)).ravel()
+
+        probed = self._compare(image[None], self._probes).ravel()
+        estimates = self._estimates((probed - probed.mean()) @ self._to_query, offsets)
+        pairs = self._search.find(estimates[None], offsets, self._scale, self._length)[0].pairs
+        scores = scores_of(pairs)
         is_waiting = [np.ones(count, bool) for count in self._numbering.shape]
         for _ in range(_ROUNDS):
-            scores = ListedSearch(self._numbering.just(pairs)).scores(logits, offsets)
-            chosen = [_take_best(pairs[:, side], scores, is_waiting[side]) for side in (0, 1)]
+            corrected = ListedSearch(self._numbering.just(pairs)).scores(scores[None], offsets)[0]
+            chosen = [_take_best(pairs[:, side], corrected, is_waiting[side]) for side in (0, 1)]
             numbers = np.setdiff1d(self._numbering.numbers_with(*chosen), self._numbering.numbers_of(pairs))
             if len(numbers):
                 more = self._numbering.pairs_of(numbers)
                 pairs = np.concatenate([pairs, more])
-                logits = np.concatenate([logits, logits_of(self._encoder.of_words(*self._words, more))])
-        return pairs, logits
+                scores = np.concatenate([scores, scores_of(more)])
+        return pairs, scores
 
-    def _estimates(self, query: Vectors, offsets: LogitOffsets | None) -> Floats:
-        """Each word's part of a pair's logit, or minus infinity for a word that cannot reach the shortlist."""
+    def _estimates(self, query: Vectors, offsets: Offsets | None) -> Floats:
+        """Each word's part of a pair's score, or minus infinity for a word that cannot reach the shortlist."""
         # Among all combinations, the n best pairs have their words among the n best. A list gives no such rule.
         count = self._length + len(self._numbering.excluded) if self._numbering.listed is None else MAX_WORDS
         parts = []

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Generic, TypeVar
 
-from ovczsl.images.decoder import Pixels
+from ovczsl.inputs.images.decoder import Pixels
 
 Encoded = TypeVar("Encoded")
 

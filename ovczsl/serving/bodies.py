@@ -13,12 +13,12 @@ from fastapi import Request
 from pydantic import BaseModel, ValidationError
 from python_multipart.multipart import parse_options_header
 
-from ovczsl.images.decoder import named_file
-from ovczsl.scenes.questions import MAX_GIVEN
+from ovczsl.inputs.images.decoder import named_file
+from ovczsl.inputs.questions import MAX_GIVEN
+from ovczsl.inputs.vocabulary.word_lists import MAX_WORDS
+from ovczsl.inputs.vocabulary.words import split_typed_words
 from ovczsl.serving.refusals import Refusal
 from ovczsl.serving.schemas import MAX_BATCH_PHOTOS, FormQuestion
-from ovczsl.vocabulary.word_lists import MAX_WORDS
-from ovczsl.vocabulary.words import split_typed_words
 
 Body = TypeVar("Body", bound=BaseModel)
 JSON, FORM = "application/json", "multipart/form-data"

@@ -4,15 +4,15 @@ import base64
 import math
 from typing import Any
 
-import numpy as np
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 
 from ovczsl.arrays import unit
+from ovczsl.embeddings.values import Embeddings
 from ovczsl.errors import ImageError, message_of
-from ovczsl.images.batches import raise_if_error
-from ovczsl.images.decoder import ImageSource, named_file
-from ovczsl.inference.results import Result
+from ovczsl.inputs.images.batches import raise_if_error
+from ovczsl.inputs.images.decoder import ImageSource, named_file
+from ovczsl.model.results import Result
 from ovczsl.serving import schemas
 from ovczsl.serving.bodies import FORM, JSON, content_type, from_base64, parse, read_form, request_body, with_warnings
 from ovczsl.serving.gate import hold_places
@@ -103,7 +103,10 @@ def _embeddings(services: Services, question: schemas.EmbeddingQuestion, inputs:
         vectors, tokens = services.predictor().embed_texts(inputs)
     else:
         photos = [named_file(f"Input {number}", from_base64(text)) for number, text in enumerate(inputs)]
-        vectors, tokens = unit(np.stack(list(map(raise_if_error, services.predictor().embed_images(photos))))), 0
+        vectors, tokens = (
+            unit(Embeddings.join(map(raise_if_error, services.predictor().embed_images(photos))).vectors),
+            0,
+        )
     if question.dimensions not in {None, vectors.shape[1]}:
         raise Refusal(
             400, "bad_request", f"This model's vectors have {vectors.shape[1]} dimensions. Leave dimensions out."

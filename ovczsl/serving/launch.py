@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from ovczsl.collection.parts import own_model
 from ovczsl.cores import usable_cores
 from ovczsl.errors import OvczslError
-from ovczsl.progress import note
+from ovczsl.progress import log
 from ovczsl.serving.named_vocabularies import VocabularyStore
 from ovczsl.serving.predictor import open_served
 from ovczsl.serving.settings import Settings
@@ -79,7 +79,7 @@ def _check_address(host: str, port: int, settings: Settings) -> None:
             f"Cannot listen on {host}, port {port}: {error.strerror}. Change --host or --port."
         ) from error
     if not is_local and settings.api_key is None:
-        note(f"Warning: anyone who can reach {host} can use this server. Set OVCZSL_API_KEY to require an API key.")
+        log.warning(f"anyone who can reach {host} can use this server. Set OVCZSL_API_KEY to require an API key.")
 
 
 def _check_model(settings: Settings) -> None:

@@ -8,9 +8,9 @@ from tempfile import TemporaryFile
 
 from ovczsl.errors import OvczslError, VocabularyError
 from ovczsl.files import write_atomically
+from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, fields_of
 from ovczsl.serving.refusals import Refusal
 from ovczsl.serving.schemas import NAME_PATTERN
-from ovczsl.vocabulary.vocabulary import Vocabulary, fields_of
 
 # Version 2 adds groups, `applies_to` and `read_as`.
 FORMAT_VERSION = 2

@@ -11,8 +11,10 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from ovczsl.errors import ImageError, QuestionError, VocabularyError
-from ovczsl.images.decoder import ImageSource
-from ovczsl.scenes.questions import MAX_GIVEN, MAX_GROUPS, MAX_OBJECTS, Question
+from ovczsl.inputs.images.decoder import ImageSource
+from ovczsl.inputs.questions import MAX_GIVEN, MAX_GROUPS, MAX_OBJECTS, Question
+from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, fields_of
+from ovczsl.inputs.vocabulary.word_lists import MAX_WORD_LENGTH, MAX_WORDS
 from ovczsl.scenes.results import as_json
 from ovczsl.scoring.ranking import MAX_TOP_K
 from ovczsl.serving import schemas
@@ -24,8 +26,6 @@ from ovczsl.serving.refusals import Refusal
 from ovczsl.serving.services import Services
 from ovczsl.serving.settings import Settings
 from ovczsl.version import __version__
-from ovczsl.vocabulary.vocabulary import Vocabulary, fields_of
-from ovczsl.vocabulary.word_lists import MAX_WORD_LENGTH, MAX_WORDS
 
 Name = Annotated[str, fastapi.Path(json_schema_extra={"pattern": schemas.NAME_PATTERN})]
 
@@ -94,7 +94,7 @@ def build_api(settings: Settings, predictor: Callable[[], Predictor], store: Cal
     def store_vocabulary(name: str, body: bytes) -> Response:
         store().check_room(name)
         vocabulary = Vocabulary(**parse(schemas.Words, body).given())
-        predictor().lasting_index(vocabulary)
+        predictor().model.pairs(vocabulary)
         is_new = store().put(name, vocabulary)
         return JSONResponse({"name": name.lower(), "pair_count": len(vocabulary)}, 201 if is_new else 200)
 

@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema, field_validator
 
 from ovczsl.defaults import DEFAULT_HITS, DEFAULT_MIN_SCORE
-from ovczsl.inference.results import Prediction
-from ovczsl.scenes.questions import MAX_GIVEN
+from ovczsl.inputs.questions import MAX_GIVEN
+from ovczsl.inputs.vocabulary.numbering import MAX_LISTED_PAIRS
+from ovczsl.inputs.vocabulary.word_lists import MAX_WORD_LENGTH, MAX_WORDS
+from ovczsl.model.results import Prediction
 from ovczsl.scoring.ranking import MAX_TOP_K, WordScore
-from ovczsl.vocabulary.numbering import MAX_LISTED_PAIRS
-from ovczsl.vocabulary.word_lists import MAX_WORD_LENGTH, MAX_WORDS
 
 MAX_BATCH_PHOTOS, MAX_BATCH_TEXTS = 64, 500
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"

@@ -7,14 +7,14 @@ from typing import TypeVar
 
 from anyio import CapacityLimiter, to_thread
 
-from ovczsl.folder.names import is_hub_name
+from ovczsl.formats.folder.names import is_hub_name
+from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, load_vocabulary
 from ovczsl.serving import schemas
 from ovczsl.serving.gate import MAX_STORING
 from ovczsl.serving.named_vocabularies import VocabularyStore
 from ovczsl.serving.predictor import Predictor
 from ovczsl.serving.refusals import Refusal
 from ovczsl.serving.settings import Settings
-from ovczsl.vocabulary.vocabulary import Vocabulary, load_vocabulary
 
 Outcome = TypeVar("Outcome")
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from ovczsl.defaults import DEFAULT_METHOD, DEFAULT_MODEL
 from ovczsl.errors import OvczslError
+from ovczsl.inputs.sources import FilePath
 from ovczsl.installs import require
-from ovczsl.jobs.sources import FilePath
-from ovczsl.progress import note
-from ovczsl.training.adapter.run import train_adapter
+from ovczsl.progress import log
+from ovczsl.training.adapter import train_adapter
 from ovczsl.training.recipes.files import checked, flattened, given_settings, merge
 from ovczsl.training.recipes.recipe import Recipe
 from ovczsl.training.replacing import is_run, replacing
@@ -65,8 +65,8 @@ def train(
         if group_columns is not None:
             raise OvczslError("Only the default adapter learns groups. Leave out the method and its settings.")
         require("train", "Training by epochs")
-        from ovczsl.training import run  # It loads torch.
-        from ovczsl.training.recipe_loading import recipe_for_run
+        from ovczsl.research import run  # It loads torch.
+        from ovczsl.research.recipe_loading import recipe_for_run
 
         outcome = run.train(source, recipe_for_run(given, folder), folder, device, skip_bad_images, thin)
         return outcome.summary() if outcome else None
@@ -79,8 +79,10 @@ def _closed_form_recipe(given: dict[str, Any], out: Path) -> Recipe | None:
     recipe = checked(Recipe, merge({"images": {"backbone": DEFAULT_MODEL}}, given) | {"method": DEFAULT_METHOD}, "")
     keys = {key for key, value in flattened(given).items() if value is not False} - _OF_THE_ADAPTER
     if of_epochs := sorted(keys - _NOT_NEEDED):
-        note(f"Training by epochs, because of {', '.join(of_epochs)}. The default learner is better with few photos")
+        log.info(
+            f"Training by epochs, because of {', '.join(of_epochs)}. The default learner is better with few photos"
+        )
         return None
     if keys:
-        note(f"The adapter has no epochs, so it does not need {', '.join(sorted(keys))}")
+        log.info(f"The adapter has no epochs, so it does not need {', '.join(sorted(keys))}")
     return recipe

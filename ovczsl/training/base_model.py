@@ -4,17 +4,18 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ovczsl.encoding.identity import encoder_record
+from ovczsl.embeddings.identity import encoder_record
 from ovczsl.errors import ModelError
-from ovczsl.folder.names import is_hub_name
-from ovczsl.inference.first_use import open_folder
-from ovczsl.inference.model import ModelParts, load_parts
+from ovczsl.formats.folder.names import is_hub_name
+from ovczsl.model.first_use import open_folder
+from ovczsl.model.model import Model
+from ovczsl.model.options import LoadOptions
 from ovczsl.runtime.session import all_precisions
 from ovczsl.training.recipes.recipe import Recipe
 
 
-def load_base(recipe: Recipe, device: str) -> ModelParts:
-    model = load_parts(recipe.images.backbone, device)
+def load_base(recipe: Recipe, device: str) -> Model:
+    model = Model.load(recipe.images.backbone, LoadOptions(device))
     if model.folder.manifest.seen_pairs:
         raise ModelError(
             f"{recipe.images.backbone} is trained already. Start from a pretrained model, with all your photos."
@@ -22,7 +23,7 @@ def load_base(recipe: Recipe, device: str) -> ModelParts:
     return model
 
 
-def take_encoders(model: ModelParts, name: str, destination: Path, thin: bool) -> dict[str, Any]:
+def take_encoders(model: Model, name: str, destination: Path, thin: bool) -> dict[str, Any]:
     """Copy the encoders of the model `name`, or with `thin` only point at them. Returns the manifest's fields."""
     base, manifest = model.folder, model.folder.manifest
     fields = {field: getattr(manifest, field) for field in ("preprocessing", "text_window", "encoder")}

@@ -5,16 +5,16 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from ovczsl.data.checks import review
-from ovczsl.data.dataset import Dataset, Photo
-from ovczsl.data.layouts import load_dataset
-from ovczsl.data.splitting import validation_split
-from ovczsl.encoding.photo_cache import HashedPhoto
+from ovczsl.embeddings.photo_cache import HashedPhoto
 from ovczsl.errors import DatasetError
 from ovczsl.evaluation.model_scores import readable_digests, vocabulary_of
-from ovczsl.progress import note
+from ovczsl.inputs.data.checks import review
+from ovczsl.inputs.data.dataset import Dataset, Photo
+from ovczsl.inputs.data.layouts import load_dataset
+from ovczsl.inputs.data.splitting import validation_split
+from ovczsl.inputs.vocabulary.words import Pair
+from ovczsl.progress import log
 from ovczsl.training.recipes.recipe import Recipe
-from ovczsl.vocabulary.words import Pair
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,9 @@ def load_photos(source: Path, recipe: Recipe, skip_bad_images: bool) -> RunPhoto
         if recipe.keep == "best":
             usable = validation_split(usable, [digests[photo.path] for photo in usable], recipe.seed)
             listed["val"] = frozenset(photo.pair for photo in usable if photo.phase == "val")
-            note(f"Keeping {sum(photo.phase == 'val' for photo in usable):,} of {len(usable):,} photos for validation")
+            log.info(
+                f"Keeping {sum(photo.phase == 'val' for photo in usable):,} of {len(usable):,} photos for validation"
+            )
     train = _capped([photo for photo in usable if photo.phase == "train"], recipe.images.photos_per_pair)
     val = [photo for photo in usable if photo.phase == "val"][: recipe.images.val_photos or None]
     listed["train"] = frozenset(photo.pair for photo in train)
@@ -71,7 +73,7 @@ def _capped(photos: list[Photo], per_pair: int) -> list[Photo]:
         if not per_pair or counts[photo.pair] <= per_pair:
             kept.append(photo)
     if len(kept) < len(photos):
-        note(f"Training on {len(kept):,} of {len(photos):,} photos, as images.photos_per_pair is {per_pair}")
+        log.info(f"Training on {len(kept):,} of {len(photos):,} photos, as images.photos_per_pair is {per_pair}")
     return kept
 
 

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ovczsl.errors import OvczslError
-from ovczsl.folder.files import stored_manifest
-from ovczsl.folder.manifest import MANIFEST_NAME
+from ovczsl.formats.folder.files import stored_manifest
+from ovczsl.formats.folder.manifest import MANIFEST_NAME
 
 RUN_FOLDER = "training"
 CHECKPOINT_NAME = "checkpoint.safetensors"

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ovczsl.data.own_photos import LABELS_NAME
 from ovczsl.errors import DatasetError, OvczslError
-from ovczsl.images.decoder import decode
-from ovczsl.vocabulary.groups import PLAIN_GROUP
-from ovczsl.vocabulary.word_lists import WordList, as_list
+from ovczsl.inputs.data.own_photos import LABELS_NAME
+from ovczsl.inputs.images.decoder import decode
+from ovczsl.inputs.vocabulary.groups import PLAIN_GROUP
+from ovczsl.inputs.vocabulary.word_lists import WordList, as_list
 
 _NEEDED_SIDE = 1024
 

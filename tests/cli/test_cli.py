@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from ovczsl.vocabulary.vocabulary import everyday_vocabulary
+from ovczsl.inputs.vocabulary.vocabulary import everyday_vocabulary
 from tests.helpers import APPLE, CLI, WORDS, run_cli
 
 LISTS = ["-a", ",".join(WORDS["attributes"]), "-o", "apple, pear,", "-o", "coffee cup,shoe"]

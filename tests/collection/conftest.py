@@ -1,7 +1,7 @@
 import pytest
 
 import ovczsl
-from ovczsl.encoding.images import ImageEncoder
+from ovczsl.embeddings.images import ImageEncoder
 from tests.helpers import save_photo
 
 

@@ -8,10 +8,10 @@ import pytest
 
 import ovczsl
 from ovczsl import DatasetError
-from ovczsl.data.layouts import load_dataset
-from ovczsl.data.split_folder import write_split
-from ovczsl.data.splitting import standard_split
-from ovczsl.encoding.images import ImageEncoder
+from ovczsl.embeddings.images import ImageEncoder
+from ovczsl.inputs.data.layouts import load_dataset
+from ovczsl.inputs.data.split_folder import write_split
+from ovczsl.inputs.data.splitting import standard_split
 from tests.brute_force import BruteForce, random_case
 from tests.helpers import real_data, run_cli, save_labelled_photos, save_photo, scores
 from tests.toy import read_rows

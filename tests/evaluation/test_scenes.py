@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ovczsl
-from ovczsl.data.scenes import read_scenes
 from ovczsl.evaluation.scenes import average_precision
+from ovczsl.inputs.data.scenes import read_scenes
 from ovczsl.scenes.regions import overlap
 from tests.helpers import run_cli, save_photo
 from tests.toy import write_rows

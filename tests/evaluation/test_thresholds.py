@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ovczsl
-from ovczsl.data.layouts import load_dataset
 from ovczsl.evaluation.thresholds import threshold_of
+from ovczsl.inputs.data.layouts import load_dataset
 
 
 @given(st.lists(st.tuples(st.integers(0, 5), st.booleans()), min_size=1), st.sampled_from([0.5, 0.8, 1]))

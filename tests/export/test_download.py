@@ -6,7 +6,7 @@ import pytest
 
 from ovczsl import ModelError
 from ovczsl.export import export_pretrained
-from ovczsl.training.backbones.text_sources import open_text_source
+from ovczsl.research.backbones.text_sources import open_text_source
 from tests.helpers import run_cli
 
 

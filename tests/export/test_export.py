@@ -11,14 +11,15 @@ from PIL import Image
 import ovczsl
 from ovczsl import ModelError, OvczslError, Recognizer
 from ovczsl.arrays import cosines
-from ovczsl.encoding.tokens import SHORT_PROMPT
+from ovczsl.embeddings.tokens import SHORT_PROMPT
 from ovczsl.export import export_pretrained, references
 from ovczsl.export.checkpoint import DEFAULT_CONFIGS, Checkpoint
 from ovczsl.export.graph import Graph
 from ovczsl.export.merging import TokenMerger
 from ovczsl.export.padding import PaddingFit
 from ovczsl.export.projections import _quantise_columns
-from ovczsl.inference.model import load_parts
+from ovczsl.model.model import Model
+from ovczsl.model.options import LoadOptions
 from ovczsl.runtime.devices import CPU
 from ovczsl.runtime.session import open_session
 from tests.helpers import APPLE, WORDS, scores, without_context
@@ -88,7 +89,7 @@ def test_composed_scores_follow_the_documented_formula(checkpoints, folder, lang
     ],
 )
 def test_variants_stay_close_and_ignore_the_rest_of_their_batch(folders, family, precision):
-    reference, variant = (load_parts(folders[family], "cpu", name).images for name in ("fp32", precision))
+    reference, variant = (Model.load(folders[family], LoadOptions("cpu", name)).images for name in ("fp32", precision))
     pixels = [reference.pixels(picture) for picture in (PICTURE, PICTURE.rotate(70), Image.new("RGB", (9, 9)))]
     together = variant.embed(pixels)
     assert cosines(together, reference.embed(pixels)).min() > 0.99
@@ -138,11 +139,11 @@ def test_padding_that_follows_the_prompt_is_estimated_exactly():
 
 def test_a_prompts_vector_does_not_depend_on_the_other_prompts(folder, monkeypatch, tmp_path):
     prompts = ["red", "a very long prompt", "pear"]
-    together = load_parts(folder, "cpu", "int8").text.encode(prompts)
+    together = Model.load(folder, LoadOptions("cpu", "int8")).text.encode(prompts)
     monkeypatch.setenv("OVCZSL_CACHE", str(tmp_path))
-    text = load_parts(folder, "cpu", "int8").text
+    text = Model.load(folder, LoadOptions("cpu", "int8")).text
     assert_allclose(together, np.concatenate([text.encode([prompt]) for prompt in prompts]), atol=1e-5)
-    assert cosines(together, load_parts(folder, "cpu", "fp32").text.encode(prompts)).min() > 0.99
+    assert cosines(together, Model.load(folder, LoadOptions("cpu", "fp32")).text.encode(prompts)).min() > 0.99
 
 
 @pytest.mark.parametrize("family", ["siglip", "clip"])

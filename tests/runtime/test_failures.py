@@ -8,7 +8,7 @@ import onnxruntime
 import pytest
 
 from ovczsl import ModelError
-from ovczsl.inference import diagnosis
+from ovczsl.model import diagnosis
 from ovczsl.runtime import onnx_runtime, session, vector_index
 from tests.helpers import APPLE
 

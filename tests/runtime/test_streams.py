@@ -6,7 +6,7 @@ import pytest
 
 from ovczsl import Recognizer
 from ovczsl import cores as machine
-from ovczsl.images.probes import probe_pictures
+from ovczsl.inputs.images.probes import probe_pictures
 from tests.helpers import WORDS
 
 

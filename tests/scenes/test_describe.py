@@ -7,8 +7,9 @@ import pytest
 from PIL import Image
 
 import ovczsl
-from ovczsl.inference.model import load_parts
-from ovczsl.scenes.questions import Question
+from ovczsl.inputs.questions import Question
+from ovczsl.model.model import Model
+from ovczsl.model.options import LoadOptions
 from tests.helpers import APPLE, GROUPS, ROOT, SCENE, encoded, run_cli, scores
 
 STORED = ROOT / "tests/stored/v1"
@@ -51,27 +52,27 @@ def test_known_objects_and_boxes_are_answered_in_their_order(model):
 @pytest.mark.parametrize("name", ["pretrained", "adapter", "finetune", "compcos", "epica"])
 def test_a_released_folder_describes_with_the_logits_that_predict_gives_a_vector(name, tmp_path):
     folder, photo = shutil.copytree(STORED / name, tmp_path / name), STORED / "photos/1.png"
-    model = load_parts(folder, "cpu", "fp32")
+    model = Model.load(folder, LoadOptions("cpu", "fp32"))
     words = ovczsl.Vocabulary({"warm": ["red", "pink"], "cold": ["blue", "green"]}, ["coal", "snow"])
-    index = model.describer.index(words)
-    [found] = index.locate(*model.describer.encode([model.describer.pixels(photo)]), Question(("snow",)))
+    [found] = model.scenes(words).locate(model.scene_images.embed_one(photo), Question(("snow",)))
     [thing] = ovczsl.describe(photo, words, known=["snow"], model=folder, device="cpu", precision="fp32")
     for group, pair in [("warm", ["red", "pink"]), ("cold", ["blue", "green"])]:
-        weights = model.scorer.index(ovczsl.Vocabulary(pair, ["snow"])).rank(found.vector, 1).best.attribute_weights
-        expected = dict(zip(pair, weights / weights.sum(), strict=True))
+        [ranking] = model.pairs(ovczsl.Vocabulary(pair, ["snow"])).rank(found.vector[None], 1)
+        expected = dict(zip(pair, ranking.best.attribute_scores, strict=True))
         assert {word.name: word.score for word in thing.attributes[group]} == pytest.approx(expected, abs=1e-4)
-    assert model.describer.can_localise == (name not in {"compcos", "epica"})
-    if not model.describer.can_localise:
+    assert model.can_localise == (name not in {"compcos", "epica"})
+    if not model.can_localise:
         assert thing.box == (0, 0, 1, 1)
         with pytest.raises(ovczsl.OvczslError, match="takes no boxes"):
             ovczsl.describe(photo, words, boxes=[(0, 0, 1, 1)], model=folder, device="cpu", precision="fp32")
 
 
 def test_a_photos_things_do_not_depend_on_its_batch(folder):
-    describer = load_parts(folder, "cpu", "int8").describer
-    index, pictures = describer.index(ovczsl.Vocabulary.load(GROUPS)), [describer.pixels(p) for p in (APPLE, SCENE)]
+    model = Model.load(folder, LoadOptions("cpu", "int8"))
+    index, encoder = model.scenes(ovczsl.Vocabulary.load(GROUPS)), model.scene_images
+    pictures = [encoder.pixels(photo) for photo in (APPLE, SCENE)]
     alone, together = (
-        index.locate(describer.encode(batch)[-1], Question(min_score=0)) for batch in (pictures[1:], pictures)
+        index.locate([*encoder.embed(batch)][-1], Question(min_score=0)) for batch in (pictures[1:], pictures)
     )
     assert [(one.object, one.box) for one in alone] == [(one.object, one.box) for one in together]
     assert np.allclose([one.vector for one in alone], [one.vector for one in together], atol=1e-5)

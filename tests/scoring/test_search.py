@@ -6,12 +6,12 @@ from numpy.testing import assert_allclose
 
 from ovczsl import Vocabulary
 from ovczsl.arrays import largest
-from ovczsl.encoding.composition import Composition
+from ovczsl.embeddings.composition import Composition
+from ovczsl.inputs.vocabulary.numbering import PairNumbering
+from ovczsl.inputs.vocabulary.vocabulary import numbering_of
 from ovczsl.runtime.devices import CPU
 from ovczsl.runtime.vector_index import VectorIndex
 from ovczsl.scoring.search import FactorisedSearch, ListedSearch
-from ovczsl.vocabulary.numbering import PairNumbering
-from ovczsl.vocabulary.vocabulary import numbering_of
 
 
 @given(st.integers(0, 10**6), st.integers(1, 9), st.integers(1, 9), st.integers(1, 90), st.sampled_from([0, 0.2, 0.9]))
@@ -35,12 +35,11 @@ def test_both_searches_equal_brute_force(seed, attributes, objects, top_k, share
         FactorisedSearch(composition, np.argwhere(excluded)),
         ListedSearch(PairNumbering((attributes, objects), pairs), composition.rows(pairs)),
     ):
-        found = search.find(logits, top_k)
-        total = found.attribute_weights.sum()
+        [found] = search.find(logits[None] / 2, None, 2, top_k)
         assert (found.pairs @ [objects, 1]).tolist() == best.tolist()
-        assert_allclose(found.pair_weights / total, table.ravel()[best])
-        assert_allclose(found.attribute_weights / total, table.sum(axis=1))
-        assert_allclose(found.object_weights / total, table.sum(axis=0))
+        assert_allclose(found.scores, table.ravel()[best])
+        assert_allclose(found.attribute_scores, table.sum(axis=1))
+        assert_allclose(found.object_scores, table.sum(axis=0))
 
 
 def test_the_largest_vocabulary_is_searched_without_building_it():
@@ -49,7 +48,7 @@ def test_the_largest_vocabulary_is_searched_without_building_it():
     best_object = logits[:20_000].argmax()
     logits[best_object] += 10
     search = FactorisedSearch(Composition(np.zeros(20_000, int), 20_000), np.array([[first, best_object]]))
-    assert search.find(logits, 3).pairs[0].tolist() == [second, best_object]
+    assert search.find(logits[None], None, 1, 3)[0].pairs[0].tolist() == [second, best_object]
 
 
 @given(st.lists(st.integers(0, 3), min_size=1), st.integers(1, 20))
@@ -61,7 +60,6 @@ def test_faiss_returns_every_inner_product_across_shards():
     vectors = np.random.default_rng(0).normal(size=(5000, 16)).astype(np.float32)
     index = VectorIndex(vectors, CPU)
     assert_allclose(index.search(vectors[7], 5000)[1], vectors @ vectors[7], atol=1e-5)
-    assert_allclose(index.row(4321), vectors[4321])
 
 
 @given(st.integers(0, 10**6), st.integers(1, 300), st.sampled_from([0, 3, 9]), st.sampled_from([0, 2]))

@@ -10,9 +10,9 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from ovczsl import Collection, Prediction, Recognizer, Result
+from ovczsl.inputs.vocabulary.vocabulary import everyday_vocabulary
 from ovczsl.serving.demo.answers import show
 from ovczsl.serving.demo.words import PRESETS, read_words
-from ovczsl.vocabulary.vocabulary import everyday_vocabulary
 from tests import toy
 from tests.helpers import APPLE, SCENE, WORDS, encoded
 from tests.servers import listening_for_fetches, refusal, running

@@ -9,9 +9,9 @@ import pytest
 from PIL import Image
 
 import ovczsl
-from ovczsl.data.layouts import load_dataset
-from ovczsl.encoding.images import ImageEncoder
-from ovczsl.encoding.patches import PatchEncoder
+from ovczsl.embeddings.images import ImageEncoder
+from ovczsl.embeddings.patches import PatchEncoder
+from ovczsl.inputs.data.layouts import load_dataset
 from tests import toy
 from tests.helpers import APPLE, WORDS, encoded, real_data, run_cli, save_labelled_photos, scores
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from ovczsl.training.adapter.estimators import Effects
-from ovczsl.training.adapter.examples import Examples
-from ovczsl.training.adapter.learning import learn
-from ovczsl.training.adapter.terms import ZeroShot
+from ovczsl.learn.estimators import Effects
+from ovczsl.learn.examples import Examples
+from ovczsl.learn.learning import learn
+from ovczsl.learn.terms import ZeroShot
 
 SIDE, WIDTH = 6, 48
 EVERY_PAIR = np.argwhere(np.ones((SIDE, SIDE)))

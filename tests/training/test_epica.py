@@ -4,12 +4,12 @@ import torch
 from PIL import Image
 
 import ovczsl
-from ovczsl.data.layouts import load_dataset
-from ovczsl.data.splitting import conventional_split
-from ovczsl.folder.manifest import Preprocessing
-from ovczsl.inference.heat_maps import draw_heat_maps
+from ovczsl.formats.folder.manifest import Preprocessing
+from ovczsl.inputs.data.layouts import load_dataset
+from ovczsl.inputs.data.splitting import conventional_split
+from ovczsl.model.heat_maps import draw_heat_maps
+from ovczsl.research.methods.epica import draw_episodes
 from ovczsl.scoring import cross, shortlist
-from ovczsl.training.methods.epica import draw_episodes
 from tests import toy
 from tests.helpers import run_cli, scores
 from tests.literal_epica import literal_concepts, literal_scores

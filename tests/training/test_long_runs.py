@@ -7,11 +7,11 @@ import pytest
 import torch
 
 import ovczsl
-from ovczsl.training.backbones.feature_table import FeatureTable
-from ovczsl.training.backbones.pretrained_encoders import PretrainedEncoders
-from ovczsl.training.hardware import Hardware
-from ovczsl.training.loop.checkpoints import RunCheckpoint
-from ovczsl.training.recipe_loading import load_recipe
+from ovczsl.research.backbones.feature_table import FeatureTable
+from ovczsl.research.backbones.pretrained_encoders import PretrainedEncoders
+from ovczsl.research.hardware import Hardware
+from ovczsl.research.loop.checkpoints import RunCheckpoint
+from ovczsl.research.recipe_loading import load_recipe
 from ovczsl.training.replacing import replacing
 from tests import toy
 
@@ -59,7 +59,7 @@ def test_a_swap_that_a_kill_cut_short_is_finished(folder, tmp_path):
 
 
 def test_photos_are_encoded_on_the_cpu_where_only_torch_has_cuda(folder, monkeypatch, capsys):
-    monkeypatch.setattr("ovczsl.training.backbones.pretrained_encoders.cuda_problem", lambda _: "no CUDA support")
+    monkeypatch.setattr("ovczsl.research.backbones.pretrained_encoders.cuda_problem", lambda _: "no CUDA support")
     on_gpu = Hardware(None, torch.device("cuda", 0), bf16=False)
     assert PretrainedEncoders(load_recipe(None, [f"images.backbone={folder}"]), on_gpu, thin=True).words(["red"]).any()
     assert "Encoding the photos on the CPU: no CUDA support" in capsys.readouterr().err

@@ -9,9 +9,9 @@ import torch
 from torch.nn.functional import normalize
 
 import ovczsl
-from ovczsl.training.methods.feasibility import feasibility
-from ovczsl.training.methods.oadis import affinity, draw_partners
-from ovczsl.training.nel.loss import Neighbourhood, nel_target
+from ovczsl.research.methods.feasibility import feasibility
+from ovczsl.research.methods.oadis import affinity, draw_partners
+from ovczsl.research.nel.loss import Neighbourhood, nel_target
 from ovczsl.training.recipes.recipe import NelSettings
 from tests import toy
 from tests.helpers import scores

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from ovczsl import evaluate
-from ovczsl.training.loop.checkpoints import RunCheckpoint
+from ovczsl.research.loop.checkpoints import RunCheckpoint
 from tests import toy
 from tests.helpers import run_cli
 

@@ -8,12 +8,13 @@ import torch
 
 import ovczsl
 from ovczsl.cli.train import _print_summary
-from ovczsl.data.layouts import load_dataset
-from ovczsl.encoding.photo_cache import embed_photos
-from ovczsl.folder.files import ModelFolder
-from ovczsl.inference.model import load_parts
-from ovczsl.training import run as training
-from ovczsl.training.recipe_loading import load_recipe
+from ovczsl.embeddings.photo_cache import embed_photos
+from ovczsl.formats.folder.files import ModelFolder
+from ovczsl.inputs.data.layouts import load_dataset
+from ovczsl.model.model import Model
+from ovczsl.model.options import LoadOptions
+from ovczsl.research import run as training
+from ovczsl.research.recipe_loading import load_recipe
 from tests import toy
 from tests.helpers import APPLE, WORDS, run_cli, save_labelled_photos, scores, without_context
 
@@ -43,8 +44,8 @@ def adapted(toy_photos, settings, tmp_path_factory):
 
 
 def folder_scores(folder, photos, vocabulary, encoding="auto"):
-    model = load_parts(folder, "cpu", encoding=encoding)
-    return model.scorer.score_table(vocabulary).score(embed_photos(model.images, photos))
+    model = Model.load(folder, LoadOptions("cpu", encoding=encoding))
+    return model.scorer.index(vocabulary).scores(embed_photos(model.images, photos).vectors)
 
 
 @torch.no_grad()

@@ -12,15 +12,15 @@ import pytest
 import torch
 
 import ovczsl
-from ovczsl.data.dataset import Dataset, Photo
-from ovczsl.data.layouts import load_dataset
-from ovczsl.training import run
-from ovczsl.training.backbones import features
-from ovczsl.training.loop import trainer
-from ovczsl.training.loop.averaging import WeightMean
-from ovczsl.training.loop.checkpoints import Epoch, RunCheckpoint
-from ovczsl.training.nel.neighbours import find_neighbours
-from ovczsl.training.recipe_loading import load_recipe
+from ovczsl.inputs.data.dataset import Dataset, Photo
+from ovczsl.inputs.data.layouts import load_dataset
+from ovczsl.research import run
+from ovczsl.research.backbones import features
+from ovczsl.research.loop import trainer
+from ovczsl.research.loop.averaging import WeightMean
+from ovczsl.research.loop.checkpoints import Epoch, RunCheckpoint
+from ovczsl.research.nel.neighbours import find_neighbours
+from ovczsl.research.recipe_loading import load_recipe
 from ovczsl.training.recipes.recipe import NelSettings, OptimiserSettings
 from tests import toy
 from tests.helpers import ROOT, real_data

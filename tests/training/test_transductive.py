@@ -8,9 +8,9 @@ import torch
 
 import ovczsl
 from ovczsl.evaluation.metrics import best_bias
-from ovczsl.training.backbones.features import in_order
-from ovczsl.training.loop.checkpoints import RunCheckpoint
-from ovczsl.training.loop.transductive import Pool, TransductiveTrainer, generalised_cross_entropy
+from ovczsl.research.backbones.features import in_order
+from ovczsl.research.loop.checkpoints import RunCheckpoint
+from ovczsl.research.loop.transductive import Pool, TransductiveTrainer, generalised_cross_entropy
 from tests import toy
 from tests.literal_epica import literal_concepts, literal_scores
 

@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from ovczsl.errors import OvczslError, VocabularyError
-from ovczsl.images.decoder import named_file
-from ovczsl.inference.results import POOR_MATCH
+from ovczsl.inputs.images.decoder import named_file
+from ovczsl.inputs.questions import Question
+from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, groups_of
+from ovczsl.model.results import POOR_MATCH
 from ovczsl.pages import data_address, render, thumbnail
 from ovczsl.scenes.drawing import draw_boxes
-from ovczsl.scenes.questions import Question
 from ovczsl.scenes.results import label_of
 from ovczsl.serving.demo.guard import check_is_upload
 from ovczsl.serving.demo.words import read_words
 from ovczsl.serving.predictor import Predictor, TooManyNewWords
-from ovczsl.vocabulary.vocabulary import Vocabulary, groups_of
 
 _ROWS_SHOWN, _HITS_SHOWN, _PICTURE_SIDE = 5, 24, 560
 
@@ -54,7 +54,7 @@ class Answers:
                 (result[0].attribute, data_address(maps.attribute)),
                 (result[0].object, data_address(maps.object)),
             ]
-        if not predictor.model.describer.can_localise:
+        if not predictor.model.can_localise:
             return shown
         try:
             things = predictor.describe(content, words, Question())

@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 
 from ovczsl.errors import VocabularyError
-from ovczsl.vocabulary.groups import PLAIN_GROUP
-from ovczsl.vocabulary.vocabulary import Vocabulary
-from ovczsl.vocabulary.words import split_typed_words
+from ovczsl.inputs.vocabulary.groups import PLAIN_GROUP
+from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
+from ovczsl.inputs.vocabulary.words import split_typed_words
 
 # Model-written.
 PRESETS = {

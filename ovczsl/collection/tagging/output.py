@@ -1,0 +1,110 @@
+"""The three forms of the output. `docs/tagging.md` defines them."""
+
+import codecs
+import csv
+import json
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+from ovczsl.errors import OvczslError, VocabularyError
+from ovczsl.inputs.tables import escaped_row
+
+FORMAT_VERSION = 1
+_PAIR_COLUMNS = {"attribute": "string", "object": "string", "score": "double"}
+_EDGES = ("left", "top", "right", "bottom")
+_LAST_COLUMNS = {"error": "string", "format_version": "int32"}
+# Rows become Arrow columns a few at a time. Row groups are far larger, as the writer keeps a record of each.
+_CELLS_AT_ONCE, _BYTES_PER_GROUP = 2**16, 2**25
+
+Row = dict[str, Any]
+
+
+class Layout(NamedTuple):
+    """The columns of a table, with their Parquet types, and what turns a photo's tags into its rows of that table."""
+
+    columns: dict[str, str]
+    spread: Callable[[Row], list[Row]]
+    # Those that come from the source, after `image`.
+    carried: Sequence[str] = ()
+
+    def header(self) -> dict[str, str]:
+        return dict.fromkeys(["image", *self.carried], "string") | self.columns | _LAST_COLUMNS
+
+    def flat(self, rows: Iterator[Row]) -> Iterator[Row]:
+        for row in rows:
+            shared = {name: row[name] for name in ("image", *self.carried)}
+            shared |= {"error": row["error"] and row["error"]["message"], "format_version": FORMAT_VERSION}
+            yield from (shared | cells for cells in self.spread(row))
+
+    def free_name(self, column: str) -> str:
+        """For a column of the source, which must not take the place of one of ours."""
+        taken = {name.lower() for name in (*self.header(), "predictions", "things")}
+        while column.lower() in taken:
+            column = f"source_{column}"
+        return column
+
+
+Writer = Callable[[BinaryIO, Iterator[Row], Layout], None]
+
+
+def pair_layout(top_k: int) -> Layout:
+    pairs = {f"{name}_{rank}": kind for rank in range(1, top_k + 1) for name, kind in _PAIR_COLUMNS.items()}
+
+    def spread(row: Row) -> list[Row]:
+        cells = (pair[name] for pair in row["predictions"] for name in _PAIR_COLUMNS)
+        return [dict(zip(pairs, cells, strict=False), match=row["match"])]
+
+    return Layout(pairs | {"match": "double"}, spread)
+
+
+def thing_layout(groups: Sequence[str]) -> Layout:
+    columns = {"object": "string"} | dict.fromkeys(["score", *_EDGES], "double")
+    for group in groups:
+        for name, kind in [(group, "string"), (f"{group}_score", "double")]:
+            if name.lower() in map(str.lower, ["image", "id", *columns, *_LAST_COLUMNS]):
+                raise VocabularyError(f"The group {group!r} would make a second column {name!r}. Rename the group.")
+            columns[name] = kind
+
+    def of_thing(thing: Row) -> Row:
+        cells = {"object": thing["object"], "score": thing["score"], **dict(zip(_EDGES, thing["box"], strict=True))}
+        for group, (best, *_) in thing["attributes"].items():
+            cells |= {group: best["name"], f"{group}_score": best["score"]}
+        return cells
+
+    return Layout(columns, lambda row: list(map(of_thing, row["things"])) or [{}])
+
+
+def writer_for(out: Path) -> Writer:
+    writers = {".csv": _write_csv, ".jsonl": _write_lines, ".ndjson": _write_lines, ".parquet": _write_parquet}
+    if out.suffix.lower() not in writers:
+        raise OvczslError(f"The name {out.name!r} gives no format. End it with .csv, .jsonl or .parquet.")
+    return writers[out.suffix.lower()]
+
+
+def _write_lines(file: BinaryIO, rows: Iterator[Row], _: Layout) -> None:
+    file.writelines(json.dumps(row | {"format_version": FORMAT_VERSION}).encode() + b"\n" for row in rows)
+
+
+def _write_csv(file: BinaryIO, rows: Iterator[Row], layout: Layout) -> None:
+    writer, header = csv.writer(codecs.getwriter("utf-8")(file)), layout.header()
+    writer.writerow(escaped_row(header))
+    for row in layout.flat(rows):
+        writer.writerow(escaped_row(map(row.get, header)))
+
+
+def _write_parquet(file: BinaryIO, rows: Iterator[Row], layout: Layout) -> None:
+    import pyarrow
+    from pyarrow import parquet
+
+    schema, flat = pyarrow.schema(layout.header()), layout.flat(rows)
+    with parquet.ParquetWriter(file, schema) as writer:
+        batches: list[Any] = []
+        while some := list(islice(flat, max(_CELLS_AT_ONCE // len(schema), 1))):
+            batches.append(pyarrow.RecordBatch.from_pylist(some, schema))
+            if len(batches) * batches[0].nbytes >= _BYTES_PER_GROUP:
+                writer.write_table(pyarrow.Table.from_batches(batches))
+                batches.clear()
+        if batches:
+            writer.write_table(pyarrow.Table.from_batches(batches))

@@ -1,0 +1,146 @@
+"""Pair vectors as sums of word vectors. `docs/architecture.md` has the formulas."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ovczsl.arrays import Positions, Vectors, unit
+from ovczsl.embeddings.prompts import phrase_prompt, word_prompt
+from ovczsl.embeddings.texts import TextEncoder, encode_words
+from ovczsl.formats.folder.manifest import Context, Prompts
+from ovczsl.inputs.vocabulary.numbering import PairPositions
+from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
+from ovczsl.inputs.vocabulary.words import spoken
+
+# The most phrases that are encoded to put the attributes in context, and as many for the objects.
+_CONTEXT_PHRASES = 240
+_CONTEXT_OBJECTS, _CONTEXT_ATTRIBUTES = 8, 4
+# Where that limit leaves fewer objects than this, their mean is noisy and counts for less.
+_STEADY_OBJECTS = 3
+# On the line from English examples at 0 to foreign ones at 1, English lists lie below the first and others past both.
+_ENGLISH_UP_TO, _FOREIGN_FROM = 0.35, 0.7
+_WORDS_SAMPLED = 8
+
+
+@dataclass(frozen=True)
+class Composition:
+    """Where the two parts of a composed pair are: all objects come first, then all attributes once per carrier."""
+
+    carrier_of_object: Positions
+    attribute_count: int
+
+    def rows(self, pairs: PairPositions) -> Positions:
+        """[pairs, 2]: the rows whose sum is each pair's vector."""
+        attributes, objects = pairs.T
+        shifts = len(self.carrier_of_object) + self.carrier_of_object[objects] * self.attribute_count + attributes
+        return np.stack([objects, shifts], axis=1)
+
+
+class Composed(NamedTuple):
+    """`plain` has the same rows as `vectors` without the context, so no row of it depends on the other words."""
+
+    vectors: Vectors
+    composition: Composition
+    plain: Vectors
+
+    @property
+    def size_in_bytes(self) -> int:
+        return self.vectors.nbytes * (1 if self.plain is self.vectors else 2)
+
+    def plain_vectors(self, pairs: PairPositions) -> Vectors:
+        return np.asarray(self.plain[self.composition.rows(pairs)].sum(axis=1))
+
+
+def compose(
+    encoder: TextEncoder, prompts: Prompts, vocabulary: Vocabulary, within: Vocabulary | None = None
+) -> Composed:
+    """A pair is its object plus the shift that its attribute gives a stand-in object, the carrier.
+
+    Each object takes the carrier that it is most like, so "sliced" is read as said of food for an apple. A model with
+    a `context` also reads the words beside the caller's own: those of `within`, if this is a part of that vocabulary.
+    """
+    attributes = vocabulary.attributes
+    objects = encode_words(encoder, prompts, vocabulary.objects)
+    carriers, carrier_of_object = _choose_carriers(encoder, prompts, objects)
+    shifts = _shifts(encoder, prompts, prompts.phrase, attributes, carriers).transpose(1, 0, 2)
+    plain, composition = np.concatenate([objects, *shifts]), Composition(carrier_of_object, len(attributes))
+    if not (context := prompts.context) or not (kinds := _kinds_of(encoder, prompts, within or vocabulary)):
+        return Composed(plain, composition, plain)
+    foreignness = _foreignness(encoder, prompts, context, within or vocabulary)
+    attribute_weight, photo_weight = (
+        english + foreignness * (foreign - english)
+        for english, foreign in (context.attribute_weights, context.photo_weights)
+    )
+    photo = np.array(context.photo, np.float32)
+    for number, carrier in enumerate(carriers):
+        (words, steadiness), its = kinds[carrier], np.flatnonzero(carrier_of_object == number)
+        if within is None and len(objects) * _CONTEXT_ATTRIBUTES <= _CONTEXT_PHRASES:
+            typical = _most_typical(attributes, shifts[number], _CONTEXT_ATTRIBUTES)
+            own = _shifts(encoder, prompts, context.phrase, typical, [vocabulary.objects[o] for o in its])
+            objects[its] += context.object_weight * (own.mean(axis=0) - own.mean(axis=(0, 1)))
+        beside = _shifts(encoder, prompts, context.phrase, attributes, words).mean(axis=1)
+        shifts[number] += steadiness * attribute_weight * (beside - shifts[number])
+        # Some foreign words score well on any photo, and would win on all.
+        shifts[number] -= photo_weight * np.outer(shifts[number] @ photo, photo)
+    return Composed(np.concatenate([objects, *shifts]), composition, plain)
+
+
+def count_new_words(encoder: TextEncoder, prompts: Prompts, vocabulary: Vocabulary) -> int:
+    """An attribute is new if it lacks a carrier that the known objects need, or if it has no carrier at all."""
+    objects = [word_prompt(prompts, word) for word in vocabulary.objects]
+    new_objects = encoder.uncached(objects)
+    known = [prompt for prompt in objects if prompt not in new_objects]
+    carriers = _choose_carriers(encoder, prompts, encoder.encode(known))[0] if known else list(prompts.carriers)
+    phrases = [
+        [phrase_prompt(prompts.phrase, attribute, carrier) for carrier in carriers]
+        for attribute in vocabulary.attributes
+    ]
+    new_phrases = encoder.uncached([phrase for row in phrases for phrase in row])
+    return len(new_objects) + sum((any if known else all)(phrase in new_phrases for phrase in row) for row in phrases)
+
+
+def _shifts(
+    encoder: TextEncoder, prompts: Prompts, wording: str, attributes: Sequence[str], objects: Sequence[str]
+) -> Vectors:
+    """[attributes, objects, d]: what each attribute adds to each object's vector."""
+    phrases = encoder.encode([phrase_prompt(wording, a, o) for a in attributes for o in objects])
+    return phrases.reshape(len(attributes), len(objects), -1) - encode_words(encoder, prompts, objects)
+
+
+def _choose_carriers(encoder: TextEncoder, prompts: Prompts, objects: Vectors) -> tuple[list[str], Positions]:
+    """The carriers in use, and each object's place among them."""
+    centres = np.stack([encode_words(encoder, prompts, words).mean(axis=0) for words in prompts.carriers.values()])
+    in_use, carrier_of_object = np.unique((objects @ unit(centres).T).argmax(axis=1), return_inverse=True)
+    return [list(prompts.carriers)[number] for number in in_use], carrier_of_object
+
+
+def _kinds_of(encoder: TextEncoder, prompts: Prompts, vocabulary: Vocabulary) -> dict[str, tuple[list[str], float]]:
+    """For each carrier, the objects that stand beside it, and their weight. None do if the attributes are too many."""
+    objects, kinds = encode_words(encoder, prompts, vocabulary.objects), {}
+    carriers, carrier_of_object = _choose_carriers(encoder, prompts, objects)
+    count = min(_CONTEXT_PHRASES // (len(vocabulary.attributes) * len(carriers)), _CONTEXT_OBJECTS)
+    for number, carrier in enumerate(carriers if count else ()):
+        its = np.flatnonzero(carrier_of_object == number)
+        words = _most_typical([vocabulary.objects[o] for o in its], objects[its], count)
+        kinds[carrier] = words, min(count / min(len(its), _STEADY_OBJECTS), 1)
+    return kinds
+
+
+def _most_typical(words: Sequence[str], vectors: Vectors, count: int) -> list[str]:
+    """Those nearest their mean. Rounding and the alphabet settle ties, so the words' order cannot."""
+    wide = vectors.astype(np.float64)
+    ranked = sorted(zip(-(wide @ wide.mean(axis=0)).round(6), map(spoken, words), strict=True))
+    return [word for _, word in ranked[:count]]
+
+
+def _foreignness(encoder: TextEncoder, prompts: Prompts, context: Context, vocabulary: Vocabulary) -> float:
+    """From 0 to 1. The carriers are English, and serve other languages badly."""
+    sides = (sorted(map(spoken, words)) for words in (vocabulary.attributes, vocabulary.objects))
+    sample = [word for words in sides for word in words[:: -(-len(words) // _WORDS_SAMPLED)]]
+    english, foreign, given = (
+        encode_words(encoder, prompts, words).mean(axis=0) for words in (context.english, context.foreign, sample)
+    )
+    place = (given - english) @ (foreign - english) / np.square(foreign - english).sum()
+    return float(np.interp(place, [_ENGLISH_UP_TO, _FOREIGN_FROM], [0, 1]))

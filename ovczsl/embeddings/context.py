@@ -1,0 +1,59 @@
+"""The context of a SigLIP model: the settings with which it reads words beside the caller's own."""
+
+from pathlib import Path
+
+import numpy as np
+
+from ovczsl.arrays import Vectors, unit
+from ovczsl.embeddings.vector_cache import VectorCache
+from ovczsl.formats.folder.files import ModelFolder
+from ovczsl.formats.folder.manifest import REFERENCE_PRECISION, Context, Preprocessing, Prompts
+from ovczsl.inputs.images.decoder import load_pixels
+from ovczsl.inputs.images.probes import probe_pictures
+from ovczsl.runtime.devices import CPU
+from ovczsl.runtime.session import embed, open_session
+
+_PROBE_COUNT, _PROBE_SEED = 24, 5
+_CACHE_KEY = "common direction"
+# Model-written. Both sides have the same meanings, so that their mean vectors differ only in the language.
+_ENGLISH = "dog house chair shoe bread tree wet old broken small heavy clean"
+_TRANSLATIONS = (
+    "hund haus stuhl schuh brot baum nass alt kaputt klein schwer sauber",
+    "chien maison chaise chaussure pain arbre mouillé vieux cassé petit lourd propre",
+    "perro casa silla zapato pan árbol mojado viejo roto pequeño pesado limpio",
+    "pies dom krzesło but chleb drzewo mokry stary zepsuty mały ciężki czysty",
+    "狗 房子 椅子 鞋 面包 树 湿的 旧的 坏的 小的 重的 干净",
+)
+
+
+def common_direction(image_graph: Path, preprocessing: Preprocessing) -> Vectors:
+    """What the vectors of all photos share, as drawn pictures show it."""
+    session, pictures = open_session(image_graph, CPU), probe_pictures(_PROBE_COUNT, _PROBE_SEED)
+    vectors = [embed(session, {"pixels": load_pixels(picture, preprocessing)[None]})[0] for picture in pictures]
+    return unit(np.mean(vectors, axis=0))
+
+
+def with_context(prompts: Prompts, direction: Vectors) -> Prompts:
+    # After its noun, an attribute needs no ending in many languages.
+    context = Context(
+        phrase="{object} {attribute}",
+        object_weight=0.5,
+        attribute_weights=(0.25, 0.75),
+        photo_weights=(0, 0.5),
+        english=tuple(_ENGLISH.split()),
+        foreign=tuple(" ".join(_TRANSLATIONS).split()),
+        photo=direction.astype(np.float64).round(6).tolist(),
+    )
+    return prompts.model_copy(update={"context": context})
+
+
+def add_context(folder: ModelFolder) -> None:
+    """Give a cached export of version 1 the context of a new one. Its files stay: tagging jobs know it by them."""
+    manifest = folder.manifest
+    if manifest.format_version > 1 or manifest.text_window.pool != "window_end":
+        return
+    graph = manifest.variants[REFERENCE_PRECISION].image
+    cache = VectorCache("words", folder.fingerprint([graph]))
+    if not (found := cache.get([_CACHE_KEY])):
+        cache.put(found := {_CACHE_KEY: common_direction(folder.verified(graph), manifest.preprocessing)})
+    folder.manifest = manifest.model_copy(update={"prompts": with_context(manifest.prompts, found[_CACHE_KEY])})

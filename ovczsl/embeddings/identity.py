@@ -1,0 +1,55 @@
+"""Whether two folders, or a folder and a collection, have the same image encoder."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ovczsl.arrays import Vectors, cosines
+from ovczsl.embeddings.images import open_image_encoder
+from ovczsl.errors import ModelError
+from ovczsl.formats.folder.files import ModelFolder
+from ovczsl.formats.folder.manifest import REFERENCE_PRECISION, EncoderRecord
+from ovczsl.inputs.images.probes import fixed_picture
+from ovczsl.runtime.devices import CPU
+
+_SAME_COSINE = 0.9999
+
+
+def encoder_record(folder: ModelFolder) -> EncoderRecord:
+    return folder.manifest.encoder or EncoderRecord(
+        name=_name_of(folder),
+        fingerprint=encoder_fingerprint(folder),
+        probe=_probe(folder).astype(float).round(6).tolist(),
+    )
+
+
+def has_encoder(folder: ModelFolder, record: EncoderRecord) -> bool:
+    """Two exports of one checkpoint can differ in their last bits, so another fingerprint is not yet a no."""
+    if record.fingerprint == encoder_fingerprint(folder):
+        return True
+    wanted, found = (np.array(one.probe, np.float32) for one in (record, encoder_record(folder)))
+    return wanted.shape == found.shape and bool(cosines(wanted, found) >= _SAME_COSINE)
+
+
+def check_encoder(record: dict[str, Any], folder: ModelFolder, collection: Path) -> None:
+    if not has_encoder(folder, EncoderRecord(**record)):
+        raise ModelError(
+            f"{collection} was encoded by {record['name']}, and {folder.path} has another encoder, {_name_of(folder)}. "
+            "Use the first model or one trained from it, or index into a new folder."
+        )
+
+
+def _name_of(folder: ModelFolder) -> str:
+    return folder.manifest.provenance.get("source", folder.path.name)
+
+
+def encoder_fingerprint(folder: ModelFolder) -> str:
+    manifest = folder.manifest
+    if manifest.encoder:
+        return manifest.encoder.fingerprint
+    return folder.fingerprint([manifest.variants[REFERENCE_PRECISION].image], manifest.preprocessing.model_dump())
+
+
+def _probe(folder: ModelFolder) -> Vectors:
+    return open_image_encoder(folder, REFERENCE_PRECISION, CPU).embed_one(fixed_picture()).vectors.ravel()

@@ -1,0 +1,61 @@
+"""Photos to their `Embeddings`."""
+
+from collections.abc import Generator, Iterable, Sized
+from typing import NamedTuple, TypeVar
+
+from ovczsl.embeddings.values import Embeddings
+from ovczsl.errors import ImageError
+from ovczsl.formats.folder.files import ModelFolder
+from ovczsl.formats.folder.manifest import Preprocessing
+from ovczsl.inputs.images.batches import encoded_batches
+from ovczsl.inputs.images.decoder import DECODER_VERSION, MAX_PIXELS, ImageSource, Pixels, load_pixels
+from ovczsl.runtime.devices import Device
+from ovczsl.runtime.streams import Streams
+
+Source = TypeVar("Source", bound=ImageSource)
+
+BATCHES_AHEAD = 2
+
+
+class Pace(NamedTuple):
+    batch_size: int
+    batches_ahead: int
+
+
+class ImageEncoder:
+    """`fingerprint` is equal for encoders that give a file the same vector."""
+
+    def __init__(self, streams: Streams, preprocessing: Preprocessing, fingerprint: str) -> None:
+        self._streams = streams
+        self.preprocessing = preprocessing
+        self.fingerprint = fingerprint
+        self.batch_size = streams.batch_size
+
+    def pixels(self, image: ImageSource, max_pixels: int = MAX_PIXELS) -> Pixels:
+        return load_pixels(image, self.preprocessing, max_pixels)
+
+    def embed(self, pictures: list[Pixels]) -> Embeddings:
+        return Embeddings(self._streams.run(pictures, ["embedding"])[0])
+
+    def embed_one(self, image: ImageSource) -> Embeddings:
+        return self.embed([self.pixels(image)])
+
+    def embed_each(
+        self, sources: Iterable[Source], pace: Pace | None = None
+    ) -> Generator[tuple[Source, Embeddings | ImageError], None, None]:
+        """Each source, in order, with its own embeddings or its error."""
+        for batch in encoded_batches(sources, self.pixels, self.embed, *(pace or (self.batch_size, BATCHES_AHEAD))):
+            yield from batch
+
+    def pace_for(self, images: Iterable[object]) -> Pace:
+        """A caller's iterator may wait for each answer, as a camera's does. So only a list is read ahead."""
+        if isinstance(images, Sized):
+            return Pace(self.batch_size, BATCHES_AHEAD)
+        return Pace(self.batch_size if self._streams.device.is_cuda else 1, 0)
+
+
+def open_image_encoder(folder: ModelFolder, precision: str, device: Device) -> ImageEncoder:
+    graph = folder.manifest.variants[precision].image
+    preprocessing = folder.manifest.preprocessing
+    fingerprint = folder.fingerprint([graph], preprocessing.model_dump(), DECODER_VERSION)
+    return ImageEncoder(Streams(folder.verified(graph), device), preprocessing, fingerprint)

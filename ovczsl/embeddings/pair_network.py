@@ -1,0 +1,55 @@
+"""Pair vectors from a trained network that reads text vectors."""
+
+import numpy as np
+
+from ovczsl.arrays import Vectors
+from ovczsl.embeddings.prompts import phrases_of, word_prompt
+from ovczsl.embeddings.texts import TextEncoder, encode_words
+from ovczsl.errors import VocabularyError
+from ovczsl.formats.folder.files import ModelFolder
+from ovczsl.formats.folder.manifest import PairNetwork
+from ovczsl.inputs.vocabulary.numbering import PairPositions
+from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, numbering_of
+from ovczsl.runtime.devices import Device
+from ovczsl.runtime.session import embed, open_session
+
+# Enough for C-GQA's open world.
+MAX_HELD_PAIRS = 300_000
+_BATCH = 1024
+
+
+class PairEncoder:
+    def __init__(self, folder: ModelFolder, network: PairNetwork, text: TextEncoder, device: Device) -> None:
+        self._prompts = folder.manifest.prompts
+        self._reads = network.reads
+        self._text = text
+        self._session = open_session(folder.verified(network.graph), device)
+
+    def prompts(self, vocabulary: Vocabulary) -> list[str]:
+        if self._reads == "phrases":
+            return phrases_of(self._prompts, vocabulary)
+        return [word_prompt(self._prompts, word) for word in (*vocabulary.attributes, *vocabulary.objects)]
+
+    def encode(self, vocabulary: Vocabulary) -> Vectors:
+        """One vector per pair, in the vocabulary's order."""
+        if len(vocabulary) > MAX_HELD_PAIRS:
+            raise VocabularyError(
+                f"{len(vocabulary):,} pairs are past this model's limit of {MAX_HELD_PAIRS:,}. Use fewer."
+            )
+        if self._reads == "words":
+            return self.of_words(*self.word_vectors(vocabulary), numbering_of(vocabulary).pairs())
+        phrases = self.prompts(vocabulary)
+        return self._run(self._text.encode(phrases)[None], np.arange(len(phrases))[:, None])
+
+    def word_vectors(self, vocabulary: Vocabulary) -> tuple[Vectors, Vectors]:
+        attributes, objects = vocabulary.attributes, vocabulary.objects
+        return encode_words(self._text, self._prompts, attributes), encode_words(self._text, self._prompts, objects)
+
+    def of_words(self, attributes: Vectors, objects: Vectors, pairs: PairPositions) -> Vectors:
+        return self._run((attributes, objects), pairs)
+
+    def _run(self, tables: Vectors | tuple[Vectors, ...], rows: PairPositions) -> Vectors:
+        """The network reads one row of each table, side by side."""
+        batches = (rows[start : start + _BATCH].T for start in range(0, len(rows), _BATCH))
+        texts = (np.hstack([table[column] for table, column in zip(tables, batch, strict=True)]) for batch in batches)
+        return np.concatenate([embed(self._session, {"text": text}) for text in texts])

@@ -1,0 +1,63 @@
+"""Photos to their patches, and mixes of patches to vectors."""
+
+import numpy as np
+
+from ovczsl.arrays import Vectors, softmax
+from ovczsl.embeddings.images import ImageEncoder
+from ovczsl.embeddings.values import Embeddings, Patches
+from ovczsl.errors import ModelError
+from ovczsl.formats.folder.files import ModelFolder
+from ovczsl.formats.folder.manifest import REFERENCE_PRECISION, Preprocessing
+from ovczsl.inputs.images.decoder import DECODER_VERSION, Pixels
+from ovczsl.runtime.devices import Device
+from ovczsl.runtime.onnx_runtime import GraphInMemory
+from ovczsl.runtime.session import OPENVINO_PRECISION, Session, open_session
+from ovczsl.runtime.streams import Streams
+
+# A merged token no longer has one place in the photo.
+_UNMERGED = {"int8-merged": "int8", OPENVINO_PRECISION: "int8"}
+
+
+class PatchEncoder(ImageEncoder):
+    """Its embeddings have patches. It never crops a photo, because a thing may be anywhere."""
+
+    def __init__(self, patches: Streams, tail: Session, preprocessing: Preprocessing, fingerprint: str) -> None:
+        super().__init__(patches, preprocessing.model_copy(update={"short_side": None}), fingerprint)
+        self._tail = tail
+
+    def embed(self, pictures: list[Pixels]) -> Embeddings:
+        outputs = self._streams.run(pictures, Patches._fields[1:])
+        return Embeddings(outputs[0], [Patches(*parts) for parts in zip(pictures, *outputs, strict=True)])
+
+    def cosines(self, patches: Patches, texts: Vectors) -> Vectors:
+        """[2, patches, texts], for `texts` [d, texts]. Each patch is first averaged with those like it, both ways."""
+        inputs = {"mixes": patches.values[:, None], "blends": patches.likeness, "texts": texts}
+        return self._tail.run(inputs, ["cosines"])[0]
+
+    def pool(self, patches: Patches, steering: Vectors) -> Vectors:
+        """The embedding that results when a row of `steering` [things, patches] is added to the attention logits."""
+        weights = softmax(patches.attention[:, None] + steering.astype(np.float32))
+        by_head = patches.values.reshape(len(patches.values), len(weights), -1).transpose(1, 0, 2)
+        mixes = (weights @ by_head).transpose(1, 0, 2).reshape(len(steering), 1, -1)
+        alone = np.eye(len(mixes), dtype=np.float32)[None]
+        inputs = {"mixes": mixes, "blends": alone, "texts": patches.embedding[:, None]}
+        vectors: Vectors = self._tail.run(inputs, ["vectors"])[0][0]
+        return vectors
+
+
+def open_patch_encoder(folder: ModelFolder, precision: str, device: Device) -> PatchEncoder | None:
+    """None for a model whose patches cannot be compared with words."""
+    from ovczsl.embeddings.patch_graphs import cut_graphs  # It loads onnx, which `predict` does without.
+
+    variants = folder.manifest.variants
+    chosen = variants.get(_UNMERGED.get(precision, precision), variants.get(REFERENCE_PRECISION))
+    if chosen is None:
+        raise ModelError(f"{folder.path} has only {precision}, which cannot describe. Export it again with int8 too.")
+    path, reference = (folder.verified(one.image) for one in (chosen, variants.get(REFERENCE_PRECISION, chosen)))
+    graphs = cut_graphs(path, reference)
+    if graphs is None:
+        return None
+    patches, tail = (GraphInMemory(graph, file.parent) for graph, file in zip(graphs, (path, reference), strict=True))
+    preprocessing = folder.manifest.preprocessing
+    fingerprint = folder.fingerprint([chosen.image], preprocessing.model_dump(), DECODER_VERSION, "patches")
+    return PatchEncoder(Streams(patches, device), open_session(tail, device), preprocessing, fingerprint)

@@ -1,0 +1,87 @@
+"""Texts to vectors, each encoded once."""
+
+import threading
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from ovczsl.arrays import Vectors
+from ovczsl.embeddings.prompts import word_prompt
+from ovczsl.embeddings.tokens import SHORT_PROMPT, PromptReader
+from ovczsl.embeddings.vector_cache import VectorCache
+from ovczsl.errors import ModelError
+from ovczsl.formats.folder.files import ModelFolder
+from ovczsl.formats.folder.manifest import TOKEN_TABLE_NAME, TOKENIZER_NAME, Prompts
+from ovczsl.progress import track
+from ovczsl.runtime.devices import Device
+from ovczsl.runtime.session import Session, embed, finite, open_session
+
+_CPU_BATCH, _CUDA_BATCH = 8, 256
+
+
+class TextEncoder:
+    """Encodes each prompt once per model. The graph and the tokenizer are opened only for a new prompt."""
+
+    def __init__(self, folder: ModelFolder, precision: str, device: Device) -> None:
+        self._folder = folder
+        self._graph_name = folder.manifest.variants[precision].text
+        self._device = device
+        # Threads take turns batch by batch, so that many callers' new words cannot crowd out the image encoder.
+        self._turn = threading.Lock()
+        self._stopped = threading.Event()
+        files = [self._graph_name, TOKENIZER_NAME, TOKEN_TABLE_NAME]
+        # Keys are whole prompts, so another wording can never meet these vectors.
+        self._cache = VectorCache("words", folder.fingerprint(files, folder.manifest.text_window.model_dump()))
+
+    def encode(self, prompts: Sequence[str]) -> Vectors:
+        distinct = list(dict.fromkeys(prompts))
+        vectors = self._cache.get(distinct)
+        if new := [prompt for prompt in distinct if prompt not in vectors]:
+            vectors |= self._encode_new(new)
+        return np.stack([vectors[prompt] for prompt in prompts])
+
+    def uncached(self, prompts: Sequence[str]) -> set[str]:
+        return set(prompts) - self._cache.get(prompts).keys()
+
+    def open(self) -> tuple[PromptReader, Session]:
+        with self._turn:
+            return self._reader, self._session
+
+    def stop(self) -> None:
+        """Make threads that are encoding words give up, so that the process can end."""
+        self._stopped.set()
+
+    def _encode_new(self, prompts: list[str]) -> dict[str, Vectors]:
+        reader, session = self.open()
+        # All are tokenised first, so that a bad word is refused before the long work.
+        tokens = {prompt: reader.tokenize(prompt) for prompt in prompts}
+        size = _CUDA_BATCH if self._device.is_cuda else _CPU_BATCH
+        # Short prompts never share a batch with long ones, which would change their vectors.
+        kinds = ([p for p in prompts if (len(tokens[p]) <= SHORT_PROMPT) == is_short] for is_short in (True, False))
+        batches = [kind[start : start + size] for kind in kinds for start in range(0, len(kind), size)]
+        vectors: dict[str, Vectors] = {}
+        for some in track(batches, "Encoding new words", len(batches), "batch"):
+            with self._turn:
+                if self._stopped.is_set():
+                    raise ModelError("The model is shutting down. Ask again after its restart.")
+                encoded = finite(embed(session, reader.graph_inputs([tokens[prompt] for prompt in some])))
+            batch = dict(zip(some, encoded, strict=True))
+            self._cache.put(batch)
+            vectors |= batch
+        return vectors
+
+    @cached_property
+    def _reader(self) -> PromptReader:
+        folder = self._folder
+        return PromptReader(
+            folder.verified(TOKENIZER_NAME), folder.verified(TOKEN_TABLE_NAME), folder.manifest.text_window
+        )
+
+    @cached_property
+    def _session(self) -> Session:
+        return open_session(self._folder.verified(self._graph_name), self._device)
+
+
+def encode_words(encoder: TextEncoder, prompts: Prompts, words: Sequence[str]) -> Vectors:
+    return encoder.encode([word_prompt(prompts, word) for word in words])

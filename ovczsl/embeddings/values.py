@@ -1,0 +1,59 @@
+"""`Embeddings`: what one pass over photos gives. Scoring, describing, searching and learning all start from it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ovczsl.arrays import Vectors
+from ovczsl.inputs.images.decoder import Pixels
+from ovczsl.inputs.questions import Box
+
+
+class Patches(NamedTuple):
+    """One photo, patch by patch. Patches form a square grid, and are numbered row by row."""
+
+    pixels: Pixels
+    embedding: Vectors
+    # [patches, width]: what the encoder mixes into the embedding.
+    values: Vectors
+    # [heads, patches]: the logits of its weights in that mix.
+    attention: Vectors
+    # [2, patches, patches]: weights on the patches like each one, first in meaning and then in look and place.
+    likeness: Vectors
+
+
+class Located(NamedTuple):
+    """A thing before it has attributes. `score` says that it is there."""
+
+    object: str
+    score: float
+    box: Box
+    vector: Vectors
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    """A row of `vectors` for each photo. Where they were asked for, each photo also has its patches or its things."""
+
+    vectors: Vectors
+    patches: Sequence[Patches] | None = None
+    things: Sequence[Sequence[Located]] | None = None
+
+    def __len__(self) -> int:
+        return len(self.vectors)
+
+    def __iter__(self) -> Iterator["Embeddings"]:
+        """Each photo by itself."""
+        for number in range(len(self)):
+            one = slice(number, number + 1)
+            yield Embeddings(self.vectors[one], self.patches and self.patches[one], self.things and self.things[one])
+
+    @classmethod
+    def join(cls, parts: Iterable["Embeddings"]) -> "Embeddings":
+        """The parts must all have the same fields."""
+        parts = list(parts)
+        patches = [photo for part in parts for photo in part.patches or ()]
+        things = [photo for part in parts for photo in part.things or ()]
+        return cls(np.concatenate([part.vectors for part in parts]), patches or None, things or None)

@@ -1,0 +1,1 @@
+"""Every stored format, with its version. Older versions are migrated here as they are read."""

@@ -1,0 +1,121 @@
+"""Writing a model folder's manifest, and opening a folder with its files checked."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from ovczsl.errors import ModelError
+from ovczsl.files import sha256_of, write_atomically
+from ovczsl.formats.folder.manifest import (
+    FORMAT_VERSION,
+    MANIFEST_NAME,
+    TOKEN_TABLE_NAME,
+    TOKENIZER_NAME,
+    Manifest,
+    StoredFile,
+    weights_name,
+)
+
+_REPAIR = "Copy the folder again, or export it anew."
+
+
+def write_manifest(destination: Path, copied: dict[str, StoredFile] | None = None, **fields: Any) -> None:
+    """Written last: it lists every file of the folder, and makes it a model folder.
+
+    Files `copied` from another folder keep their entries, so that damage to the original still shows.
+    """
+    paths = [path for path in sorted(destination.iterdir()) if path.is_file() and not path.name.startswith(".")]
+    files = dict(copied or {})
+    files |= {p.name: StoredFile(size=p.stat().st_size, sha256=sha256_of(p)) for p in paths if p.name not in files}
+    write_atomically(destination / MANIFEST_NAME, Manifest(**fields, files=files).model_dump_json(indent=2) + "\n")
+
+
+def stored_manifest(folder: Path, repair: str = _REPAIR) -> Manifest:
+    path = folder / MANIFEST_NAME
+    try:
+        fields = json.loads(path.read_bytes())
+        if fields["format_version"] > FORMAT_VERSION:
+            raise ModelError(
+                f"{folder} has format version {fields['format_version']}, and this ovczsl reads up to "
+                f"version {FORMAT_VERSION}. Upgrade ovczsl."
+            )
+        return Manifest.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ModelError(
+            f"{path} is not valid ({'.'.join(map(str, first['loc']))} {first['msg']}). {repair}"
+        ) from error
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise ModelError(f"{path} is missing or damaged. {repair}") from error
+
+
+class ModelFolder:
+    """An opened folder. Sizes are checked at once, and each file's hash when the file is first needed."""
+
+    def __init__(self, path: Path, repair: str = _REPAIR) -> None:
+        self.path = path.absolute()
+        self._repair = repair
+        self._base_of: dict[str, ModelFolder] = {}
+        self.manifest = stored_manifest(self.path, repair)
+        for name, stored in self.manifest.files.items():
+            if not (self.path / name).is_file() or (self.path / name).stat().st_size != stored.size:
+                raise self._damaged(name, "is missing or has the wrong size")
+
+    def rest_on(self, base: "ModelFolder") -> None:
+        """Give a thin folder the encoders of its base."""
+        own, theirs = self.manifest, base.manifest
+        self._base_of = dict.fromkeys(base.encoder_files(theirs.variants), base)
+        files = own.files | {name: theirs.files[name] for name in self._base_of}
+        self.manifest = own.model_copy(update={"variants": theirs.variants, "files": files})
+
+    def take_variants(self, other: "ModelFolder") -> None:
+        """From another export of the same checkpoint."""
+        own, theirs = self.manifest, other.manifest
+        self._base_of |= dict.fromkeys(theirs.files.keys() - own.files.keys(), other)
+        self.manifest = own.model_copy(
+            update={"variants": own.variants | theirs.variants, "files": theirs.files | own.files}
+        )
+
+    def encoder_files(self, precisions: Iterable[str]) -> list[str]:
+        variants = [self.manifest.variants[precision] for precision in precisions]
+        graphs = sorted({name for variant in variants for name in (variant.image, variant.text)})
+        return [TOKENIZER_NAME, TOKEN_TABLE_NAME, *(part for name in graphs for part in self._parts(name))]
+
+    def copy(self, names: Iterable[str], destination: Path) -> dict[str, StoredFile]:
+        """Returns their entries in the manifest."""
+        copied = {name: self.manifest.files[name] for name in names}
+        for name in copied:
+            shutil.copyfile(self._path_of(name), destination / name)
+        return copied
+
+    def verified(self, name: str) -> Path:
+        """The path of a file, once it and any weights stored beside it match the manifest."""
+        if name in self._base_of:
+            return self._base_of[name].verified(name)
+        for part in self._parts(name):
+            try:
+                intact = sha256_of(self.path / part) == self.manifest.files[part].sha256
+            except OSError as error:
+                raise self._damaged(part, f"cannot be read ({error.strerror})") from error
+            if not intact:
+                raise self._damaged(part, "is damaged")
+        return self.path / name
+
+    def fingerprint(self, names: list[str], *settings: object) -> str:
+        """A cache key that changes with the contents of these files or with any of the settings."""
+        hashes = [self.manifest.files[part].sha256 for name in names for part in self._parts(name)]
+        return hashlib.sha256(repr((hashes, settings)).encode()).hexdigest()[:32]
+
+    def _path_of(self, name: str) -> Path:
+        return self._base_of[name]._path_of(name) if name in self._base_of else self.path / name
+
+    def _parts(self, name: str) -> list[str]:
+        return [part for part in (name, weights_name(name)) if part in self.manifest.files]
+
+    def _damaged(self, name: str, problem: str) -> ModelError:
+        return ModelError(f"{self.path / name} {problem}. {self._repair}")

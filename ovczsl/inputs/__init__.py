@@ -1,0 +1,1 @@
+"""All that users bring: photos, tables, vocabularies, data sets and questions."""

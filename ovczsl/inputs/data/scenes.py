@@ -1,0 +1,142 @@
+"""A labels.csv with a row for each thing in a photo, and a column for each group of attributes."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ovczsl.errors import DatasetError, OvczslError
+from ovczsl.inputs.data.own_photos import LABEL_COLUMNS, LABELS_NAME, PHASE_BY_NAME, locate
+from ovczsl.inputs.data.split_folder import SETTINGS_NAME
+from ovczsl.inputs.questions import Box, check_box
+from ovczsl.inputs.tables import Row, column_names, read_rows
+from ovczsl.inputs.vocabulary.groups import PLAIN_GROUP
+from ovczsl.inputs.vocabulary.word_lists import as_list
+from ovczsl.inputs.vocabulary.words import tidy, word_key
+from ovczsl.progress import log
+
+_EDGES = ("left", "top", "right", "bottom")
+_HEADERS = [LABEL_COLUMNS, ("image", "object")]
+_OWN_COLUMNS = {"image", "object", "split"}
+# With this many different values, and hardly a repeat, a column holds ids or notes.
+_MANY_VALUES, _MOST_DIFFERENT = 12, 0.9
+
+
+class Label(NamedTuple):
+    """`attributes` has a word for each group whose cell is filled. The box is None where the row has none."""
+
+    attributes: Mapping[str, str]
+    object: str
+    box: Box | None = None
+
+
+# The things in each photo.
+Scenes = dict[Path, list[Label]]
+
+
+def table_of(dataset: Path) -> Path:
+    if not dataset.is_dir():
+        return dataset
+    return next((path for path in dataset.glob("*.*") if path.name.lower() == LABELS_NAME), dataset / LABELS_NAME)
+
+
+def lists_things(dataset: Path) -> bool:
+    """Whether it is a table that has more, or less, than one attribute and one object for a whole photo."""
+    table = table_of(dataset)
+    if not table.is_file() or table.suffix in {".pkl", ".json"} or table.with_name(SETTINGS_NAME).exists():
+        return False
+    return any(
+        not cells.get(PLAIN_GROUP) or any(map(cells.get, _edges_among(cells)))
+        for _, cells in read_rows(table, _HEADERS, DatasetError)
+    )
+
+
+def has_groups(dataset: Path) -> bool:
+    return lists_things(dataset) and PLAIN_GROUP not in column_names(table_of(dataset), _HEADERS, DatasetError)
+
+
+def read_scenes(dataset: Path, phase: str, group_columns: Iterable[str] | None = None) -> Scenes:
+    """Of one phase, if the table has a `split` column."""
+    phases = read_phases(dataset, group_columns)
+    scenes = phases.get(None) or phases.get(phase) or {}
+    if not any(scenes.values()):
+        where = f" in the split {phase}" if phases.keys() - {None} else ""
+        raise DatasetError(f"{table_of(dataset)} has no things{where}. Give a row for each.")
+    return scenes
+
+
+def read_phases(dataset: Path, group_columns: Iterable[str] | None) -> dict[str | None, Scenes]:
+    """Without a `split` column the phase is None. A row with only a photo says that it has none of the objects."""
+    table, spellings = table_of(dataset), dict[str, str]()
+    rows = list(read_rows(table, _HEADERS, DatasetError))
+    groups, is_split = _choose_groups(table, rows, group_columns), any(cells.get("split") for _, cells in rows)
+    phases: dict[str | None, Scenes] = defaultdict(lambda: defaultdict(list))
+
+    def spelt(word: str) -> str:
+        return spellings.setdefault(word_key(word), tidy(word))
+
+    for line, cells in rows:
+        attributes = {name: spelt(cells[column]) for column, name in groups.items() if cells[column]}
+        try:
+            box = _box_of(cells)
+            if not cells["image"] or (not cells["object"] and (attributes or box)):
+                raise DatasetError("Its image or object is empty. Fill it in.")
+            if is_split and cells["split"].lower() not in PHASE_BY_NAME:
+                raise DatasetError("Its split is none of train, val and test. Correct it.")
+            if any("\n" in cells[column] for column in groups):
+                raise DatasetError("It has a cell that spans lines. Look for an unclosed quote.")
+        except OvczslError as error:
+            raise DatasetError(f"{table}, line {line}: {error}") from None
+        scenes = phases[PHASE_BY_NAME[cells["split"].lower()] if is_split else None]
+        things = [Label(attributes, spelt(cells["object"]), box)] if cells["object"] else []
+        scenes[locate(table.parent, cells["image"])] += things
+    return phases
+
+
+def words_by_group(labels: Iterable[Label]) -> dict[str, list[str]]:
+    groups = defaultdict[str, set[str]](set)
+    for label in labels:
+        for name, word in label.attributes.items():
+            groups[name].add(word)
+    return {name: sorted(groups[name]) for name in sorted(groups)}
+
+
+def _choose_groups(table: Path, rows: Sequence[Row], wanted: Iterable[str] | None) -> dict[str, str]:
+    """Each column that holds attributes, with the name of its group."""
+    names = column_names(table, _HEADERS, DatasetError)
+    names = {key: name for key, name in names.items() if key not in {*_OWN_COLUMNS, *_edges_among(names)}}
+    if wanted is not None:
+        chosen = [str(name).strip().lower() for name in as_list("group_columns", wanted)]
+        if missing := [name for name in chosen if name not in names]:
+            raise DatasetError(f"{table} has no column {missing[0]!r} of attributes. It has {', '.join(names)}.")
+    elif PLAIN_GROUP in names:
+        chosen = [PLAIN_GROUP]
+    else:
+        chosen = [key for key in names if _are_words([row.cells[key] for row in rows if row.cells[key]])]
+        log.info(f"Columns read as groups of attributes: {', '.join(chosen) or 'none'}")
+    if wanted is None and (others := [key for key in names if key not in chosen]):
+        log.info(f"Columns left out: {', '.join(others)}. To choose the columns of attributes, give --group-columns")
+    return {key: key if key == PLAIN_GROUP else names[key] for key in chosen}
+
+
+def _are_words(cells: list[str]) -> bool:
+    values = set(map(word_key, cells))
+    are_ids = len(values) >= _MANY_VALUES and len(values) > _MOST_DIFFERENT * len(cells)
+    return not are_ids and any(letter.isalpha() for value in values for letter in value)
+
+
+def _edges_among(columns: Mapping[str, str]) -> tuple[str, ...]:
+    """By themselves, `top` and `bottom` are more likely garments than edges."""
+    return _EDGES if len(columns.keys() & _EDGES) > 2 else ()
+
+
+def _box_of(cells: dict[str, str]) -> Box | None:
+    edges = [cells.get(edge, "") for edge in _edges_among(cells)]
+    if not any(edges):
+        return None
+    try:
+        return check_box([float(edge.replace(",", ".")) for edge in edges])
+    except ValueError:
+        raise DatasetError(
+            f"Its box {edges} is not four numbers. Fill in {', '.join(_EDGES)}, or none of them."
+        ) from None

@@ -1,0 +1,112 @@
+"""Reading JSON, YAML and CSV vocabulary files into plain lists and mappings."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ovczsl.errors import VocabularyError
+from ovczsl.inputs.tables import column_names, count_rows, read_rows, read_text
+from ovczsl.inputs.vocabulary.groups import PLAIN_GROUP
+from ovczsl.inputs.vocabulary.numbering import MAX_LISTED_PAIRS
+
+_PAIR_COLUMNS = ("attribute", "object")
+_LIST_COLUMNS = ("attributes", "objects")
+# For a caller who knows the objects.
+_GROUP_COLUMNS = [("group", "attribute"), ("group", "attributes"), ("groups", "attributes")]
+# Programs that write YAML wrap longer texts.
+_WRAPPED_FROM = 70
+
+
+def read_vocabulary_file(path: Path) -> object:
+    suffix = path.suffix.lower()
+    if suffix in {".csv", ".tsv", ".txt"}:
+        return _read_table(path)
+    if suffix not in {".json", ".yaml", ".yml"}:
+        raise VocabularyError(
+            f"{str(path)[:200]!r} is not a .json, .yaml or .csv file. Give such a file, or lists of words."
+        )
+    text = read_text(path, VocabularyError)
+    try:
+        if suffix == ".json":
+            return json.loads(text, parse_int=str, parse_float=str, object_pairs_hook=_mapping)
+        if text.count("\n") + text.count(",") > MAX_LISTED_PAIRS:
+            _check_yaml_lengths(path, text)
+        return yaml.load(text, _TextLoader)
+    except (ValueError, RecursionError, yaml.YAMLError) as error:
+        raise VocabularyError(f"{path} is not valid {suffix[1:].upper()}: {error}. Correct the file.") from error
+
+
+class _TextLoader(yaml.BaseLoader):
+    """Keeps every scalar as text, so that `no`, `on` and `1984` stay words. It builds no objects."""
+
+    def construct_scalar(self, node: Any) -> Any:
+        """YAML joins an item that is indented too far, or lacks its comma, to the one before."""
+        is_joined = node.style is None and node.end_mark.line > node.start_mark.line
+        if is_joined and (" - " in node.value or len(node.value) < _WRAPPED_FROM):
+            raise ValueError(
+                f"{node.value[:80]!r} runs on from line {node.start_mark.line + 1} (check the indents and commas)"
+            )
+        return super().construct_scalar(node)
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        items = self.construct_pairs(node, deep)
+        return _mapping((key, None if value == "" else value) for key, value in items)
+
+
+def _check_yaml_lengths(path: Path, text: str) -> None:
+    """Without building the lists, which takes minutes."""
+    counts = [0]
+    for event in yaml.parse(text, yaml.CBaseLoader):
+        if isinstance(event, yaml.CollectionEndEvent):
+            counts.pop()
+        elif isinstance(event, yaml.NodeEvent):
+            counts[-1] += 1
+            if counts[-1] > MAX_LISTED_PAIRS:
+                check_pair_count(f"A list in {path}", counts[-1])
+            if isinstance(event, yaml.CollectionStartEvent):
+                counts.append(0)
+
+
+def check_pair_count(what: object, count: int) -> None:
+    if count > MAX_LISTED_PAIRS:
+        raise VocabularyError(f"{what} is past the limit of {MAX_LISTED_PAIRS:,} listed pairs. List fewer.")
+
+
+def _mapping(items: Iterable[tuple[object, object]]) -> dict[str, object]:
+    """Both parsers would let a repeated key silently replace the first one's words."""
+    mapping: dict[str, object] = {}
+    for key, value in items:
+        if not isinstance(key, str):
+            raise ValueError("a key is not text")
+        if key in mapping:
+            raise ValueError(f"the key {key!r} appears twice")
+        mapping[key] = value
+    return mapping
+
+
+def _read_table(path: Path) -> dict[str, Any]:
+    headers = [_PAIR_COLUMNS, _LIST_COLUMNS, *_GROUP_COLUMNS]
+    if column_names(path, headers, VocabularyError).keys() >= set(_PAIR_COLUMNS):
+        check_pair_count(path, count_rows(path, headers, VocabularyError))
+    rows = list(read_rows(path, headers, VocabularyError))
+    if rows and not rows[0].cells.keys() >= set(_PAIR_COLUMNS):
+        groups = defaultdict(list)
+        for _, cells in rows:
+            if word := cells.get("attributes", cells.get("attribute")):
+                groups[_group_of(cells)].append(word)
+        return {"attributes": groups, "objects": [word for _, cells in rows if (word := cells.get("objects"))]}
+    for line, cells in rows:
+        if missing := [column for column in _PAIR_COLUMNS if not cells[column]]:
+            raise VocabularyError(
+                f"{path}, line {line} has no {missing[0]}, but each row is one pair. "
+                "To combine two word lists instead, name the columns attributes and objects."
+            )
+    return {"pairs": [{name: cells[name] for name in _PAIR_COLUMNS} | {"group": _group_of(cells)} for _, cells in rows]}
+
+
+def _group_of(cells: dict[str, str]) -> str:
+    return cells.get("group") or cells.get("groups") or PLAIN_GROUP

@@ -1,0 +1,42 @@
+"""Opening a model by name. A pretrained name is exported into the cache on its first use."""
+
+from collections.abc import Collection
+
+from ovczsl.defaults import DEFAULT_MODEL
+from ovczsl.embeddings.identity import has_encoder
+from ovczsl.errors import ModelError
+from ovczsl.formats.folder.files import ModelFolder
+from ovczsl.formats.folder.manifest import MANIFEST_NAME
+from ovczsl.formats.folder.names import ModelName, folder_path, is_hub_name
+from ovczsl.model.cached_models import open_cached
+
+
+def open_folder(model: ModelName, precisions: Collection[str] = ()) -> ModelFolder:
+    """A pretrained name gains those of `precisions` that it lacks, and so does such a base of a thin folder."""
+    if is_hub_name(model):
+        return open_cached(str(model), precisions)
+    path = folder_path(model)
+    if not path.is_dir():
+        raise ModelError(f"There is no model folder at {path}. Give a folder, or a name such as {DEFAULT_MODEL}.")
+    if (path / "config.json").exists() and not (path / MANIFEST_NAME).exists():
+        raise ModelError(f"{path} is a checkpoint, not a model folder. Run `ovczsl export {path} --out DIR` first.")
+    folder = ModelFolder(path)
+    if folder.manifest.base:
+        folder.rest_on(_base_of(folder, precisions))
+    return folder
+
+
+def _base_of(thin: ModelFolder, precisions: Collection[str]) -> ModelFolder:
+    """Its places are pretrained names, or else paths from the thin folder, which start with a dot or a root."""
+    record = thin.manifest.encoder
+    assert record
+    for place in thin.manifest.base:
+        path = thin.path / place
+        if is_hub_name(place) or (path / MANIFEST_NAME).is_file():
+            base = open_folder(place, precisions) if is_hub_name(place) else ModelFolder(path)
+            if base.manifest.variants and has_encoder(base, record):
+                return base
+    raise ModelError(
+        f"{thin.path} is thin, and needs the encoders of {record.name} ({record.fingerprint}), which are not at "
+        f"{' or '.join(thin.manifest.base)}. Put that model there, or name its folder under base in {MANIFEST_NAME}."
+    )

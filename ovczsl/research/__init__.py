@@ -1,0 +1,1 @@
+"""The methods that train by epochs, in torch: their backbones, loop and NEL."""

@@ -1,0 +1,146 @@
+"""The one training loop. An epoch depends only on the checkpoint before it, so a resumed run ends the same."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from accelerate.utils import broadcast_object_list
+from torch import Tensor, nn
+
+from ovczsl.errors import OvczslError
+from ovczsl.progress import log, track
+from ovczsl.research.backbones.features import Features
+from ovczsl.research.hardware import Hardware
+from ovczsl.research.loop.averaging import WeightMean
+from ovczsl.research.loop.checkpoints import Epoch, RunCheckpoint
+from ovczsl.research.loop.validation import Validation
+from ovczsl.research.methods.base import Method
+from ovczsl.training.recipes.recipe import OptimiserSettings
+
+# Short epochs share one write of the checkpoint.
+_SAVE_SECONDS = 5
+
+
+def rate_after(history: Sequence[Epoch], settings: OptimiserSettings) -> float:
+    cuts = sum(len(history) >= milestone for milestone in settings.milestones)
+    best, waited, patience = -math.inf, 0, settings.patience
+    for figure in (epoch.validation for epoch in history if settings.patience and epoch.validation is not None):
+        best, waited = max(best, figure), 0 if figure > best else waited + 1
+        if waited >= patience:
+            cuts, waited, patience = cuts + 1, 0, patience + 1
+    return settings.rate * settings.factor**cuts
+
+
+@dataclass
+class Trainer:
+    method: Method
+    features: Features
+    validation: Validation | None
+    hardware: Hardware
+
+    def fit(self, checkpoint: RunCheckpoint, path: Path) -> None:
+        """Go on from the checkpoint to its recipe's last epoch, and leave the best weights in the method."""
+        accelerator, recipe = self.hardware.accelerator, checkpoint.recipe
+        optimiser = self._restore(checkpoint)
+        module = accelerator.prepare_model(self.objective())
+        saved_at = -math.inf
+        for finished in range(len(checkpoint.history), recipe.epochs):
+            start = time.perf_counter()
+            optimiser.param_groups[0]["lr"] = rate = rate_after(checkpoint.history, recipe.optimiser)
+            mean = WeightMean(self.method)
+            with optimiser.register_step_post_hook(mean.add) if recipe.optimiser.average else nullcontext():
+                loss = self.run_epoch(module, optimiser, finished)
+            with mean.in_place():
+                checkpoint.history.append(Epoch(loss, self.validate(), rate, time.perf_counter() - start))
+                if checkpoint.best_epoch == finished + 1:
+                    checkpoint.best = _copied(self.method.state_dict())
+            if accelerator.is_main_process:
+                self._report(checkpoint)
+                if time.perf_counter() - saved_at > _SAVE_SECONDS or finished + 1 == recipe.epochs:
+                    self._save(checkpoint, optimiser, path)
+                    saved_at = time.perf_counter()
+        self.method.load_state_dict(checkpoint.best)
+
+    def run_epoch(self, module: nn.Module, optimiser: torch.optim.Optimizer, finished: int) -> float:
+        """`module` is the objective, or its wrapper for several processes."""
+        accelerator, batches = self.hardware.accelerator, self.start_epoch(finished)
+        module.train()
+        total = torch.zeros((), device=self.hardware.device)
+        for step in track(self.steps(batches), f"Epoch {finished + 1}", len(batches), "batch"):
+            with self.hardware.autocast():
+                loss = module(*step)
+            optimiser.zero_grad()
+            accelerator.backward(loss)
+            optimiser.step()
+            total += loss.detach()
+        mean = float(accelerator.reduce(total, "mean")) / len(batches)
+        if not math.isfinite(mean) or not all(weight.isfinite().all() for weight in module.parameters()):
+            raise OvczslError(
+                f"The loss turned NaN or infinite in epoch {finished + 1}. "
+                'Train into a new folder with a lower optimiser.rate, or with precision = "fp32".'
+            )
+        return mean
+
+    def objective(self) -> nn.Module:
+        """Turns a step into its loss."""
+        return self.method
+
+    def steps(self, batches: list[Tensor]) -> Iterator[tuple[Tensor, ...]]:
+        for photos, features in zip(batches, self.features.batches(batches), strict=True):
+            yield features, self.method.task.labels[photos].to(self.hardware.device)
+
+    def start_epoch(self, finished: int) -> list[Tensor]:
+        """This process's share of each batch. Batches are of even size, so that the last one is not tiny."""
+        recipe, accelerator = self.method.task.recipe, self.hardware.accelerator
+        order = torch.from_numpy(np.random.default_rng([recipe.seed, finished]).permutation(len(self.features)))
+        torch.manual_seed(
+            int(np.random.default_rng([recipe.seed, finished, accelerator.process_index, 1]).integers(2**62))
+        )
+        self.method.start_epoch(finished)
+        return [
+            self.method.photos_needed(batch[accelerator.process_index % len(batch) :: accelerator.num_processes])
+            for batch in order.tensor_split(math.ceil(len(order) / recipe.batch_size))
+        ]
+
+    def validate(self) -> float | None:
+        is_main = self.hardware.accelerator.is_main_process
+        figure: float | None = broadcast_object_list(
+            [self.validation.figure(self.method) if self.validation and is_main else None]
+        )[0]
+        return figure
+
+    def _restore(self, checkpoint: RunCheckpoint) -> torch.optim.Optimizer:
+        settings = checkpoint.recipe.optimiser
+        optimiser = torch.optim.Adam(self.method.parameters(), weight_decay=settings.weight_decay, fused=True)
+        if not checkpoint.history:
+            checkpoint.at_start, checkpoint.best = self.validate(), _copied(self.method.state_dict())
+            return optimiser
+        self.method.load_state_dict(checkpoint.last)
+        state: dict[int, dict[str, Tensor]] = {}
+        for key, value in checkpoint.optimiser.items():
+            number, _, name = key.partition("/")
+            state.setdefault(int(number), {})[name] = value
+        optimiser.load_state_dict({"state": state, "param_groups": optimiser.state_dict()["param_groups"]})
+        return optimiser
+
+    def _save(self, checkpoint: RunCheckpoint, optimiser: torch.optim.Optimizer, path: Path) -> None:
+        state = optimiser.state_dict()["state"]
+        checkpoint.optimiser = {f"{number}/{name}": value for number in state for name, value in state[number].items()}
+        checkpoint.last = self.method.state_dict()
+        checkpoint.save(path)
+
+    def _report(self, checkpoint: RunCheckpoint) -> None:
+        epoch, number = checkpoint.history[-1], len(checkpoint.history)
+        figure = (
+            f", validation {self.validation.measure} {100 * (epoch.validation or 0):.2f}" if self.validation else ""
+        )
+        log.info(f"Epoch {number}/{checkpoint.recipe.epochs}: loss {epoch.loss:.4f}{figure}, {epoch.seconds:.1f} s")
+
+
+def _copied(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name: value.detach().to("cpu", copy=True) for name, value in weights.items()}

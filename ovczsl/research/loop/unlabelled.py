@@ -1,0 +1,50 @@
+"""The photos of EpiCA's second phase. Nothing here reads their labels: only their files, and which pairs compete."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from ovczsl.embeddings.photo_cache import HashedPhoto
+from ovczsl.errors import DatasetError
+from ovczsl.evaluation.model_scores import readable_digests
+from ovczsl.evaluation.pair_columns import PairColumns
+from ovczsl.inputs.data.dataset import name_and_count
+from ovczsl.inputs.data.scanning import files_below, is_image_name
+from ovczsl.inputs.vocabulary.words import Pair
+from ovczsl.progress import log
+from ovczsl.training.photos import RunPhotos
+from ovczsl.training.recipes.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Unlabelled:
+    photos: list[HashedPhoto]
+    candidates: list[Pair]
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(repr(([digest for _, digest in self.photos], self.candidates)).encode()).hexdigest()
+
+
+def find_unlabelled(photos: RunPhotos, recipe: Recipe, skip_bad_images: bool) -> Unlabelled:
+    dataset, source = photos.dataset, recipe.transductive.photos
+    phases = {"test": photos.test_paths, "val": [path for path, _ in photos.hashed("val")]}
+    folder = Path(source).expanduser()
+    paths = phases.get(source, list(filter(is_image_name, files_below(folder))) if folder.is_dir() else [])
+    digests = readable_digests(paths)
+    for problem in name_and_count("Unlabelled photos that cannot be read", set(paths) - digests.keys()):
+        if not skip_bad_images:
+            raise DatasetError(f"{problem}. Mend or remove them, or pass --skip-bad-images.")
+        log.warning(f"{problem}")
+    if not digests:
+        raise DatasetError(f"There are no unlabelled photos in {source!r}. Give a folder of some with --unlabelled.")
+    pair_columns, _ = PairColumns.of_dataset(dataset, source if source in phases else None, recipe.open_world)
+    if len(candidates := candidates_among(pair_columns, recipe)) < 2:
+        raise DatasetError('Fewer than two unseen pairs could be pseudo-labels. Set transductive.candidates = "all".')
+    return Unlabelled(sorted(digests.items(), key=lambda photo: photo[1]), candidates)
+
+
+def candidates_among(pair_columns: PairColumns, recipe: Recipe) -> list[Pair]:
+    """The pairs that may become pseudo-labels."""
+    shut_out = pair_columns.seen & (recipe.transductive.candidates == "unseen")
+    return [pair_columns.name_of(column) for column in (pair_columns.candidates & ~shut_out).nonzero()[0].tolist()]

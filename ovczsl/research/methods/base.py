@@ -1,0 +1,150 @@
+"""What the trainer asks of a method."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from ovczsl.errors import OvczslError
+from ovczsl.inputs.vocabulary.words import Pair
+from ovczsl.research.methods.task import Task
+from ovczsl.research.nel.loss import Neighbourhood
+from ovczsl.training.recipes.recipe import NelSettings, Recipe, Section, TextSettings
+
+
+class CrossScoring(NamedTuple):
+    """`compare` turns images and [1, pairs, n] pair rows into scores and attention, in place of their dot product."""
+
+    compare: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+    has_attention: bool
+
+
+class Method(nn.Module, ABC):
+    """`image` and `pair` are exported as they are, so they must work on any batch and any text."""
+
+    Settings: ClassVar[type[Section]] = Section
+    # Laid under the user's recipe.
+    defaults: ClassVar[dict[str, Any]] = {}
+    # Whether features are the cells of the backbone's map, or their mean.
+    reads_cells: ClassVar[bool] = False
+    # Whether it is built on a pretrained image-text model, or on the papers' separate encoders.
+    is_pretrained: ClassVar[bool] = False
+    # Whether it has `pseudo_label_logits`.
+    has_transductive_phase: ClassVar[bool] = False
+
+    seen_texts: Tensor
+
+    def __init__(self, task: Task) -> None:
+        super().__init__()
+        self.task = task
+        self.register_buffer("seen_texts", self.texts_of(task.pairs), persistent=False)
+        self.pair_neighbours = self._pair_neighbours()
+
+    @classmethod
+    def check(cls, recipe: Recipe) -> None:
+        """Refuse settings that do not go with this method."""
+        if recipe.images.live and recipe.images.views > 1:
+            raise OvczslError("images.live draws fresh views, and images.views caches some. Set just one of them.")
+        if recipe.transductive.enabled and not cls.has_transductive_phase:
+            raise OvczslError(f"The transductive phase is EpiCA's, and {recipe.method} has none. Use --method epica.")
+
+    @abstractmethod
+    def forward(self, features: Tensor, labels: Tensor) -> Tensor:
+        """The loss of a batch. Labels are positions in `task.pairs`."""
+
+    @abstractmethod
+    def image(self, features: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def pair(self, texts: Tensor) -> Tensor: ...
+
+    def texts_of(self, pairs: Sequence[Pair]) -> Tensor:
+        """What `pair` reads."""
+        return self.task.texts.pairs(pairs)
+
+    def scorer(self, pairs: Sequence[Pair]) -> Callable[[Tensor], Tensor]:
+        """From features to [photos, pairs] scores."""
+        vectors = self.pair(self.texts_of(pairs).to(self.seen_texts.device))
+        return lambda features: self.image(features) @ vectors.T
+
+    def cross_scoring(self) -> CrossScoring | None:
+        """None if a score is the dot product of `image` and `pair`."""
+        return None
+
+    def pseudo_label_logits(self, candidates: Sequence[Pair]) -> Callable[[Tensor, Tensor], Tensor]:
+        """From features and their guessed positions in `candidates` to logits, of which the guess's is the first."""
+        raise NotImplementedError
+
+    def measure(self, features: Iterable[Tensor]) -> None:
+        """A hook, called with the training photos' features before the first epoch."""
+
+    def start_epoch(self, finished_epochs: int) -> None:
+        """A hook, called with the epoch's random seed set."""
+
+    def photos_needed(self, photos: Tensor) -> Tensor:
+        """The photos whose features and labels `forward` gets for this batch."""
+        return photos
+
+    def word_vectors(self) -> tuple[Tensor, Tensor]:
+        """The seen attributes and objects, in a space where alike words are close. Feasibility rests on it."""
+        return self.task.texts.words(self.task.attributes), self.task.texts.words(self.task.objects)
+
+    def _pair_neighbours(self) -> Neighbourhood | None:
+        task = self.task
+        if task.neighbours is None:
+            return None
+        return Neighbourhood(task.pairs, task.neighbours.pairs, self.texts_of, task.recipe.nel)
+
+
+class PretrainedMethod(Method):
+    """Built on an image-text model, whose zero-shot scores it gives before training."""
+
+    is_pretrained = True
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        self.scale = task.texts.logit_scale
+
+    @classmethod
+    def check(cls, recipe: Recipe) -> None:
+        super().check(recipe)
+        if recipe.images.live or recipe.images.views > 1:
+            raise OvczslError(f"{recipe.method} trains on one view of a photo. Leave out images.live and images.views.")
+        own = TextSettings(**cls.defaults["text"])
+        if recipe.text.input == "phrases":
+            own = own.model_copy(update={"template": recipe.text.template})
+        if recipe.text != own or recipe.nel.similarity != NelSettings().similarity:
+            raise OvczslError(
+                f"{recipe.method} reads {own.input} with the text encoder of images.backbone. "
+                "Leave out your settings of text and nel.similarity."
+            )
+
+    def forward(self, features: Tensor, labels: Tensor) -> Tensor:
+        queries = self.scale * self.image(features)
+
+        def logits_of(texts: Tensor) -> Tensor:
+            return queries @ self.pair(texts).T
+
+        share = self.task.recipe.nel.pair_weight
+        return classification_loss(logits_of(self.seen_texts), labels, self.pair_neighbours, logits_of, share).mean()
+
+
+def classification_loss(
+    logits: Tensor,
+    labels: Tensor,
+    neighbours: Neighbourhood | None,
+    logits_of: Callable[[Tensor], Tensor],
+    share: float,
+) -> Tensor:
+    """Cross-entropy for each sample of [..., batch, classes] logits, with a `share` of it given to NEL."""
+    plain = cross_entropy(logits.float().flatten(0, -2), labels.expand(logits.shape[:-1]).flatten(), reduction="none")
+    loss = plain.view(logits.shape[:-1])
+    return loss if neighbours is None else torch.lerp(loss, neighbours(logits, labels, logits_of), share)
+
+
+def masked_mean(values: Tensor, counted: Tensor) -> Tensor:
+    """Zero if nothing counts."""
+    return (values * counted).sum() / counted.sum().clamp(min=1)
