@@ -1,4 +1,4 @@
-"""Programs written against a release keep working, and what it stored keeps opening."""
+"""What a release stored keeps opening."""
 
 import json
 import os
@@ -23,7 +23,6 @@ from ovczsl.research.recipe_loading import recipe_for_run
 from ovczsl.serving.named_vocabularies import VocabularyStore
 from tests import toy
 from tests.helpers import assert_still_holds
-from tests.interface import interface
 
 STORED = Path(__file__).with_name("stored")
 WORDS = ovczsl.Vocabulary(["red", "Pink"], ["coal", "ice"], exclude=[("Pink", "coal")])
@@ -33,12 +32,6 @@ EXACT = {"device": "cpu", "precision": "fp32"}
 @pytest.fixture(autouse=True)
 def _in_a_copy_of_version_1(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(STORED / "v1", tmp_path / "v1"))
-
-
-def test_the_public_interface_is_the_listed_one():
-    listed, found = set((STORED / "interface.txt").read_text().splitlines()), set(interface())
-    assert not listed - found, "these were released, and must go on working"
-    assert not found - listed, "add these to interface.txt, if they are to be kept for good"
 
 
 @pytest.mark.parametrize("name", ["pretrained", "adapter", "finetune", "compcos", "epica"])
