@@ -1,8 +1,10 @@
 """Options and output that several commands share."""
 
 import json
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 from rich import box
@@ -14,6 +16,11 @@ import ovczsl
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.inputs.vocabulary.words import split_typed_words
 from ovczsl.progress import for_terminal, log
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+Answer = TypeVar("Answer", "ovczsl.Result", "ovczsl.Scene")
 
 Attributes = Annotated[
     list[str] | None, typer.Option("--attributes", "-a", help="Attributes with commas between: sliced,whole")
@@ -76,10 +83,38 @@ def typed_words(values: list[str] | None) -> list[str] | None:
     return None if values is None else split_typed_words(",".join(values))
 
 
-def report_bad_image(image: str, error: ovczsl.ImageError, as_json: bool) -> None:
-    log.error(f"{error}")
-    if as_json:
-        print_json({"image": image, "error": {"code": "bad_image", "message": str(error)}})
+def show_each(
+    images: list[str],
+    answers: Iterable["Answer | ovczsl.ImageError"],
+    as_json: bool,
+    show: Callable[[Answer], None],
+    folder: Path | None,
+    draw: Callable[[str, Answer], Mapping[str, "Image"]],
+) -> None:
+    """Print each image's answer. `draw` gives its pictures for a new `folder`, each by the end of its file's name."""
+    from ovczsl.files import new_folder
+
+    failed = False
+    with new_folder(folder) if folder else nullcontext() as pictures:
+        for number, (image, answer) in enumerate(zip(images, answers, strict=True), start=1):
+            if isinstance(answer, ovczsl.ImageError):
+                failed = True
+                log.error(str(answer))
+                if as_json:
+                    print_json({"image": image, "error": {"code": "bad_image", "message": str(answer)}})
+                continue
+            if pictures:
+                for ending, picture in draw(image, answer).items():
+                    picture.save(pictures / f"{number}-{Path(image).stem[:200]}{ending}.png")
+            if as_json:
+                print_json({"image": image, **answer.to_dict()})
+            else:
+                console().print(typer.format_filename(image), style="bold", soft_wrap=True)
+                show(answer)
+    if folder:
+        log.info(f"Wrote the pictures to {folder}")
+    if failed:
+        raise typer.Exit(1)
 
 
 def table(*columns: Column | str) -> Table:

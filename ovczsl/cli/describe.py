@@ -1,6 +1,6 @@
 """`ovczsl describe`"""
 
-from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +10,6 @@ from rich.table import Column
 import ovczsl
 from ovczsl.cli import common
 from ovczsl.defaults import DEFAULT_MIN_SCORE, DEFAULT_MODEL
-from ovczsl.progress import log
 
 
 def describe(
@@ -29,7 +28,6 @@ def describe(
     encoding: common.Encoding = "auto",
 ) -> None:
     """Find the things in each image, and give each its own attributes. Without words, the model's own are used."""
-    from ovczsl.files import new_folder
     from ovczsl.inputs.questions import Question
 
     if common.typed_words(known) == []:
@@ -38,28 +36,12 @@ def describe(
     words = question.words(common.read_words(attributes, objects, vocabulary, groups, known is not None))
     recognizer = ovczsl.Recognizer.load(model, device, precision, encoding=encoding)
     scenes = recognizer.describe_many(images, words, known=question.known, min_score=min_score, return_errors=True)
-    failed = False
-    with new_folder(draw) if draw else nullcontext() as pictures:
-        for number, (image, scene) in enumerate(zip(images, scenes, strict=True), start=1):
-            if isinstance(scene, ovczsl.ImageError):
-                failed = True
-                common.report_bad_image(image, scene, as_json)
-                continue
-            if pictures:
-                scene.draw().save(pictures / f"{number}-{Path(image).stem[:200]}.png")
-            if as_json:
-                common.print_json({"image": image, **scene.to_dict()})
-            else:
-                _print_table(image, scene, min_score)
-    if draw:
-        log.info(f"Wrote the pictures to {draw}")
-    if failed:
-        raise typer.Exit(1)
+    show = partial(_print_table, min_score=min_score)
+    common.show_each(images, scenes, as_json, show, draw, lambda _, scene: {"": scene.draw()})
 
 
-def _print_table(image: str, scene: "ovczsl.Scene", min_score: float) -> None:
+def _print_table(scene: "ovczsl.Scene", min_score: float) -> None:
     console = common.console()
-    console.print(typer.format_filename(image), style="bold", soft_wrap=True)
     if not scene:
         console.print(f"Nothing found: none of the objects has a score of {min_score:g} or more.\n", soft_wrap=True)
         return

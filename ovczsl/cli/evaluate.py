@@ -56,13 +56,14 @@ def evaluate(
         _make_folder(report)
     from ovczsl.inputs.data.scenes import has_groups
 
+    of_models: dict[str, Any] = {"device": device, "precision": precision, "encoding": encoding}
+    of_models |= {"share_right": share_right, "skip_bad_images": skip_bad_images}
     if scenes or group_columns or (dataset and has_groups(dataset)):
         if dataset is None or top_k != 1 or any([scores, val_scores, open_world, softmax, word_vectors, all_pairs]):
             raise ovczsl.OvczslError(
                 "--scenes takes a DATASET and models, and no setting of the pair protocol. Leave those out."
             )
-        asked: dict[str, Any] = {"share_right": share_right, "group_columns": common.typed_words(group_columns)}
-        asked |= {"skip_bad_images": skip_bad_images, "device": device, "precision": precision, "encoding": encoding}
+        asked = of_models | {"group_columns": common.typed_words(group_columns)}
         return _evaluate_scenes(dataset, models or [DEFAULT_MODEL], phase, asked, report, as_json)
     shared: dict[str, Any] = {"phase": phase, "open_world": open_world, "top_k": top_k, "softmax": softmax}
     shared["word_vectors"] = word_vectors
@@ -71,8 +72,7 @@ def evaluate(
         for number, file in enumerate(scores or [])
     ]
     if dataset is not None:
-        shared |= {"validation_bias": validation_bias, "skip_bad_images": skip_bad_images, "share_right": share_right}
-        shared |= {"device": device, "precision": precision, "encoding": encoding, "all_pairs": all_pairs}
+        shared |= of_models | {"validation_bias": validation_bias, "all_pairs": all_pairs}
         evaluations += [ovczsl.evaluate(dataset, model, **shared) for model in models or [DEFAULT_MODEL]]
 
     fields = [evaluation.to_dict() for evaluation in evaluations]
@@ -86,12 +86,7 @@ def evaluate(
 
 
 def _evaluate_scenes(
-    dataset: Path,
-    models: list[str],
-    phase: str,
-    asked: dict[str, Any],
-    report: Path | None,
-    as_json: bool,
+    dataset: Path, models: list[str], phase: str, asked: dict[str, Any], report: Path | None, as_json: bool
 ) -> None:
     from ovczsl.evaluation.scene_report import figure_rows, write_scene_report
     from ovczsl.evaluation.scenes import evaluate_scenes

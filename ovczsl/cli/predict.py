@@ -1,8 +1,7 @@
 """`ovczsl predict`"""
 
-from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich.table import Column
@@ -31,34 +30,22 @@ def predict(
     encoding: common.Encoding = "auto",
 ) -> None:
     """Rank attribute-object pairs for each image. Without words, the model's own are used."""
-    from ovczsl.files import new_folder
     from ovczsl.scoring.ranking import check_top_k
 
     check_top_k(top_k)
     source = common.read_words(attributes, objects, vocabulary, groups)
     words = None if source is None else ovczsl.Vocabulary.load(source)
     recognizer = ovczsl.Recognizer.load(model, device, precision, encoding=encoding)
-    outcomes = zip(images, recognizer.predict_many(images, words, top_k, return_errors=True), strict=True)
-    failed = False
-    with new_folder(heat_maps) if heat_maps else nullcontext() as pictures:
-        for number, (image, outcome) in enumerate(outcomes, start=1):
-            if isinstance(outcome, ovczsl.ImageError):
-                failed = True
-                common.report_bad_image(image, outcome, as_json)
-                continue
-            if pictures:
-                maps = recognizer.heat_maps(image, outcome[0].attribute, outcome[0].object)
-                maps.attribute.save(pictures / f"{number}-{Path(image).stem}-attribute.png")
-                maps.object.save(pictures / f"{number}-{Path(image).stem}-object.png")
-            if as_json:
-                common.print_json({"image": image, **outcome.to_dict()})
-            else:
-                _print_table(image, outcome)
-    if failed:
-        raise typer.Exit(1)
+
+    def draw(image: str, result: ovczsl.Result) -> dict[str, Any]:
+        maps = recognizer.heat_maps(image, result[0].attribute, result[0].object)
+        return {"-attribute": maps.attribute, "-object": maps.object}
+
+    results = recognizer.predict_many(images, words, top_k, return_errors=True)
+    common.show_each(images, results, as_json, _print_table, heat_maps, draw)
 
 
-def _print_table(image: str, result: "ovczsl.Result") -> None:
+def _print_table(result: "ovczsl.Result") -> None:
     from ovczsl.model.results import POOR_MATCH
 
     columns = Column("attribute", overflow="fold"), Column("object", overflow="fold"), Column("score", justify="right")
@@ -66,7 +53,6 @@ def _print_table(image: str, result: "ovczsl.Result") -> None:
     for prediction in result:
         table.add_row(prediction.attribute, prediction.object, f"{prediction.score:.1%}")
     console = common.console()
-    console.print(typer.format_filename(image), style="bold", soft_wrap=True)
     console.print(table)
     for title, words in [("attributes", result.attributes), ("objects", result.objects)]:
         console.print(f"{title}: " + ", ".join(f"{word.name} {word.score:.0%}" for word in words[:_WORDS_SHOWN]))

@@ -42,7 +42,8 @@ class PairEncoder:
         return self._run(self._text.encode(phrases)[None], np.arange(len(phrases))[:, None])
 
     def word_vectors(self, vocabulary: Vocabulary) -> tuple[Vectors, Vectors]:
-        attributes, objects = vocabulary.attributes, vocabulary.objects
+        attributes = vocabulary.attributes
+        objects = vocabulary.objects
         return encode_words(self._text, self._prompts, attributes), encode_words(self._text, self._prompts, objects)
 
     def of_words(self, attributes: Vectors, objects: Vectors, pairs: PairPositions) -> Vectors:

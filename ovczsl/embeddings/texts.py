@@ -17,7 +17,8 @@ from ovczsl.progress import track
 from ovczsl.runtime.devices import Device
 from ovczsl.runtime.session import Session, embed, finite, open_session
 
-_CPU_BATCH, _CUDA_BATCH = 8, 256
+_CPU_BATCH = 8
+_CUDA_BATCH = 256
 
 
 class TextEncoder:

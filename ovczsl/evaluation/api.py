@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -30,7 +30,7 @@ from ovczsl.inputs.data.dataset import name_and_count
 from ovczsl.inputs.data.layouts import load_dataset
 from ovczsl.inputs.data.word_vectors import read_word_vectors
 from ovczsl.model.model import Model
-from ovczsl.model.options import LoadOptions
+from ovczsl.model.options import LoadKeywords, LoadOptions
 from ovczsl.progress import log
 from ovczsl.scoring.ranking import check_top_k
 from ovczsl.version import __version__
@@ -38,14 +38,19 @@ from ovczsl.version import __version__
 FORMAT_VERSION = 1
 _MISTAKES_KEPT = 24
 # The paper's threshold is for GloVe. A text encoder's vectors all point one way, and are less alike once centred.
-_STATIC_THRESHOLD, _ENCODER_THRESHOLD = 0.4, 0.1
+_STATIC_THRESHOLD = 0.4
+_ENCODER_THRESHOLD = 0.1
 
 FilePath = str | os.PathLike[str]
 
 
 @dataclass(frozen=True, repr=False)
 class Evaluation:
-    """The four headline figures of the binned curve, as fractions or None if undefined. `to_dict` has everything."""
+    """The four headline figures of the binned curve, as fractions or None if undefined.
+
+    >>> ovczsl.evaluate("my-photos").auc is None  # These photos are not split into seen and unseen pairs.
+    True
+    """
 
     auc: float | None
     best_seen: float | None
@@ -55,7 +60,11 @@ class Evaluation:
     _mistakes: list[dict[str, Any]] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
-        """The JSON form, the same as the command line prints."""
+        """Every figure, in the JSON form that the command line prints.
+
+        >>> ovczsl.evaluate("my-photos").to_dict()["at_bias_0"]
+        {'pair': ..., 'attr': ..., 'obj': ...}
+        """
         return deepcopy(self._fields)
 
     def __repr__(self) -> str:
@@ -78,13 +87,18 @@ def evaluate(
     validation_bias: bool = True,
     word_vectors: FilePath | None = None,
     skip_bad_images: bool = False,
-    device: str = "auto",
-    precision: str = "auto",
-    encoding: str = "auto",
     all_pairs: bool = False,
     share_right: float = DEFAULT_SHARE_RIGHT,
+    **loading: Unpack[LoadKeywords],
 ) -> Evaluation:
-    """Benchmark a model on a data set. The arguments are the flags of `ovczsl evaluate`."""
+    """Benchmark a model on a data set.
+
+    >>> ovczsl.evaluate("my-photos", top_k=2)
+    <Evaluation of google/siglip2-base-patch16-224: auc=None, best_hm=None>
+
+    The arguments are the flags of `ovczsl evaluate`.
+    """
+    options = LoadOptions(**loading)
     settings = _checked_settings(phase, open_world, top_k, softmax)
     check_share_right(share_right)
     data = load_dataset(dataset)
@@ -102,9 +116,9 @@ def evaluate(
     if not usable[scored]:
         raise DatasetError(f"{dataset} has no readable {scored or 'labelled'} photos. Add some, or change the phase.")
 
-    loaded = Model.load(model, LoadOptions(device, precision, encoding))
+    loaded = Model.load(model, options)
     scorer = loaded.scorer
-    table = scorer.served_index(vocabulary) if scorer.may_miss_pairs and not all_pairs else scorer.index(vocabulary)
+    index = scorer.served_index(vocabulary) if scorer.may_miss_pairs and not all_pairs else scorer.index(vocabulary)
     manifest = loaded.folder.manifest
     _warn(warnings, trained_warnings(loaded.folder, [digests[path] for path in usable[scored]]))
 
@@ -112,8 +126,8 @@ def evaluate(
         pair_columns, labels = PairColumns.of_dataset(data, name, open_world)
         labels = labels[[photo.path in digests for photo in data.photos_of(name)]]
         images = embed_photos(loaded.images, [(path, digests[path]) for path in usable[name]])
-        chunks = score_chunks(images, table)
-        if table.pairs_scored == "shortlist":
+        chunks = score_chunks(images, index)
+        if index.pairs_scored == "shortlist":
             chunks = with_unlisted_last(chunks, labels)
         return collect_top_scores(_transformed(watch(chunks), softmax), labels, pair_columns, top_k)
 
@@ -122,7 +136,7 @@ def evaluate(
     validation = [top_scores_of(name) for name in phases[1:] if usable[name]]
     source = {"model": str(model), "dataset": str(dataset), **settings, "phase": scored}
     source |= {"precision": loaded.precision, "encoding": loaded.scorer.encoding, "provenance": manifest.provenance}
-    source |= {"calibration_error": confidence.error(top_scores.labels), "pairs_scored": table.pairs_scored}
+    source |= {"calibration_error": confidence.error(top_scores.labels), "pairs_scored": index.pairs_scored}
     source["thresholds"] = confidence.thresholds(top_scores.labels, float(share_right))
     paths = list(map(str, usable[scored]))
     return _assemble(source, top_scores, validation, space or _encoder_space(loaded, pair_columns), paths, warnings)
@@ -138,7 +152,12 @@ def evaluate_scores(
     val_scores: ScoreSource | None = None,
     word_vectors: FilePath | None = None,
 ) -> Evaluation:
-    """Benchmark a score matrix, given as an .npz file or as a mapping of its arrays."""
+    """Benchmark a score matrix, given as an .npz file or as a mapping of its arrays.
+
+    >>> arrays = {"scores": [[0.9, 0.1], [0.2, 0.8]], "labels": [0, 1], "pairs": [[0, 0], [1, 0]]}
+    >>> ovczsl.evaluate_scores(arrays | {"pair_train": [1, 0], "pair_test": [0, 1]}).best_seen
+    1.0
+    """
     settings = _checked_settings(phase, open_world, top_k, softmax)
 
     def top_scores_of(source: ScoreSource, name: str) -> TopScores:
@@ -211,11 +230,9 @@ def _assemble(
 ) -> Evaluation:
     pair_columns = top_scores.pair_columns
     _warn(warnings, metrics.caveats(top_scores))
-    figures, predictions, wrong = (
-        metrics.compute_metrics(top_scores),
-        top_scores.predictions(0),
-        metrics.served_mistakes(top_scores),
-    )
+    figures = metrics.compute_metrics(top_scores)
+    predictions = top_scores.predictions(0)
+    wrong = metrics.served_mistakes(top_scores)
     answers = [(pair_columns.name_of(top_scores.labels[row]), pair_columns.name_of(predictions[row])) for row in wrong]
     mistakes = [
         {

@@ -9,7 +9,8 @@ from ovczsl.arrays import Scores
 from ovczsl.evaluation.metrics import Metrics, share
 from ovczsl.evaluation.top_scores import TopScores
 
-_NEIGHBOURS, _LEAST_WORDS = 5, 3
+_NEIGHBOURS = 5
+_LEAST_WORDS = 3
 
 
 class WordSpace(NamedTuple):
@@ -63,12 +64,14 @@ def cluster_accuracy(top_scores: TopScores, space: WordSpace) -> Metrics:
             ("objects", pair_columns.objects, pair_columns.seen_objects, space.objects),
         ]
     ):
-        position, table[kind] = {word: number for number, word in enumerate(words)}, []
+        position = {word: number for number, word in enumerate(words)}
+        table[kind] = []
         for cluster in cluster_words(vectors, space.threshold):
             members = [position[word] for word in cluster]
             if not seen[members].any():
                 continue
-            inside, is_seen = np.isin(true_words[:, side], members), seen[true_words[:, side]]
+            inside = np.isin(true_words[:, side], members)
+            is_seen = seen[true_words[:, side]]
             parts = {"all": inside, "seen": inside & is_seen, "unseen": inside & ~is_seen}
             figures = {
                 name: {"accuracy": share(right[images, side]), "images": int(images.sum())}

@@ -17,7 +17,8 @@ class Confidence:
     """Notes each image's best pair, attribute and object, and the probabilities that `predict` would give them."""
 
     def __init__(self, pair_columns: PairColumns, logit_scale: float) -> None:
-        self._columns, self._scale = np.flatnonzero(pair_columns.candidates), np.float32(logit_scale)
+        self._columns = np.flatnonzero(pair_columns.candidates)
+        self._scale = np.float32(logit_scale)
         self._pairs = pair_columns.pairs
         self._answers: dict[str, list[tuple[Positions, Floats]]] = {kind: [] for kind in _KINDS}
 

@@ -80,7 +80,8 @@ class Sweep:
             np.sort(self._thresholds.values[images[self._thresholds.can_hit[images]]])
             for images in (seen_images, unseen_images)
         )
-        seen_hits, unseen_hits = len(seen) - np.searchsorted(seen, biases, "right"), np.searchsorted(unseen, biases)
+        seen_hits = len(seen) - np.searchsorted(seen, biases, "right")
+        unseen_hits = np.searchsorted(unseen, biases)
         return Curve(biases, seen_hits / len(seen_images), unseen_hits / len(unseen_images))
 
 

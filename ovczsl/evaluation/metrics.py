@@ -32,7 +32,8 @@ def best_bias(top_scores: TopScores) -> float:
 
 
 def compute_metrics(top_scores: TopScores) -> Metrics:
-    unbiased, unseen_only = accuracy_at(top_scores, 0), accuracy_at(top_scores, ENDLESS)
+    unbiased = accuracy_at(top_scores, 0)
+    unseen_only = accuracy_at(top_scores, ENDLESS)
     bias = best_bias(top_scores)
     metrics = {
         **_curve_metrics(top_scores),
@@ -48,7 +49,8 @@ def compute_metrics(top_scores: TopScores) -> Metrics:
 
 
 def accuracy_at(top_scores: TopScores, bias: float) -> Metrics:
-    thresholds, pairs = top_scores.thresholds(top_scores.top_k), top_scores.pair_columns.pairs
+    thresholds = top_scores.thresholds(top_scores.top_k)
+    pairs = top_scores.pair_columns.pairs
     hits = thresholds.hits(bias)
     scores, rivals = top_scores.best_rivals(bias, top_scores.top_k)
     rival_has_word = (pairs[rivals] == pairs[top_scores.labels, None]) & np.isfinite(scores)[..., None]
@@ -68,7 +70,8 @@ def accuracy_at_validation_bias(top_scores: TopScores, validation: TopScores) ->
         return None
     bias = best_bias(validation)
     found = accuracy_at(top_scores, bias)
-    seen, unseen = found["seen"], found["unseen"]
+    seen = found["seen"]
+    unseen = found["unseen"]
     harmonic_mean = 2 * seen * unseen / (seen + unseen or 1) if has_curve(top_scores) else None
     return {"bias": _reported(bias), "hm": harmonic_mean, **found}
 
@@ -99,7 +102,8 @@ def confusions(answers: list[tuple[Pair, Pair]]) -> Metrics:
 
 
 def caveats(top_scores: TopScores) -> list[str]:
-    pair_columns, labels = top_scores.pair_columns, top_scores.labels
+    pair_columns = top_scores.pair_columns
+    labels = top_scores.labels
     outside = [pair_columns.name_of(label) for label in labels[~pair_columns.candidates[labels]]]
     notes = name_and_count("Images that always miss, because their label is outside this phase's pair lists", outside)
     if tied := int(top_scores.tied().sum()):
@@ -143,9 +147,11 @@ def _curve_metrics(top_scores: TopScores) -> Metrics:
 
 
 def _group_metrics(top_scores: TopScores, bias: float) -> Metrics:
-    pair_columns, labels = top_scores.pair_columns, top_scores.labels
+    pair_columns = top_scores.pair_columns
+    labels = top_scores.labels
     words = pair_columns.pairs[labels]
-    new_attribute, new_object = ~pair_columns.seen_attributes[words[:, 0]], ~pair_columns.seen_objects[words[:, 1]]
+    new_attribute = ~pair_columns.seen_attributes[words[:, 0]]
+    new_object = ~pair_columns.seen_objects[words[:, 1]]
     group = np.where(pair_columns.seen[labels], 0, 1 + new_attribute + 2 * new_object)
     members = {name: (group == number) & pair_columns.candidates[labels] for number, name in enumerate(GROUPS)}
     top_1, top_k = (top_scores.thresholds(k).hits(bias) for k in (1, top_scores.top_k))

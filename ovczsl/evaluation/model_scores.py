@@ -56,7 +56,9 @@ def with_unlisted_last(chunks: Iterable[Scores], labels: Positions) -> Iterator[
     """Pairs off a shortlist get a finite score far below the rest, and a true one the lowest, so no tie favours it."""
     done = 0
     for chunk in chunks:
-        is_unlisted, rows, truths = np.isneginf(chunk), np.arange(len(chunk)), labels[done : done + len(chunk)]
+        is_unlisted = np.isneginf(chunk)
+        rows = np.arange(len(chunk))
+        truths = labels[done : done + len(chunk)]
         chunk[is_unlisted] = chunk[~is_unlisted].min() - _FAR_BELOW
         chunk[rows, truths] -= _FAR_BELOW * is_unlisted[rows, truths]
         done += len(chunk)

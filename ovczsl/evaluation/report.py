@@ -24,13 +24,17 @@ _MISTAKE_COLUMNS = ("row", "image", "true", "predicted")
 def write_report(evaluations: Evaluation | Iterable[Evaluation], folder: str | os.PathLike[str]) -> Path:
     """Write report.html, report.json and mistakes.csv into `folder`, and return the page's path.
 
+    >>> ovczsl.write_report(ovczsl.evaluate("my-photos"), "report").name
+    'report.html'
+
     Several evaluations stand side by side.
     """
     every = [evaluations] if isinstance(evaluations, Evaluation) else list(evaluations)
     if not every:
         raise OvczslError("A report needs at least one evaluation.")
     fields = [one.to_dict() for one in every]
-    writer = csv.writer(table := io.StringIO())
+    table = io.StringIO()
+    writer = csv.writer(table)
     writer.writerow(["model", *_MISTAKE_COLUMNS])
     for one, its in zip(every, fields, strict=True):
         rows = ([its["model"], *map(mistake.get, _MISTAKE_COLUMNS)] for mistake in mistakes_of(one))

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from ovczsl.inputs.data.scenes import Label, read_scenes, words_by_group
 from ovczsl.inputs.questions import Question
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
 from ovczsl.model.model import Model
-from ovczsl.model.options import LoadOptions
+from ovczsl.model.options import LoadKeywords, LoadOptions
 from ovczsl.progress import track
 from ovczsl.scenes.index import SceneIndex
 from ovczsl.scenes.regions import overlap
@@ -39,18 +39,20 @@ class _Answers:
     presence: list[list[float]] = field(default_factory=list)
     matched: list[list[tuple[Label, Thing]]] = field(default_factory=list)
 
-    def add(self, index: SceneIndex, encoded: Embeddings, labels: list[Label]) -> None:
-        self.presence.append([found.score for found in index.locate(encoded, Question(index.vocabulary.objects))])
-        waiting = list(index.describe(encoded, Question(tuple(label.object for label in labels))))
+    def add(self, index: SceneIndex, photo: Embeddings, labels: list[Label]) -> None:
+        self.presence.append([found.score for found in index.locate(photo, Question(index.vocabulary.objects))])
+        waiting = list(index.describe(photo, Question(tuple(label.object for label in labels))))
         self.matched.append([(label, _take_closest(waiting, label)) for label in labels])
 
     def figures(self, truth: Flags, share_right: float) -> Fields:
-        scores, pairs = np.array(self.presence), [pair for photo in self.matched for pair in photo]
+        scores = np.array(self.presence)
+        pairs = [pair for photo in self.matched for pair in photo]
         order = np.argsort(-scores.ravel(), kind="stable")
         f1_by_rank = 2 * truth.ravel()[order].cumsum() / (np.arange(1, truth.size + 1) + truth.sum())
         is_cut = np.append(np.diff(scores.ravel()[order]) < 0, True)
         found = scores >= DEFAULT_MIN_SCORE
-        right, sureness = defaultdict[tuple[str, str], list[bool]](list), defaultdict[str, list[list[float]]](list)
+        right = defaultdict[tuple[str, str], list[bool]](list)
+        sureness = defaultdict[str, list[list[float]]](list)
         for label, thing in pairs:
             for group, word in label.attributes.items():
                 best = thing.attributes[group][0]
@@ -80,27 +82,30 @@ def evaluate_scenes(
     skip_bad_images: bool,
     share_right: float = DEFAULT_SHARE_RIGHT,
     group_columns: list[str] | None = None,
-    **loading: str,
+    **loading: Unpack[LoadKeywords],
 ) -> Fields:
     check_share_right(share_right)
     scenes = read_scenes(dataset, phase, group_columns)
     labels = [label for photo in scenes.values() for label in photo]
     # Without any attribute, one stands in that is never compared.
     words = Vocabulary(words_by_group(labels) or ["plain"], sorted({label.object for label in labels}))
-    parts = Model.load(model, LoadOptions(**loading))
-    index = parts.scenes(words)
-    described, whole, paths, warnings = _Answers(), _Answers(), list[Path](), []
-    outcomes = parts.scene_images.embed_each(scenes)
-    for path, encoded in track(outcomes, "Describing", len(scenes), "photo"):
-        if isinstance(encoded, ImageError):
+    loaded = Model.load(model, LoadOptions(**loading))
+    index = loaded.scenes(words)
+    described = _Answers()
+    whole = _Answers()
+    paths = list[Path]()
+    warnings = []
+    outcomes = loaded.scene_images.embed_each(scenes)
+    for path, photo in track(outcomes, "Describing", len(scenes), "photo"):
+        if isinstance(photo, ImageError):
             if not skip_bad_images:
-                raise DatasetError(f"{encoded} Or leave out such photos with --skip-bad-images.")
-            warnings.append(f"Left out: {message_of(encoded)}")
+                raise DatasetError(f"{photo} Or leave out such photos with --skip-bad-images.")
+            warnings.append(f"Left out: {message_of(photo)}")
             continue
         paths.append(path)
-        described.add(index, encoded, scenes[path])
-        whole.add(index, Embeddings(encoded.vectors), scenes[path])
-    warnings += trained_warnings(parts.folder, map(sha256_of, paths))
+        described.add(index, photo, scenes[path])
+        whole.add(index, Embeddings(photo.vectors), scenes[path])
+    warnings += trained_warnings(loaded.folder, map(sha256_of, paths))
     truth = np.array(
         [[any(label.object == thing for label in scenes[path]) for thing in words.objects] for path in paths]
     )
@@ -137,7 +142,8 @@ def _take_closest(things: list[Thing], label: Label) -> Thing:
 
 
 def _mistakes(path: Path, matched: list[tuple[Label, Thing]], presence: list[float], objects: Sequence[str]) -> Fields:
-    faults, there = [], {label.object for label, _ in matched}
+    faults = []
+    there = {label.object for label, _ in matched}
     for label, thing in matched:
         if thing.score < DEFAULT_MIN_SCORE:
             faults.append(f"missed the {label.object}")

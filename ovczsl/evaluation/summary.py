@@ -14,8 +14,11 @@ UNDEFINED = "undefined"
 _HEADLINES = {"auc": "AUC", "best_hm": "Best HM", "best_seen": "Best seen", "best_unseen": "Best unseen"}
 _PLAIN = {"pair": "Pair", "attr": "Attribute", "obj": "Object", "oracle": "Object oracle"}
 _VALIDATED = {"hm": "HM", "seen": "Seen", "unseen": "Unseen", "pair": "Pair"}
-_SERVED, _BINNED, _EXACT = "As the model is served", "Over all biases, binned as in papers", "Over all biases, exact"
-_AT_VALIDATION, _CONVENTIONAL = "At the bias that is best on validation", "Conventional setting"
+_SERVED = "As the model is served"
+_BINNED = "Over all biases, binned as in papers"
+_EXACT = "Over all biases, exact"
+_AT_VALIDATION = "At the bias that is best on validation"
+_CONVENTIONAL = "Conventional setting"
 _MEANINGS = {
     "AUC": "area under the curve of seen against unseen accuracy",
     "Best HM": "the best balance (harmonic mean) of those two accuracies",
@@ -99,7 +102,8 @@ def sections(evaluations: list[Fields]) -> dict[str, list[Row]]:
 
 
 def _cells(fields: Fields) -> Iterator[tuple[str, str, str]]:
-    intervals, is_split = fields["intervals"], fields["exact"] is not None
+    intervals = fields["intervals"]
+    is_split = fields["exact"] is not None
     for key, label in _PLAIN.items():
         yield _SERVED, label, percent(fields["at_bias_0"][key], intervals.get(key))
     if fields["calibration_error"] is not None:

@@ -17,7 +17,8 @@ def check_share_right(share: Any) -> None:
 def threshold_of(scores: ArrayLike, is_right: ArrayLike, share: float) -> dict[str, Any]:
     """The lowest score such that `share` of the answers with at least that score are right. None if there is none."""
     order = np.argsort(np.negative(scores), kind="stable")
-    falling, right = np.asarray(scores)[order], np.asarray(is_right)[order].cumsum()
+    falling = np.asarray(scores)[order]
+    right = np.asarray(is_right)[order].cumsum()
     is_cut = np.append(np.diff(falling) < 0, True)
     covered = int(np.flatnonzero(is_cut & (right / np.arange(1, len(right) + 1) >= share)).max(initial=-1)) + 1
     return {

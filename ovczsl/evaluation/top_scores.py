@@ -77,8 +77,10 @@ class TopScores:
         return np.asarray(self.pair_columns.candidates[self.labels] & (last_rival == self.true_scores))
 
     def _thresholds(self, seen: Scores, unseen: Scores, competes: Flags) -> Thresholds:
-        k, is_seen = seen.shape[1], self.pair_columns.seen[self.labels]
-        own, other = np.where(is_seen[:, None], seen, unseen), np.where(is_seen[:, None], unseen, seen)
+        k = seen.shape[1]
+        is_seen = self.pair_columns.seen[self.labels]
+        own = np.where(is_seen[:, None], seen, unseen)
+        other = np.where(is_seen[:, None], unseen, seen)
         ahead = (own > self.true_scores[:, None]).sum(axis=1)
         to_beat = other[np.arange(len(other)), np.maximum(k - ahead - 1, 0)].astype(np.float64)
         lead = self.true_scores - to_beat
@@ -95,9 +97,11 @@ def collect_top_scores(chunks: Iterable[Scores], labels: Positions, pair_columns
     sides = [
         _Side(members, count, top_k) for members in (pair_columns.seen, pair_columns.candidates & ~pair_columns.seen)
     ]
-    true_scores, same_object = np.empty(count, np.float32), np.empty((count, 2), np.float32)
+    true_scores = np.empty(count, np.float32)
+    same_object = np.empty((count, 2), np.float32)
     columns_of_object = _columns_by_object(pair_columns)
-    block_rows, done = max(_CELLS_PER_BLOCK // len(pair_columns.pairs), 1), 0
+    block_rows = max(_CELLS_PER_BLOCK // len(pair_columns.pairs), 1)
+    done = 0
     for chunk in chunks:
         rows = slice(done, done + len(chunk))
         for start in range(0, len(chunk), block_rows):
@@ -124,7 +128,8 @@ class _Side:
         )
 
     def record(self, block: Scores, labels: Positions, first_row: int) -> None:
-        rows, within = slice(first_row, first_row + len(block)), np.arange(len(block))
+        rows = slice(first_row, first_row + len(block))
+        within = np.arange(len(block))
         scores = block.take(self._columns, axis=1, mode="wrap")  # The default mode checks every index, slowly.
         true_place = self._place[labels[rows]]
         scores[within[true_place >= 0], true_place[true_place >= 0]] = -np.inf
@@ -136,7 +141,8 @@ class _Side:
             return
         for rank in range(self._kept):
             best = scores.argmax(axis=1)
-            self.rivals.scores[rows, rank], self.rivals.columns[rows, rank] = scores[within, best], self._columns[best]
+            self.rivals.scores[rows, rank] = scores[within, best]
+            self.rivals.columns[rows, rank] = self._columns[best]
             scores[within, best] = -np.inf
 
 

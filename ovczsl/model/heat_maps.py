@@ -19,7 +19,11 @@ _HOT, _WARM = "#ffe100", "#e0301e"
 
 @dataclass(frozen=True)
 class HeatMaps:
-    """The photo under the attribute's and the object's attention. `weights` is [2, rows, columns]; each sums to 1."""
+    """The photo under the attribute's and the object's attention. `weights` is [2, rows, columns]; each sums to 1.
+
+    >>> maps = ovczsl.Recognizer.load("exports/epica").heat_maps("examples/apple.png", "red", "coal")
+    >>> maps.attribute.save("red.png")
+    """
 
     attribute: Image.Image
     object: Image.Image

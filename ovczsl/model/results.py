@@ -14,7 +14,11 @@ _LEAST_WORDS_RANKED = 100
 
 @dataclass(frozen=True)
 class Prediction:
-    """One pair, with its probability among all pairs of the vocabulary."""
+    """One pair, with its probability among all pairs of the vocabulary.
+
+    >>> ovczsl.predict("examples/apple.png", {"attributes": ["red", "green"], "objects": ["apple"]})[0]
+    Prediction(attribute='red', object='apple', score=0.9...)
+    """
 
     attribute: str
     object: str
@@ -23,7 +27,12 @@ class Prediction:
 
 @dataclass(frozen=True)
 class Result(Sequence[Prediction]):
-    """A sequence of predictions, best first. `match`, from 0 to 1, says whether even the best one fits the photo."""
+    """A sequence of predictions, best first. `match`, from 0 to 1, says whether even the best one fits the photo.
+
+    >>> result = ovczsl.predict("examples/apple.png", {"attributes": ["red", "green"], "objects": ["apple"]})
+    >>> [prediction.attribute for prediction in result], result.match > 0.5
+    (['red', 'green'], True)
+    """
 
     predictions: tuple[Prediction, ...]
     attributes: tuple[WordScore, ...]
@@ -41,7 +50,11 @@ class Result(Sequence[Prediction]):
         return len(self.predictions)
 
     def to_dict(self) -> dict[str, Any]:
-        """The JSON form, the same as the command line prints."""
+        """The JSON form, the same as the command line prints.
+
+        >>> list(ovczsl.predict("examples/apple.png").to_dict())
+        ['predictions', 'attributes', 'objects', 'match']
+        """
         return {
             "predictions": [asdict(prediction) for prediction in self.predictions],
             "attributes": [asdict(word) for word in self.attributes],

@@ -137,7 +137,8 @@ class FactorisedSearch:
             objects = partial_objects[start : start + step]
             rows = rows_of(objects)
             attribute_weights += rows.sum(axis=0)
-            object_weights[objects], best_of_object[objects] = rows.sum(axis=1), rows.max(axis=1)
+            object_weights[objects] = rows.sum(axis=1)
+            best_of_object[objects] = rows.max(axis=1)
 
         # The k best pairs have at most k objects, each of which beats any other object with its own best pair.
         objects = np.sort(largest(best_of_object, top_k))
