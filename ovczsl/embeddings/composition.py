@@ -9,6 +9,7 @@ import numpy as np
 from ovczsl.arrays import Positions, Vectors, unit
 from ovczsl.embeddings.prompts import phrase_prompt, word_prompt
 from ovczsl.embeddings.texts import TextEncoder, encode_words
+from ovczsl.fitted import CONTEXT
 from ovczsl.formats.folder.manifest import Context, Prompts
 from ovczsl.inputs.vocabulary.numbering import PairPositions
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
@@ -16,11 +17,8 @@ from ovczsl.inputs.vocabulary.words import spoken
 
 # The most phrases that are encoded to put the attributes in context, and as many for the objects.
 _CONTEXT_PHRASES = 240
-_CONTEXT_OBJECTS, _CONTEXT_ATTRIBUTES = 8, 4
-# Where that limit leaves fewer objects than this, their mean is noisy and counts for less.
-_STEADY_OBJECTS = 3
-# On the line from English examples at 0 to foreign ones at 1, English lists lie below the first and others past both.
-_ENGLISH_UP_TO, _FOREIGN_FROM = 0.35, 0.7
+_CONTEXT_OBJECTS = 8
+_CONTEXT_ATTRIBUTES = 4
 _WORDS_SAMPLED = 8
 
 
@@ -65,17 +63,19 @@ def compose(
     objects = encode_words(encoder, prompts, vocabulary.objects)
     carriers, carrier_of_object = _choose_carriers(encoder, prompts, objects)
     shifts = _shifts(encoder, prompts, prompts.phrase, attributes, carriers).transpose(1, 0, 2)
-    plain, composition = np.concatenate([objects, *shifts]), Composition(carrier_of_object, len(attributes))
-    if not (context := prompts.context) or not (kinds := _kinds_of(encoder, prompts, within or vocabulary)):
+    plain = np.concatenate([objects, *shifts])
+    composition = Composition(carrier_of_object, len(attributes))
+    context = prompts.context
+    kinds = _kinds_of(encoder, prompts, within or vocabulary) if context else {}
+    if not context or not kinds:
         return Composed(plain, composition, plain)
     foreignness = _foreignness(encoder, prompts, context, within or vocabulary)
-    attribute_weight, photo_weight = (
-        english + foreignness * (foreign - english)
-        for english, foreign in (context.attribute_weights, context.photo_weights)
-    )
+    attribute_weight = float(np.interp(foreignness, [0, 1], context.attribute_weights))
+    photo_weight = float(np.interp(foreignness, [0, 1], context.photo_weights))
     photo = np.array(context.photo, np.float32)
     for number, carrier in enumerate(carriers):
-        (words, steadiness), its = kinds[carrier], np.flatnonzero(carrier_of_object == number)
+        words, steadiness = kinds[carrier]
+        its = np.flatnonzero(carrier_of_object == number)
         if within is None and len(objects) * _CONTEXT_ATTRIBUTES <= _CONTEXT_PHRASES:
             typical = _most_typical(attributes, shifts[number], _CONTEXT_ATTRIBUTES)
             own = _shifts(encoder, prompts, context.phrase, typical, [vocabulary.objects[o] for o in its])
@@ -118,13 +118,14 @@ def _choose_carriers(encoder: TextEncoder, prompts: Prompts, objects: Vectors) -
 
 def _kinds_of(encoder: TextEncoder, prompts: Prompts, vocabulary: Vocabulary) -> dict[str, tuple[list[str], float]]:
     """For each carrier, the objects that stand beside it, and their weight. None do if the attributes are too many."""
-    objects, kinds = encode_words(encoder, prompts, vocabulary.objects), {}
+    objects = encode_words(encoder, prompts, vocabulary.objects)
     carriers, carrier_of_object = _choose_carriers(encoder, prompts, objects)
     count = min(_CONTEXT_PHRASES // (len(vocabulary.attributes) * len(carriers)), _CONTEXT_OBJECTS)
+    kinds = {}
     for number, carrier in enumerate(carriers if count else ()):
         its = np.flatnonzero(carrier_of_object == number)
         words = _most_typical([vocabulary.objects[o] for o in its], objects[its], count)
-        kinds[carrier] = words, min(count / min(len(its), _STEADY_OBJECTS), 1)
+        kinds[carrier] = words, min(count / min(len(its), CONTEXT.steady_objects), 1)
     return kinds
 
 
@@ -139,8 +140,8 @@ def _foreignness(encoder: TextEncoder, prompts: Prompts, context: Context, vocab
     """From 0 to 1. The carriers are English, and serve other languages badly."""
     sides = (sorted(map(spoken, words)) for words in (vocabulary.attributes, vocabulary.objects))
     sample = [word for words in sides for word in words[:: -(-len(words) // _WORDS_SAMPLED)]]
-    english, foreign, given = (
-        encode_words(encoder, prompts, words).mean(axis=0) for words in (context.english, context.foreign, sample)
-    )
+    english = encode_words(encoder, prompts, context.english).mean(axis=0)
+    foreign = encode_words(encoder, prompts, context.foreign).mean(axis=0)
+    given = encode_words(encoder, prompts, sample).mean(axis=0)
     place = (given - english) @ (foreign - english) / np.square(foreign - english).sum()
-    return float(np.interp(place, [_ENGLISH_UP_TO, _FOREIGN_FROM], [0, 1]))
+    return float(np.interp(place, [CONTEXT.english_up_to, CONTEXT.foreign_from], [0, 1]))

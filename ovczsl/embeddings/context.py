@@ -6,6 +6,7 @@ import numpy as np
 
 from ovczsl.arrays import Vectors, unit
 from ovczsl.embeddings.vector_cache import VectorCache
+from ovczsl.fitted import CONTEXT
 from ovczsl.formats.folder.files import ModelFolder
 from ovczsl.formats.folder.manifest import REFERENCE_PRECISION, Context, Preprocessing, Prompts
 from ovczsl.inputs.images.decoder import load_pixels
@@ -13,7 +14,8 @@ from ovczsl.inputs.images.probes import probe_pictures
 from ovczsl.runtime.devices import CPU
 from ovczsl.runtime.session import embed, open_session
 
-_PROBE_COUNT, _PROBE_SEED = 24, 5
+_PROBE_COUNT = 24
+_PROBE_SEED = 5
 _CACHE_KEY = "common direction"
 # Model-written. Both sides have the same meanings, so that their mean vectors differ only in the language.
 _ENGLISH = "dog house chair shoe bread tree wet old broken small heavy clean"
@@ -28,7 +30,8 @@ _TRANSLATIONS = (
 
 def common_direction(image_graph: Path, preprocessing: Preprocessing) -> Vectors:
     """What the vectors of all photos share, as drawn pictures show it."""
-    session, pictures = open_session(image_graph, CPU), probe_pictures(_PROBE_COUNT, _PROBE_SEED)
+    session = open_session(image_graph, CPU)
+    pictures = probe_pictures(_PROBE_COUNT, _PROBE_SEED)
     vectors = [embed(session, {"pixels": load_pixels(picture, preprocessing)[None]})[0] for picture in pictures]
     return unit(np.mean(vectors, axis=0))
 
@@ -37,9 +40,9 @@ def with_context(prompts: Prompts, direction: Vectors) -> Prompts:
     # After its noun, an attribute needs no ending in many languages.
     context = Context(
         phrase="{object} {attribute}",
-        object_weight=0.5,
-        attribute_weights=(0.25, 0.75),
-        photo_weights=(0, 0.5),
+        object_weight=CONTEXT.object_weight,
+        attribute_weights=(CONTEXT.english_attribute_weight, CONTEXT.foreign_attribute_weight),
+        photo_weights=(CONTEXT.english_photo_weight, CONTEXT.foreign_photo_weight),
         english=tuple(_ENGLISH.split()),
         foreign=tuple(" ".join(_TRANSLATIONS).split()),
         photo=direction.astype(np.float64).round(6).tolist(),

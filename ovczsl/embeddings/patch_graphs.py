@@ -12,10 +12,10 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from ovczsl.fitted import PATCHES
+
 _SIGLIP_MIX = ["Softmax", "MatMul", "Unsqueeze", "MatMul", "Reshape", "Add"]
 _CLIP_MIX = ["MultiHeadAttention", "Gather", "Gather"]
-# How far into the encoder the keys are taken, and how sharply a patch prefers the patches most like it.
-_EARLY_DEPTH, _SHARPNESS = 1 / 4, 5.0
 
 
 class PatchGraphs(NamedTuple):
@@ -31,7 +31,8 @@ class PatchGraphs(NamedTuple):
 
 def cut_graphs(image_graph: Path, reference_graph: Path) -> PatchGraphs | None:
     """None for an encoder that is neither CLIP nor SigLIP."""
-    patches, tail = _Cut(image_graph), _Cut(reference_graph)
+    patches = _Cut(image_graph)
+    tail = _Cut(reference_graph)
     if patches.find(_SIGLIP_MIX):
         _add_siglip_outputs(patches)
         tail.start_after(tail.find(_SIGLIP_MIX)[-1])
@@ -65,11 +66,13 @@ class _Cut:
         return next((run for run in runs if [node.op_type for node in run] == kinds), [])
 
     def op(self, kind: str, *inputs: str | list[int] | float, **attributes: Any) -> str:
-        name, names = f"cut_{len(self.graph.node)}", []
+        name = f"cut_{len(self.graph.node)}"
+        names = []
         for number, value in enumerate(inputs):
             if not isinstance(value, str):
                 constant = np.array(value, np.int64 if isinstance(value, list) else np.float32)
-                self.graph.initializer.append(numpy_helper.from_array(constant, value := f"{name}_{number}"))
+                value = f"{name}_{number}"
+                self.graph.initializer.append(numpy_helper.from_array(constant, value))
             names.append(value)
         self.graph.node.append(helper.make_node(kind, names, [name], **attributes))
         return name
@@ -83,7 +86,8 @@ class _Cut:
 
     def start_after(self, node: onnx.NodeProto) -> None:
         """Drop the graph up to this node, whose output becomes the input `mixes`."""
-        graph, place = self.graph, list(self.graph.node).index(node)
+        graph = self.graph
+        place = list(graph.node).index(node)
         start = helper.make_node("Identity", ["mixes"], list(node.output))
         del graph.node[: place + 1], graph.input[:]
         graph.node.insert(0, start)
@@ -118,9 +122,9 @@ def _add_clip_outputs(cut: _Cut) -> None:
 
 def _add_likeness(cut: _Cut, first_patch: int) -> None:
     layers = [node for node in cut.graph.node if node.op_type == "MultiHeadAttention"]
-    keys = cut.as_float(layers[int(_EARLY_DEPTH * len(layers))].input[1])
+    keys = cut.as_float(layers[int(PATCHES.key_depth * len(layers))].input[1])
     both = [cut.op("Unsqueeze", side, [1]) for side in ("values", cut.op("Slice", keys, [first_patch], [2**31], [1]))]
     joined = cut.op("Concat", *both, axis=1)
     centred = cut.op("LpNormalization", cut.op("Sub", joined, cut.op("ReduceMean", joined, [2])))
     cosines = cut.op("MatMul", centred, cut.op("Transpose", centred, perm=[0, 1, 3, 2]))
-    cut.output("likeness", cut.op("Softmax", cut.op("Mul", cosines, _SHARPNESS)))
+    cut.output("likeness", cut.op("Softmax", cut.op("Mul", cosines, PATCHES.sharpness)))

@@ -28,7 +28,8 @@ class Examples:
 
     def counts(self, group: int) -> Vectors:
         """[attributes, objects]: the things that show each pair."""
-        counts, labelled = np.zeros((self.sizes[group], self.sizes[-1]), np.float32), self.labels[:, group] >= 0
+        counts = np.zeros((self.sizes[group], self.sizes[-1]), np.float32)
+        labelled = self.labels[:, group] >= 0
         np.add.at(counts, (self.labels[labelled, group], self.labels[labelled, -1]), 1)
         return counts
 

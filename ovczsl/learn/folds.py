@@ -7,13 +7,15 @@ import numpy as np
 from numpy.random import Generator
 
 from ovczsl.arrays import Flags, Positions, Vectors
+from ovczsl.fitted import ESTIMATORS
 from ovczsl.learn.examples import Examples
 from ovczsl.learn.terms import Terms, ZeroShot
 
-SHRINKAGES = [0.5, 2.0, 8.0]
 _FOLDS = 5
 # Past these, a random sample of the unseen pairs competes, and a random sample of the things is answered.
-_UNSEEN_PAIRS, _CELLS, _LEAST_ANSWERS = 1000, 2**21, 500
+_UNSEEN_PAIRS = 1000
+_CELLS = 2**21
+_LEAST_ANSWERS = 500
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Answers:
     zero_shot: Vectors
     # For each shrinkage, [things, pairs, terms].
     values: list[Vectors]
+    shrinkages: list[float]
     truth: Positions
     is_seen: Flags
     # The things that show each true pair.
@@ -35,9 +38,11 @@ def cross_validate(
     """None if no thing can be held out without taking the last example of one of its words."""
     counts = train.counts(group) + val.counts(group)
     others = random.permutation(np.argwhere(counts == 0))[:_UNSEEN_PAIRS]
-    pairs, column_of = np.concatenate([np.argwhere(counts > 0), others]), np.zeros(counts.shape, np.int64)
+    pairs = np.concatenate([np.argwhere(counts > 0), others])
+    column_of = np.zeros(counts.shape, np.int64)
     column_of[*pairs.T] = range(len(pairs))
     most = max(_CELLS // len(pairs), _LEAST_ANSWERS) // (2 * _FOLDS)
+    shrinkages = [ESTIMATORS.shrinkage * ESTIMATORS.shrinkage_factor**power for power in (-1, 0, 1)]
     parts = []
     for kept, held, shares in _folds(train, val, group, random):
         known = kept.counts(group)
@@ -47,12 +52,12 @@ def cross_validate(
             held = held.where(random.permutation(usable)[: shares * most])
             true = held.labels[:, group], held.labels[:, -1]
             logits = np.where(can_know[*pairs.T], zero_shot.logits(held.vectors, pairs), -np.inf)
-            values = [one.values(held.vectors, pairs) for one in Terms.fit(kept, train, group, zero_shot, SHRINKAGES)]
+            values = [one.values(held.vectors, pairs) for one in Terms.fit(kept, train, group, zero_shot, shrinkages)]
             parts.append([logits, column_of[true], known[true] > 0, counts[true], *values])
     if not parts:
         return None
     logits, truth, is_seen, true_counts, *values = map(np.concatenate, zip(*parts, strict=True))
-    return Answers(logits, values, truth, is_seen, true_counts)
+    return Answers(logits, values, shrinkages, truth, is_seen, true_counts)
 
 
 def _folds(train: Examples, val: Examples, group: int, random: Generator) -> Iterator[tuple[Examples, Examples, int]]:

@@ -5,13 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ovczsl.arrays import Positions, Vectors
+from ovczsl.fitted import ESTIMATORS
 from ovczsl.learn.estimators import Effects, Linear
 from ovczsl.learn.examples import Examples
-
-# The gradient stage gains nothing on fewer things.
-_LEAST_TO_DESCEND = 2000
-# Counts this small say little about how common a pair is.
-_CHANCE_COUNT = 4
 
 
 class ZeroShot(NamedTuple):
@@ -56,9 +52,13 @@ class Terms(NamedTuple):
         cls, examples: Examples, whole: Examples, group: int, zero_shot: ZeroShot, shrinkages: list[float]
     ) -> list["Terms"]:
         """One for each shrinkage. `examples` are all of `whole`, or those that a fold keeps."""
-        effects, counts, sides = Effects(examples), examples.counts(group), (group, -1)
-        is_seen, logs = counts > 0, np.log(counts + _CHANCE_COUNT)
-        commonness, descend = is_seen * (logs - logs[is_seen].mean()), len(whole) >= _LEAST_TO_DESCEND
+        effects = Effects(examples)
+        sides = (group, -1)
+        counts = examples.counts(group)
+        is_seen = counts > 0
+        logs = np.log(counts + ESTIMATORS.chance_count)
+        commonness = is_seen * (logs - logs[is_seen].mean())
+        descend = len(whole) >= ESTIMATORS.least_to_descend
         pretrained = [Linear(texts, np.zeros(len(texts), np.float32)) for texts in zero_shot.words()]
         descended = [[effects.regression(side, group)] if descend else [] for side in sides]
         fitted = []
@@ -67,13 +67,8 @@ class Terms(NamedTuple):
             # What each word's head answers to the other word's effect.
             overlap = heads[0].weights @ effects.of_side[-1].T + effects.of_side[group] @ heads[1].weights.T
             attributes, objects = ([a, b, *c] for a, b, c in zip(pretrained, heads, descended, strict=True))
-            fitted.append(
-                cls(
-                    attributes,
-                    objects,
-                    [np.asarray(table, np.float32) for table in (-overlap / 2, is_seen, commonness)],
-                )
-            )
+            tables = [np.asarray(table, np.float32) for table in (-overlap / 2, is_seen, commonness)]
+            fitted.append(cls(attributes, objects, tables))
         return fitted
 
     def values(self, vectors: Vectors, pairs: Positions) -> Vectors:

@@ -18,8 +18,10 @@ _COLOURS = ["#0064a0", "#b84f00", "#007a59", "#9c3d78", "#5b4bb7", "#8a6500", "#
 def draw_boxes(photo: Image.Image, labelled: Sequence[tuple[Box, str]]) -> Image.Image:
     """On a copy. A label sits above its box, and moves down past those that are there already."""
     picture = photo.copy()
-    pen, size = ImageDraw.Draw(picture), max(max(picture.size) // 45, 11)
-    margin, font = size // 4, _font(size)
+    pen = ImageDraw.Draw(picture)
+    size = max(max(picture.size) // 45, 11)
+    margin = size // 4
+    font = _font(size)
     corners = [[edge * side for edge, side in zip(box, picture.size * 2, strict=True)] for box, _ in labelled]
     for box, colour in zip(corners, cycle(_COLOURS)):
         pen.rectangle(box, outline=colour, width=max(size // 6, 2))
@@ -27,8 +29,10 @@ def draw_boxes(photo: Image.Image, labelled: Sequence[tuple[Box, str]]) -> Image
     for box, (_, label), colour in zip(corners, labelled, cycle(_COLOURS)):
         text = "\n".join(wrap(label, max(int(1.6 * picture.width / size), 1)))
         *_, right, bottom = pen.textbbox((0, 0), text, font)
-        width, height = right + 2 * margin, bottom + 2 * margin
-        left, top = max(min(box[0], picture.width - width), 0), max(box[1] - height, 0)
+        width = right + 2 * margin
+        height = bottom + 2 * margin
+        left = max(min(box[0], picture.width - width), 0)
+        top = max(box[1] - height, 0)
         for other in sorted(taken, key=lambda place: place[1]):
             if left < other[2] and other[0] < left + width and top < other[3] and other[1] < top + height:
                 top = other[3]

@@ -7,23 +7,11 @@ import numpy as np
 from ovczsl.arrays import Flags, Positions, Vectors, row_products, softmax
 from ovczsl.embeddings.patches import PatchEncoder
 from ovczsl.embeddings.values import Patches
+from ovczsl.fitted import SCENES
 from ovczsl.inputs.questions import Box
-from ovczsl.scenes.background import BACKGROUND
+from ovczsl.scenes.background import KINDS
 from ovczsl.scenes.regions import Grid
 
-# What a cosine is multiplied by, for a share and for the softer shares from which boxes are drawn.
-_SCALE, _BOX_SCALE = 100, 60
-# The logit that a thing is there: its best share's logit, plus this much of the whole photo's log share, plus a bias.
-_WHOLE_PHOTO_WEIGHT, _BIAS = 0.2, 1.5
-# In a share, the weight of likeness in look beside likeness in meaning.
-_LOOK_WEIGHT = 0.3
-_STEERING_GAIN = 4
-# A lone thing with this share of the whole photo is its subject, and the photo's own vector describes it best.
-_SUBJECT_SHARE = 0.9
-# A background word this close to one of the objects is another name for it.
-_SYNONYM_COSINE = 0.94
-# A second area of one object is a second thing if it has this much of the first one's weight, and is this sure.
-_LEAST_WEIGHT, _LEAST_LOGIT = 0.35, 2.0
 _TINY = 1e-30
 
 
@@ -40,18 +28,22 @@ class Finder:
     """For one list of objects. `objects` has a vector for each reading, and `owners` the object that it stands for."""
 
     def __init__(self, encoder: PatchEncoder, objects: Vectors, owners: Positions, background: Vectors) -> None:
-        weighted = background * np.array([*BACKGROUND.values()], np.float32)[:, None]
-        kept = weighted[(background @ objects.T).max(axis=1) < _SYNONYM_COSINE]
-        self._encoder, self._texts = encoder, np.concatenate([objects, kept])
+        weighted = background.copy()
+        weighted[-len(KINDS) :] *= SCENES.kind_weight
+        kept = weighted[(background @ objects.T).max(axis=1) < SCENES.synonym_cosine]
+        self._encoder = encoder
+        self._texts = np.concatenate([objects, kept])
         self._columns = np.ascontiguousarray(self._texts.T)
         self._starts = np.append(np.flatnonzero(np.diff(owners, prepend=-1)), len(objects) + np.arange(len(kept)))
         self._object_count = int(owners[-1]) + 1
 
     def look_at(self, patches: Patches) -> "View":
         """An object's cosine is that of its best reading."""
-        cosines, whole = self._encoder.cosines(patches, self._columns), row_products(self._texts, patches.embedding)
+        cosines = self._encoder.cosines(patches, self._columns)
+        whole = row_products(self._texts, patches.embedding)
         if len(self._starts) < len(self._texts):
-            cosines, whole = (np.maximum.reduceat(each, self._starts, axis=-1) for each in (cosines, whole))
+            cosines = np.maximum.reduceat(cosines, self._starts, axis=-1)
+            whole = np.maximum.reduceat(whole, self._starts)
         return View(Grid(patches.pixels, len(patches.values)), cosines, whole, self._object_count)
 
 
@@ -60,30 +52,30 @@ class View:
 
     def __init__(self, grid: Grid, cosines: Vectors, whole: Vectors, count: int) -> None:
         by_meaning, self._by_look = cosines
-        self._grid, self._count = grid, count
-        self._shares = softmax(_SCALE * (by_meaning + _LOOK_WEIGHT * (self._by_look - by_meaning)))[:, :count]
-        self._whole_shares = softmax(_SCALE * whole)[:count]
-        self._priors = _WHOLE_PHOTO_WEIGHT * _log(self._whole_shares) + _BIAS
+        self._grid = grid
+        blended = by_meaning + SCENES.look_weight * (self._by_look - by_meaning)
+        self._shares = softmax(SCENES.share_scale * blended)[:, :count]
+        self._whole_shares = softmax(SCENES.share_scale * whole)[:count]
+        self._priors = SCENES.whole_photo_weight * _log(self._whole_shares) + SCENES.presence_bias
         self.logits = _logit(self._shares.max(axis=0)) + self._priors
         # Objects that are not there must not take patches from those that are.
         self._rivals = np.append(self.logits > 0, np.ones(len(whole) - count, bool))
 
     def spots(self, thing: int) -> list[Spot]:
         """At least one, whether or not the object is there."""
-        outline, steering = self._against_rivals(thing, _BOX_SCALE), self._steering(thing)
+        outline = self._against_rivals(thing, SCENES.box_scale)
+        steering = self._steering(thing)
         weights = outline * self._grid.figure
         first, *others = self._grid.parts(weights)
-        least = _LEAST_WEIGHT * weights[first].sum()
-        parts = [
-            first,
-            *(part for part in others if weights[part].sum() >= least and self._logit_in(thing, part) >= _LEAST_LOGIT),
-        ]
+        heavy = [part for part in others if weights[part].sum() >= SCENES.second_weight * weights[first].sum()]
+        parts = [first, *(part for part in heavy if self._logit_in(thing, part) >= SCENES.second_logit)]
         nearest = self._grid.nearest(parts)
         spots = [
             Spot(thing, self._logit_in(thing, own), self._grid.box(outline * own, part), steering + _log(own))
             for part, own in zip(parts, nearest == np.arange(len(parts))[:, None], strict=True)
         ]
-        if len(spots) == 1 and self._whole_shares[thing] >= _SUBJECT_SHARE and self._grid.is_subject(spots[0].box):
+        fills_photo = len(spots) == 1 and self._whole_shares[thing] >= SCENES.subject_share
+        if fills_photo and self._grid.is_subject(spots[0].box):
             return [spots[0]._replace(steering=np.zeros_like(steering))]
         return sorted(spots, key=lambda spot: -spot.logit)
 
@@ -92,7 +84,7 @@ class View:
         coverage = self._grid.coverage(box)
         if thing is None:
             thing = int((_log(row_products(self._shares.T, coverage)) + self._priors).argmax())
-        steering = self._steering(thing, coverage) + _STEERING_GAIN * _log(coverage)
+        steering = self._steering(thing, coverage) + SCENES.steering_gain * _log(coverage)
         return Spot(thing, self._logit_in(thing, coverage >= 0.5), box, steering)
 
     def _logit_in(self, thing: int, area: Flags) -> float:
@@ -100,7 +92,8 @@ class View:
 
     def _steering(self, thing: int, coverage: Vectors | float = 1) -> Vectors:
         """Blurred, because the encoder keeps what it knows of a thing in patches beside it too."""
-        return _STEERING_GAIN * _log(self._grid.blurred(coverage * self._against_rivals(thing, _SCALE)))
+        shares = coverage * self._against_rivals(thing, SCENES.share_scale)
+        return SCENES.steering_gain * _log(self._grid.blurred(shares))
 
     def _against_rivals(self, thing: int, scale: float) -> Vectors:
         rivals = np.flatnonzero(self._rivals)

@@ -8,14 +8,13 @@ import numpy as np
 from ovczsl.arrays import Vectors
 from ovczsl.embeddings.patches import PatchEncoder
 from ovczsl.embeddings.values import Located, Patches
+from ovczsl.fitted import SCENES
 from ovczsl.inputs.questions import Question
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, as_read
 from ovczsl.scenes.background import BACKGROUND
 from ovczsl.scenes.finding import Finder, Spot
 from ovczsl.scoring.scorer import Scorer
 
-# A trained model's heads judge the objects of spots with at least this logit: they cannot find a thing themselves.
-_LEAST_LOGIT_FOR_HEADS = -3.0
 _SPOTS_PER_RUN = 256
 
 
@@ -26,7 +25,7 @@ class PatchLocator:
         """`encode` gives the vectors of words."""
         objects = as_read(vocabulary).objects
         self._encoder = encoder
-        self._finder = Finder(encoder, encode(objects.words), objects.owners, encode(list(BACKGROUND)))
+        self._finder = Finder(encoder, encode(objects.words), objects.owners, encode(BACKGROUND))
         self._objects = vocabulary.objects
         self._corrections = scorer.corrections(vocabulary)
         self._scale = scorer.logit_scale
@@ -42,7 +41,7 @@ class PatchLocator:
             return self._pooled(patches, [next(turns[thing]) for thing in known])
         likely = _score(view.logits) >= question.min_score
         if self._corrections:
-            likely |= view.logits >= _LEAST_LOGIT_FOR_HEADS
+            likely |= view.logits >= SCENES.least_logit_for_heads
         found = self._pooled(patches, [spot for thing in np.flatnonzero(likely).tolist() for spot in view.spots(thing)])
         return sorted((one for one in found if one.score >= question.min_score), key=lambda one: -one.score)
 
@@ -54,11 +53,10 @@ class PatchLocator:
             logits = np.array([spot.logit for spot in run], np.float32)
             if self._corrections:
                 heads = self._scale * self._corrections.apply(vectors)[1].objects
-                logits += (logits >= _LEAST_LOGIT_FOR_HEADS) * heads[range(len(run)), [spot.object for spot in run]]
-            outcomes = zip(run, _score(logits).tolist(), vectors, strict=True)
-            located += [
-                Located(self._objects[spot.object], score, spot.box, vector) for spot, score, vector in outcomes
-            ]
+                own = heads[range(len(run)), [spot.object for spot in run]]
+                logits += (logits >= SCENES.least_logit_for_heads) * own
+            for spot, score, vector in zip(run, _score(logits).tolist(), vectors, strict=True):
+                located.append(Located(self._objects[spot.object], score, spot.box, vector))
         return located
 
 

@@ -4,45 +4,36 @@ import math
 from functools import cache, cached_property
 
 import numpy as np
-from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from ovczsl.arrays import Flags, Positions, Vectors, row_products, softmax
+from ovczsl.fitted import SCENES
 from ovczsl.inputs.images.decoder import Pixels
 from ovczsl.inputs.questions import Box
 
-# A patch's share spreads this far, in patches.
-_SPREAD = 0.8
 # Boxes are drawn on cells, of which a patch has this many along each side. A cell asks the patches within `_REACH`.
-_CELLS, _REACH = 4, 2
-# Colours, from 0 to 255, that are this far apart count as unlike.
-_COLOUR_SPREAD = 60
-# A backdrop's colour varies this little, over at least this much of the rim. Its cells get this weight.
-_BACKDROP_SPREAD, _LEAST_RIM, _GROUND = 16, 0.5, 0.05
-_LEAST_OF_SUBJECT = 0.4
-# Of a thing's highest share: where it parts from another thing of its kind, and where its box ends.
-APART, EDGE = 0.3, 0.55
+_CELLS = 4
+_REACH = 2
 
 
 class Grid:
     def __init__(self, pixels: Pixels, patch_count: int) -> None:
-        self._pixels, self._side = pixels, math.isqrt(patch_count)
+        self._pixels = pixels
+        self._side = math.isqrt(patch_count)
 
     def blurred(self, shares: Vectors) -> Vectors:
-        return row_products(_blur(self._side), shares)
+        return row_products(_blur(self._side, SCENES.spread), shares)
 
     def parts(self, shares: Vectors) -> list[Flags]:
         """The connected areas of high shares, the weightiest first."""
-        side, areas = self._side, []
-        waiting = set(np.flatnonzero(shares >= APART * shares.max()).tolist())
-        while waiting:
-            area = [waiting.pop()]
-            for patch in area:
-                beside = {patch + step for step in (-1, 1) if (patch + step) // side == patch // side}
-                near = (beside | {patch - side, patch + side}) & waiting
-                waiting -= near
-                area += near
-            areas.append(np.bincount(area, minlength=len(shares)) > 0)
+        is_high = shares >= SCENES.apart * shares.max()
+        # High patches start at -1, and each area gets a positive number. Pillow fills only a copy of an array.
+        canvas = Image.fromarray(-is_high.astype(np.int32).reshape(self._side, -1)).copy()
+        for number, (row, column) in enumerate(np.argwhere(canvas).tolist(), 1):
+            if canvas.getpixel((column, row)) == -1:
+                ImageDraw.floodfill(canvas, (column, row), number, border=0)
+        numbers = np.ravel(canvas)
+        areas = [numbers == number for number in np.unique(numbers[is_high])]
         return sorted(areas, key=lambda flags: -shares[flags].sum())
 
     def nearest(self, parts: list[Flags]) -> Positions:
@@ -56,23 +47,24 @@ class Grid:
         fine *= self._off_ground.ravel()
         fine *= (_distances(self._side)[part].min(axis=0) <= 2)[patches[:, patches.shape[1] // 2]]
         side = self._side * _CELLS
-        rows, columns = np.divmod(np.flatnonzero(fine >= EDGE * fine.max()), side)
-        left, top, right, bottom = (
-            int(edge) / side for edge in (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1)
-        )
+        rows, columns = np.divmod(np.flatnonzero(fine >= SCENES.edge * fine.max()), side)
+        edges = np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
+        left, top, right, bottom = (edges / side).tolist()
         return left, top, right, bottom
 
     def coverage(self, box: Box) -> Vectors:
         """How much of each patch lies in the box, with the best covered patch at 1."""
         edges = np.linspace(0, 1, self._side + 1)
-        across, down = (np.diff(edges.clip(box[axis], box[axis + 2])) for axis in (0, 1))
+        left, top, right, bottom = box
+        across = np.diff(edges.clip(left, right))
+        down = np.diff(edges.clip(top, bottom))
         return np.outer(down / down.max(), across / across.max()).ravel().astype(np.float32)
 
     def is_subject(self, box: Box) -> bool:
         """Whether what stands on the backdrop is one piece, of which the box holds a good part."""
         piece, *others = (self.figure * part for part in self.parts(self.figure))
-        is_alone = all(other.sum() < _LEAST_OF_SUBJECT / 2 * piece.sum() for other in others)
-        return is_alone and bool(piece @ self.coverage(box) >= _LEAST_OF_SUBJECT * piece.sum())
+        is_alone = all(other.sum() < SCENES.subject_cover / 2 * piece.sum() for other in others)
+        return is_alone and bool(piece @ self.coverage(box) >= SCENES.subject_cover * piece.sum())
 
     @cached_property
     def figure(self) -> Vectors:
@@ -88,11 +80,11 @@ class Grid:
         colours = self._colours
         rim = np.concatenate([colours[0], colours[-1], colours[:, 0], colours[:, -1]])
         backdrop = np.median(rim, axis=0)
-        if np.mean(np.abs(rim - backdrop).max(axis=-1) <= _BACKDROP_SPREAD) < _LEAST_RIM:
+        if np.mean(np.abs(rim - backdrop).max(axis=-1) <= SCENES.backdrop_spread) < SCENES.backdrop_rim:
             return np.ones(colours.shape[:2], np.float32)
-        alike = np.abs(colours - backdrop).max(axis=-1) <= _BACKDROP_SPREAD
+        alike = np.abs(colours - backdrop).max(axis=-1) <= SCENES.backdrop_spread
         reached = [np.rot90(np.logical_and.accumulate(np.rot90(alike, turn)), -turn) for turn in range(4)]
-        return np.where(np.any(reached, axis=0), np.float32(_GROUND), np.float32(1))
+        return np.where(np.any(reached, axis=0), np.float32(SCENES.backdrop_weight), np.float32(1))
 
     @cached_property
     def _colours(self) -> Vectors:
@@ -106,14 +98,15 @@ class Grid:
     @cached_property
     def _neighbours(self) -> tuple[Positions, Vectors]:
         """[cells, neighbours]: patches, and their weights."""
-        patches, closeness = _cell_neighbours(self._side)
+        patches, closeness = _cell_neighbours(self._side, SCENES.spread)
         gaps = self._per_patch(self._colours).reshape(-1, 3).take(patches, axis=0) - self._colours.reshape(-1, 1, 3)
-        return patches, softmax(closeness - np.einsum("cnk,cnk->cn", gaps, gaps) / (2 * _COLOUR_SPREAD**2))
+        return patches, softmax(closeness - np.einsum("cnk,cnk->cn", gaps, gaps) / (2 * SCENES.colour_spread**2))
 
 
 def overlap(first: Box, second: Box) -> float:
     """The intersection over the union, IoU."""
-    across, down = (min(first[axis + 2], second[axis + 2]) - max(first[axis], second[axis]) for axis in (0, 1))
+    across = min(first[2], second[2]) - max(first[0], second[0])
+    down = min(first[3], second[3]) - max(first[1], second[1])
     shared = max(across, 0) * max(down, 0)
     return shared / (sum((box[2] - box[0]) * (box[3] - box[1]) for box in (first, second)) - shared)
 
@@ -126,16 +119,16 @@ def _distances(side: int) -> Vectors:
 
 
 @cache
-def _blur(side: int) -> Vectors:
-    return softmax(-_distances(side) / (2 * _SPREAD**2))
+def _blur(side: int, spread: float) -> Vectors:
+    return softmax(-_distances(side) / (2 * spread**2))
 
 
 @cache
-def _cell_neighbours(side: int) -> tuple[Positions, NDArray[np.float32]]:
+def _cell_neighbours(side: int, spread: float) -> tuple[Positions, Vectors]:
     """[cells, neighbours]: the patches around each cell, with its own in the middle, and the logits of closeness."""
     centres = (np.indices((side * _CELLS,) * 2).reshape(2, -1, 1) + 0.5) / _CELLS
     places = centres.astype(np.int64) + np.indices((2 * _REACH + 1,) * 2).reshape(2, 1, -1) - _REACH
-    closeness = -np.square(places + 0.5 - centres).sum(axis=0) / (2 * _SPREAD**2)
+    closeness = -np.square(places + 0.5 - centres).sum(axis=0) / (2 * spread**2)
     closeness[((places < 0) | (places >= side)).any(axis=0)] = -np.inf
     rows, columns = places.clip(0, side - 1)
     return rows * side + columns, closeness.astype(np.float32)

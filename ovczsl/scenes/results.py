@@ -14,8 +14,14 @@ from ovczsl.scoring.ranking import WordScore
 
 @dataclass(frozen=True)
 class Thing:
-    """`score`, from 0 to 1, says that it is there. `box` is left, top, right and bottom, as fractions of the photo.
+    """One thing in a photo, with its own attributes.
 
+    >>> words = {"attributes": {"colour": ["red", "blue"]}, "objects": ["shirt", "trousers"]}
+    >>> [thing] = ovczsl.describe("examples/scene.png", words, known=["shirt"])
+    >>> thing.object, thing.attributes["colour"][0].name
+    ('shirt', 'red')
+
+    `score`, from 0 to 1, says that it is there. `box` is left, top, right and bottom, as fractions of the photo.
     `attributes` has the ranking of each group that applies to the object, best first. Its scores sum to 1.
     """
 
@@ -27,7 +33,12 @@ class Thing:
 
 @dataclass(frozen=True)
 class Scene(Sequence[Thing]):
-    """A sequence of the things in a photo: the surest first, or in the order in which the caller gave them."""
+    """A sequence of the things in a photo: the surest first, or in the order in which the caller gave them.
+
+    >>> words = {"attributes": {"colour": ["red", "blue"]}, "objects": ["shirt", "trousers"]}
+    >>> [thing.object for thing in ovczsl.describe("examples/scene.png", words, known=["trousers", "shirt"])]
+    ['trousers', 'shirt']
+    """
 
     things: tuple[Thing, ...]
     _photo: ImageSource = field(repr=False, compare=False)
@@ -43,11 +54,21 @@ class Scene(Sequence[Thing]):
         return len(self.things)
 
     def to_dict(self) -> dict[str, Any]:
-        """The JSON form, the same as the command line prints."""
+        """The JSON form, the same as the command line prints.
+
+        >>> ovczsl.describe("examples/apple.png", {"attributes": ["red"], "objects": ["apple"]}).to_dict()
+        {'things': [{'object': 'apple', 'score': ..., 'box': [...], 'attributes': {'attribute': [...]}}]}
+        """
         return {"things": as_json(self.things)}
 
     def draw(self) -> Image.Image:
-        """The upright photo with each thing's box and label. A photo that was given by its path is read again."""
+        """The upright photo with each thing's box and label.
+
+        >>> scene = ovczsl.describe("examples/apple.png", {"attributes": ["red"], "objects": ["apple"]})
+        >>> scene.draw().save("boxes.png")
+
+        A photo that was given by its path is read again.
+        """
         return draw_boxes(decode(self._photo, MAX_PIXELS), [(thing.box, label_of(thing)) for thing in self])
 
 
