@@ -7,11 +7,17 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, TypeVar
 
+from ovczsl import Vocabulary
+from ovczsl.arrays import Vectors
+from ovczsl.embeddings.photo_cache import embed_photos
+from ovczsl.files import sha256_of
 from ovczsl.inputs.data.layouts import load_dataset
+from ovczsl.model.model import Model
 from ovczsl.runtime.devices import cpu_description
 
 Item = TypeVar("Item")
@@ -20,6 +26,7 @@ FIFTY_PAIRS = {
     "attributes": ["fresh", "rotten", "sliced", "whole", "peeled"],
     "objects": ["apple", "banana", "orange", "pear", "lemon", "mango", "tomato", "potato", "onion", "carrot"],
 }
+FIFTY_PAIRS_AS_FLAGS = [f"--{side}={','.join(words)}" for side, words in FIFTY_PAIRS.items()]
 
 
 class Photo(NamedTuple):
@@ -65,6 +72,15 @@ def street_half(second: bool) -> list[dict[str, str]]:
     return [row for row in rows if (row["image"] in first) != second]
 
 
+def words_of(rows: list[dict[str, str]]) -> Vocabulary:
+    return Vocabulary(sorted({row["attribute"] for row in rows} - {""}), sorted({row["object"] for row in rows}))
+
+
+def vectors_of(model: Model, paths: Iterable[Path]) -> Vectors:
+    """They are cached, so this is not for timing."""
+    return embed_photos(model.images, [(path, sha256_of(path)) for path in paths]).vectors
+
+
 def write_table(path: Path, rows: list[dict[str, Any]]) -> Path:
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, rows[0])
@@ -73,8 +89,28 @@ def write_table(path: Path, rows: list[dict[str, Any]]) -> Path:
     return path
 
 
+def save_tiny_model(scratch: Path) -> Path:
+    """The tests' model, beside which the memory of everything else shows."""
+    from ovczsl.export import export_pretrained
+    from tests.tiny import save_checkpoint
+
+    export_pretrained(str(save_checkpoint("siglip", scratch / "checkpoint")), scratch / "tiny")
+    return scratch / "tiny"
+
+
 def print_machine() -> None:
     print(f"{cpu_description()}, {os.cpu_count()} cores")
+
+
+def run_parts(parts: Mapping[str, Callable[[Path], object]]) -> None:
+    """Those that the command line names, or else all. Each gets a scratch folder."""
+    names = sys.argv[1:] or list(parts)
+    if set(names) - parts.keys():
+        sys.exit(f"The parts are {', '.join(parts)}.")
+    print_machine()
+    for name in names:
+        with TemporaryDirectory() as scratch:
+            parts[name](Path(scratch))
 
 
 def mean_and_deviation(runs: list[dict[str, float]]) -> str:
@@ -85,15 +121,19 @@ def mean_and_deviation(runs: list[dict[str, float]]) -> str:
     )
 
 
-def median_seconds(rivals: dict[str, Callable[[Item], object]], items: Iterable[Item]) -> dict[str, float]:
+def seconds_of(work: Callable[..., object], *arguments: Any, **keywords: Any) -> float:
+    start = time.perf_counter()
+    work(*arguments, **keywords)
+    return time.perf_counter() - start
+
+
+def median_seconds(rivals: Mapping[str, Callable[[Item], object]], items: Iterable[Item]) -> dict[str, float]:
     """The rivals take turns on each item, so that changing load hits all alike. The first item only warms up."""
     seconds: dict[str, list[float]] = {name: [] for name in rivals}
     for item in items:
         for name, work in rivals.items():
             time.sleep(0.05)  # Lets the previous rival's threads stop spinning.
-            start = time.perf_counter()
-            work(item)
-            seconds[name].append(time.perf_counter() - start)
+            seconds[name].append(seconds_of(work, item))
     return {name: statistics.median(times[1:]) for name, times in seconds.items()}
 
 

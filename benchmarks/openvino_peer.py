@@ -26,11 +26,10 @@ class _Pooled(torch.nn.Module):
 
 class Peer:
     def __init__(self, graph: openvino.Model, settings: dict[str, Any], processor: Any, labels: Vectors) -> None:
-        self._processor, self._labels = processor, labels
-        self._one, many = (
-            openvino.compile_model(graph, "CPU", settings | {"PERFORMANCE_HINT": hint})
-            for hint in ("LATENCY", "THROUGHPUT")
-        )
+        self._processor = processor
+        self._labels = labels
+        self._one = openvino.compile_model(graph, "CPU", settings | {"PERFORMANCE_HINT": "LATENCY"})
+        many = openvino.compile_model(graph, "CPU", settings | {"PERFORMANCE_HINT": "THROUGHPUT"})
         self._queue = openvino.AsyncInferQueue(many)
         self._queue.set_callback(lambda request, found: found.append(self._rank(request.get_output_tensor().data[0])))
 
@@ -57,14 +56,16 @@ class Peer:
 @torch.no_grad()
 def fastest_peer(model: Any, processor: Any, labels: Vectors, photos: list[Path]) -> Peer:
     """Among the settings with a mean cosine of 0.99 or more."""
-    original, example = _Pooled(model).eval(), torch.zeros(1, 3, 224, 224)
+    original = _Pooled(model).eval()
+    example = torch.zeros(1, 3, 224, 224)
     graph = openvino.convert_model(original, example_input=example, input=list(example.shape))
     compressed = nncf.compress_weights(graph.clone())
     forms = {"its default": (graph, {})} | {
         f"8-bit weights, groups of {size}": (compressed, {"DYNAMIC_QUANTIZATION_GROUP_SIZE": size})
         for size in (32, 128)
     }
-    peers, seconds = {name: Peer(*form, processor, labels) for name, form in forms.items()}, {}
+    peers = {name: Peer(*form, processor, labels) for name, form in forms.items()}
+    seconds = {}
     expected = original(torch.from_numpy(np.concatenate(list(map(peers["its default"].pixels, photos))))).numpy()
     for name, peer in peers.items():
         peer.embed(photos[0])

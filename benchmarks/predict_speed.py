@@ -4,18 +4,24 @@ It needs `pip install nncf`, which compresses the peer's weights. Arguments choo
 """
 
 import statistics
-import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import torch
-from common import FIFTY_PAIRS, median_seconds, photos_of_every_set, print_machine, run_python
-from openvino_peer import fastest_peer
 from PIL import Image
 from transformers import AutoProcessor, Pipeline, pipeline
 
 import ovczsl
+from benchmarks.common import (
+    FIFTY_PAIRS,
+    FIFTY_PAIRS_AS_FLAGS,
+    median_seconds,
+    photos_of_every_set,
+    run_parts,
+    run_python,
+)
+from benchmarks.openvino_peer import fastest_peer
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.formats.folder.names import PINNED_REVISIONS
 
@@ -31,7 +37,8 @@ print(classify(sys.argv[1], candidate_labels={LABELS!r})[0])
 
 def hand_written_torch(classify: Pipeline) -> Callable[[Path], object]:
     """The best that a user could write: fp32, with the labels encoded once."""
-    model, processor = classify.model, AutoProcessor.from_pretrained(DEFAULT_MODEL, revision=REVISION)
+    model = classify.model
+    processor = AutoProcessor.from_pretrained(DEFAULT_MODEL, revision=REVISION)
     with torch.inference_mode():
         tokens = processor(text=LABELS, padding="max_length", max_length=64, return_tensors="pt")
         labels = torch.nn.functional.normalize(model.get_text_features(**tokens).pooler_output)
@@ -44,12 +51,19 @@ def hand_written_torch(classify: Pipeline) -> Callable[[Path], object]:
     return predict
 
 
+def photos_in_turn() -> list[Path]:
+    """One of each data set, then the next of each."""
+    return [photo.path for photos in zip(*photos_of_every_set(8).values(), strict=True) for photo in photos]
+
+
 def open_pipeline() -> Pipeline:
     return pipeline("zero-shot-image-classification", DEFAULT_MODEL, revision=REVISION, device="cpu")
 
 
-def compare_warm_calls(photos: list[Path]) -> None:
-    classify, model = open_pipeline(), ovczsl.Recognizer.load(device="cpu")
+def compare_warm_calls(_: Path) -> None:
+    photos = photos_in_turn()
+    classify = open_pipeline()
+    model = ovczsl.Recognizer.load(device="cpu")
     peer = fastest_peer(classify.model, classify.image_processor, model.embed_texts(LABELS), photos[::4])
     rivals = {"torch fp32": hand_written_torch(classify), "OpenVINO": peer.predict}
     for precision in ["auto", "int8", "openvino"]:
@@ -61,13 +75,15 @@ def compare_warm_calls(photos: list[Path]) -> None:
     for name, seconds in times.items():
         ratios = ", ".join(f"{times[rival] / seconds:.2f}x {rival}" for rival in ("torch fp32", "OpenVINO"))
         print(f"  {name}: {1000 * seconds:.0f} ms, {ratios}")
-    rivals = {"OpenVINO": peer.predict_many, "auto": lambda some: list(model.predict_many(some, FIFTY_PAIRS))}
-    theirs, ours = median_seconds(rivals, [photos[:4], photos, photos]).values()
+    in_bulk = {"OpenVINO": peer.predict_many, "auto": lambda some: list(model.predict_many(some, FIFTY_PAIRS))}
+    theirs, ours = median_seconds(in_bulk, [photos[:4], photos, photos]).values()
     print(f"Photos/s in bulk: OpenVINO {len(photos) / theirs:.1f}, ours {len(photos) / ours:.1f}, {theirs / ours:.2f}x")
 
 
-def compare_pipeline(photos: list[Path]) -> None:
-    classify, model = open_pipeline(), ovczsl.Recognizer.load(device="cpu")
+def compare_pipeline(_: Path) -> None:
+    photos = photos_in_turn()
+    classify = open_pipeline()
+    model = ovczsl.Recognizer.load(device="cpu")
     rivals = {
         "pipeline": lambda path: classify(str(path), candidate_labels=LABELS),
         "auto": partial(model.predict, vocabulary=FIFTY_PAIRS),
@@ -76,10 +92,12 @@ def compare_pipeline(photos: list[Path]) -> None:
     print(f"Warm pipeline: {1000 * slow:.0f} ms against {1000 * fast:.0f} ms, {slow / fast:.1f}x")
 
 
-def compare_processes(photos: list[Path]) -> None:
-    photo = photos[0]
-    words = ["-a", ",".join(FIFTY_PAIRS["attributes"]), "-o", ",".join(FIFTY_PAIRS["objects"])]
-    commands = [("-c", PIPELINE_SCRIPT, photo), ("-m", "ovczsl", "predict", photo, "--device", "cpu", *words)]
+def compare_processes(_: Path) -> None:
+    photo = str(photos_in_turn()[0])
+    commands = [
+        ("-c", PIPELINE_SCRIPT, photo),
+        ("-m", "ovczsl", "predict", photo, "--device=cpu", *FIFTY_PAIRS_AS_FLAGS),
+    ]
     runs = [[run_python(*command) for command in commands] for _ in range(4)][1:]
     for field in ("seconds", "peak_megabytes"):
         theirs, ours = (statistics.median(getattr(run, field) for run in column) for column in zip(*runs, strict=True))
@@ -87,8 +105,4 @@ def compare_processes(photos: list[Path]) -> None:
 
 
 if __name__ == "__main__":
-    print_machine()
-    paths = [photo for photos in zip(*photos_of_every_set(8).values(), strict=True) for photo in photos]
-    parts = {"calls": compare_warm_calls, "pipeline": compare_pipeline, "processes": compare_processes}
-    for name in sys.argv[1:] or parts:
-        parts[name]([photo.path for photo in paths])
+    run_parts({"calls": compare_warm_calls, "pipeline": compare_pipeline, "processes": compare_processes})

@@ -1,4 +1,7 @@
-"""A real `ovczsl serve` process on the loopback address, beside the library: latency, throughput, overload, memory."""
+"""A real `ovczsl serve` process on the loopback address, beside the library: latency, throughput, overload, memory.
+
+python -m benchmarks.serving [load] [memory]
+"""
 
 import http.client
 import json
@@ -18,9 +21,9 @@ from typing import NamedTuple
 import httpx
 import numpy as np
 import psutil
-from common import FIFTY_PAIRS, labelled_photos, median_seconds, print_machine
 
 import ovczsl
+from benchmarks.common import FIFTY_PAIRS, labelled_photos, median_seconds, run_parts, save_tiny_model
 
 BOUNDARY = "multipart/form-data; boundary=ovczsl-benchmark"
 
@@ -46,11 +49,11 @@ class Server(NamedTuple):
 
 
 @contextmanager
-def started(*arguments: str | Path, **environment: str) -> Iterator[Server]:
+def started(**environment: str) -> Iterator[Server]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     with tempfile.TemporaryDirectory() as store:
-        command = [sys.executable, "-m", "ovczsl", "serve", "--port", str(port), "--store", store, *arguments]
+        command = [sys.executable, "-m", "ovczsl", "serve", "--port", str(port), "--store", store]
         with subprocess.Popen(command, env=os.environ | environment) as process:
             server = Server(port, psutil.Process(process.pid))
             try:
@@ -75,7 +78,9 @@ def one_client(server: Server, model: ovczsl.Recognizer, photos: list[bytes], fo
 
 
 def many_clients(server: Server, model: ovczsl.Recognizer, photos: list[bytes], forms: list[bytes]) -> float:
-    rates, statuses, equal = [], Counter(), 0
+    rates = []
+    statuses: Counter[int] = Counter()
+    equal = 0
     for _ in range(4):
         start = time.perf_counter()
         serial = [result.to_dict() for result in model.predict_many(photos, FIFTY_PAIRS)]
@@ -93,7 +98,9 @@ def many_clients(server: Server, model: ovczsl.Recognizer, photos: list[bytes], 
 
 def overload(server: Server, forms: list[bytes], capacity: float) -> None:
     """Requests arrive at ten times the server's throughput for 20 seconds, whatever becomes of earlier ones."""
-    rate, predictions, health = 10 * capacity, [], []
+    rate = 10 * capacity
+    predictions = []
+    health = []
     with ThreadPoolExecutor(200) as clients:
         start = time.perf_counter()
         for number in range(int(20 * rate)):
@@ -109,31 +116,27 @@ def overload(server: Server, forms: list[bytes], capacity: float) -> None:
             print(f"  {name} {status}: {len(times)}, median {np.median(times):.0f} ms, longest {max(times):.0f} ms")
 
 
-def ever_new_words(photo: bytes) -> None:
-    """With the tests' tiny model, and ten new words a request."""
-    sys.path.insert(0, str(Path(__file__).parents[1]))
-    from ovczsl.export import export_pretrained
-    from tests.tiny import save_checkpoint
+def load(_: Path) -> None:
+    photos = [photo.path.read_bytes() for photo in labelled_photos("fruit")[:80]]
+    forms = [form(photo, FIFTY_PAIRS) for photo in photos]
+    model = ovczsl.Recognizer.load()
+    with started() as server:
+        one_client(server, model, photos, forms)
+        overload(server, forms, many_clients(server, model, photos, forms))
 
-    with tempfile.TemporaryDirectory() as folder:
-        export_pretrained(str(save_checkpoint("siglip", Path(folder, "checkpoint"))), Path(folder, "model"))
-        with started("--model", Path(folder, "model"), OVCZSL_CACHE=folder) as server, ThreadPoolExecutor(4) as clients:
-            for first in range(0, 2000, 250):
-                words = [
-                    {kind: [f"{kind[0]} {n} {i}" for i in range(5)] for kind in FIFTY_PAIRS}
-                    for n in range(first, first + 250)
-                ]
-                statuses = Counter(reply.status for reply in clients.map(server.ask, (form(photo, w) for w in words)))
-                megabytes = server.process.memory_info().rss / 2**20
-                print(f"New words, {first + 250} requests: {megabytes:.1f} MB, statuses {dict(statuses)}")
+
+def memory(scratch: Path) -> None:
+    """With ten new words a request."""
+    photo = labelled_photos("fruit")[0].path.read_bytes()
+    words = [{kind: [f"{kind[0]} {n} {i}" for i in range(5)] for kind in FIFTY_PAIRS} for n in range(2000)]
+    model = save_tiny_model(scratch)
+    with started(OVCZSL_MODEL=str(model), OVCZSL_CACHE=str(scratch)) as server, ThreadPoolExecutor(4) as clients:
+        for first in range(0, len(words), 250):
+            forms = [form(photo, some) for some in words[first : first + 250]]
+            statuses = Counter(reply.status for reply in clients.map(server.ask, forms))
+            megabytes = server.process.memory_info().rss / 2**20
+            print(f"New words, {first + 250} requests: {megabytes:.1f} MB, statuses {dict(statuses)}")
 
 
 if __name__ == "__main__":
-    print_machine()
-    files = [photo.path.read_bytes() for photo in labelled_photos("fruit")[:80]]
-    bodies = [form(file, FIFTY_PAIRS) for file in files]
-    library = ovczsl.Recognizer.load()
-    with started() as default_server:
-        one_client(default_server, library, files, bodies)
-        overload(default_server, bodies, many_clients(default_server, library, files, bodies))
-    ever_new_words(files[0])
+    run_parts({"load": load, "memory": memory})

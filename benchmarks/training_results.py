@@ -1,6 +1,6 @@
 """Train a recipe with some seeds and variations, and score held-out photos with the torch model.
 
-    python benchmarks/training_results.py DATASET RECIPE val|test SEEDS ["key=value key=value" ...]
+    python -m benchmarks.training_results DATASET RECIPE val|test SEEDS ["key=value key=value" ...]
 
 It is `ovczsl train` and `ovczsl evaluate` without the export between them, which saves minutes a run.
 Checkpoints stay in the cache's benchmark-runs folder, so scoring the test set later trains nothing again.
@@ -14,9 +14,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from common import mean_and_deviation, print_machine
 
 import ovczsl
+from benchmarks.common import mean_and_deviation, print_machine
 from ovczsl.evaluation.metrics import compute_metrics
 from ovczsl.files import cache_root, sha256_of
 from ovczsl.inputs.data.dataset import GROUPS

@@ -1,0 +1,1 @@
+"""The scripts behind the figures of the docs. Run one from the root, as `python -m benchmarks.NAME`."""
