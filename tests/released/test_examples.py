@@ -12,6 +12,7 @@ import pytest
 from PIL import Image
 
 import ovczsl
+from ovczsl.files import sha256_of
 from ovczsl.research import run
 from tests.helpers import ROOT, save_photo
 from tests.released.pages import PAGES, Page, json_lines, run_command
@@ -56,6 +57,15 @@ def save_shop():
     page.save("csv", "shop.csv")
     page.save("yaml", "words.yaml")
     save_photos("photos/a100.jpg", "photos/a101.jpg", "photos/a102.jpg")
+
+
+def save_epica_that_reads_shoes(folder):
+    """The stored one reads only the words of its table, so two of those are renamed."""
+    tokenizer = shutil.copytree(ROOT / "tests/stored/v1/epica", folder) / "tokenizer.json"
+    tokenizer.write_text(tokenizer.read_text().replace('"lime"', '"suede"').replace('"soot"', '"sandals"'))
+    manifest = json.loads((folder / "manifest.json").read_text())
+    manifest["files"][tokenizer.name] = {"size": tokenizer.stat().st_size, "sha256": sha256_of(tokenizer)}
+    (folder / "manifest.json").write_text(json.dumps(manifest))
 
 
 def rows_of(path):
@@ -220,10 +230,7 @@ def _evaluating(page, fixture):
 def _predicting(page, fixture):
     save_photos("a.jpg", "shoe.jpg")
     Path("words.csv").write_text("attribute,object\nsliced,apple\nwhole,pear\n")
-    shutil.copytree(ROOT / "tests/stored/v1/epica", "exports/epica")
-    # The tiny model reads only the words of its table.
-    tokenizer = Path("exports/epica/tokenizer.json")
-    tokenizer.write_text(tokenizer.read_text().replace('"lime"', '"suede"').replace('"soot"', '"sandals"'))
+    save_epica_that_reads_shoes(Path("exports/epica"))
     ran = page.python("Recognizer.load")
     best, (attributes, objects), match, answer, again = ran.values
     assert best == tuple(answer["predictions"][0].values())
