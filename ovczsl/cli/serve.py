@@ -19,6 +19,7 @@ ApiKey = Annotated[str | None, typer.Option(help="Require this key. OVCZSL_API_K
 
 
 def serve(
+    context: typer.Context,
     model: Model = None,
     host: Host = "127.0.0.1",
     port: Port = 3000,
@@ -38,26 +39,12 @@ def serve(
     """Serve a model over HTTP, as a BentoML service."""
     require("serve", "Serving")
     from ovczsl.serving import launch
-    from ovczsl.serving.settings import Settings
 
-    settings = Settings.from_environment(
-        model=model,
-        device=device,
-        precision=precision,
-        encoding=encoding,
-        api_key=api_key,
-        store=store,
-        collection=collection,
-        demo=demo,
-        max_megapixels=max_megapixels,
-        max_body_mb=max_body_mb,
-        max_new_words=max_new_words,
-        max_queue=max_queue,
-    )
-    launch.serve(settings, host, port, workers)
+    launch.serve(**context.params)
 
 
 def demo(
+    context: typer.Context,
     model: Model = None,
     host: Host = "127.0.0.1",
     port: Port = 7860,
@@ -70,7 +57,5 @@ def demo(
     """Serve a web page on which anyone can try a model."""
     require("serve", "Serving")
     from ovczsl.serving import launch
-    from ovczsl.serving.settings import Settings
 
-    flags = {"model": model, "device": device, "precision": precision, "encoding": encoding, "api_key": api_key}
-    launch.serve_demo(Settings.from_environment(**flags, collection=collection), host, port)
+    launch.serve_demo(**context.params)

@@ -2,37 +2,32 @@
 
 import queue
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import Generic, TypeVar
 
+from ovczsl.embeddings.values import Embeddings
 from ovczsl.inputs.images.decoder import Pixels
 
-Encoded = TypeVar("Encoded")
 
-
-class Batcher(Generic[Encoded]):
+class Batcher:
     """Encodes together whatever has arrived during the last run, so a lone request never waits for company.
 
     Only decoded pixels of one size get here. So one caller's bad input or words cannot reach another's batch.
     """
 
-    def __init__(self, embed: Callable[[list[Pixels]], Iterable[Encoded]], batch_size: int) -> None:
+    def __init__(self, embed: Callable[[list[Pixels]], Embeddings], batch_size: int) -> None:
         self._embed = embed
         self._batch_size = batch_size
-        self._waiting: queue.SimpleQueue[tuple[Pixels, Future[Encoded]]] = queue.SimpleQueue()
+        self._waiting: queue.SimpleQueue[tuple[Pixels, Future[Embeddings]]] = queue.SimpleQueue()
         self.last_run_worked = True
         threading.Thread(target=self._work, name="image encoder", daemon=True).start()
 
-    def embed(self, pixels: Pixels) -> Encoded:
-        return self.embed_many([pixels])[0]
-
-    def embed_many(self, pictures: list[Pixels]) -> list[Encoded]:
-        jobs = [(pixels, Future[Encoded]()) for pixels in pictures]
+    def embed(self, pictures: list[Pixels]) -> Embeddings:
+        jobs = [(pixels, Future[Embeddings]()) for pixels in pictures]
         for job in jobs:
             self._waiting.put(job)
-        return [future.result() for _, future in jobs]
+        return Embeddings.join(future.result() for _, future in jobs)
 
     def _work(self) -> None:
         while True:
@@ -41,12 +36,12 @@ class Batcher(Generic[Encoded]):
                 while len(jobs) < self._batch_size:
                     jobs.append(self._waiting.get_nowait())
             try:
-                vectors = self._embed([pixels for pixels, _ in jobs])
+                photos = self._embed([pixels for pixels, _ in jobs])
             except Exception as error:  # Handed to the callers, who would otherwise wait for ever.
                 self.last_run_worked = False
                 for _, future in jobs:
                     future.set_exception(error)
             else:
                 self.last_run_worked = True
-                for (_, future), vector in zip(jobs, vectors, strict=True):
-                    future.set_result(vector)
+                for (_, future), photo in zip(jobs, photos, strict=True):
+                    future.set_result(photo)

@@ -1,34 +1,53 @@
 """Reading the body of a request."""
 
-import base64
 import codecs
 import json
-import re
 from collections import Counter
 from contextlib import suppress
-from io import BytesIO
 from typing import Any, TypeVar
 
 from fastapi import Request
 from pydantic import BaseModel, ValidationError
 from python_multipart.multipart import parse_options_header
 
+from ovczsl.errors import QuestionError
 from ovczsl.inputs.images.decoder import named_file
 from ovczsl.inputs.questions import MAX_GIVEN
 from ovczsl.inputs.vocabulary.word_lists import MAX_WORDS
 from ovczsl.inputs.vocabulary.words import split_typed_words
 from ovczsl.serving.refusals import Refusal
-from ovczsl.serving.schemas import MAX_BATCH_PHOTOS, FormQuestion
+from ovczsl.serving.schemas import MAX_BATCH_PHOTOS, WORD_LIST
 
 Body = TypeVar("Body", bound=BaseModel)
-JSON, FORM = "application/json", "multipart/form-data"
-_REPEATED_FIELDS = ("attributes", "objects", "known", "boxes")
+JSON = "application/json"
+FORM = "multipart/form-data"
+_WORD_FIELDS = ("attributes", "objects", "known")
+_JSON_ONLY = ("pairs", "exclude", "applies_to", "read_as", "images")
+_FILE = {"type": "string", "format": "binary", "minLength": 1}
+_TEXTS = {"type": "array", "items": {"type": "string"}}
 _WARNINGS_KEPT = 10
 
 
-def request_body(models: dict[str, type[BaseModel]]) -> dict[str, Any]:
-    content = {kind: {"schema": _without_references(model.model_json_schema())} for kind, model in models.items()}
-    return {"requestBody": {"required": True, "content": content}}
+def request_body(model: type[BaseModel], takes_form: bool = False) -> dict[str, Any]:
+    """Its part of the OpenAPI spec."""
+    schema = _without_references(model.model_json_schema())
+    content = {FORM: {"schema": _as_form(schema)}} if takes_form else {}
+    return {"requestBody": {"required": True, "content": content | {JSON: {"schema": schema}}}}
+
+
+def _as_form(schema: dict[str, Any]) -> dict[str, Any]:
+    fields = schema["properties"] | {"image": _FILE, "attributes": WORD_LIST}
+    if "boxes" in fields:
+        fields["boxes"] = _TEXTS | {"description": "Each is left,top,right,bottom."}
+    if "images" in fields:
+        fields["image"] = {"type": "array", "items": _FILE}
+        fields["id"] = _TEXTS | {"description": "One for each image, or else the files' names are the ids."}
+    return schema | {
+        "description": "For a list, repeat the field, with one item in each.",
+        "properties": {name: field for name, field in fields.items() if name not in _JSON_ONLY},
+        "required": ["image"],
+        "oneOf": [choice for choice in schema["oneOf"] if "pairs" not in choice["required"]],
+    }
 
 
 def _without_references(schema: dict[str, Any]) -> Any:
@@ -46,59 +65,72 @@ def content_type(request: Request, *accepted: str) -> str:
     return kind
 
 
-async def read_form(request: Request, model: type[Body], many: bool = False) -> tuple[Body, list[BytesIO]]:
-    """With its photos, of which there is one unless it takes `many`."""
-    lists = (*_REPEATED_FIELDS, "image", "id") if many else _REPEATED_FIELDS
-    limits = {"max_files": MAX_BATCH_PHOTOS if many else 1, "max_fields": 2 * (MAX_WORDS + MAX_GIVEN) + 3}
+async def read_form(request: Request, model: type[Body]) -> Body:
+    """The fields are given the shape that they have in JSON."""
+    is_batch = "images" in model.model_fields
     boundary = parse_options_header(request.headers["content-type"])[1].get(b"boundary")
     if boundary and b"--%b--" % boundary not in await request.body():  # The parser would drop the last field unsaid.
-        raise Refusal(400, "bad_request", "The form has no closing boundary, so it may be cut off. Send it again.")
-    async with request.form(**limits) as form:
+        raise QuestionError("The form has no closing boundary, so it may be cut off. Send it again.")
+    max_files = MAX_BATCH_PHOTOS if is_batch else 1
+    async with request.form(max_files=max_files, max_fields=2 * (MAX_WORDS + MAX_GIVEN) + 3) as form:
         uploads = [upload for upload in form.getlist("image") if not isinstance(upload, str)]
-        if not uploads or (many and len(uploads) < len(form.getlist("image"))):
-            raise Refusal(400, "bad_request", "image must be an uploaded file. URLs and paths are never opened.")
-        if repeated := [name for name in model.model_fields if name not in lists and form.getlist(name)[1:]]:
-            raise Refusal(400, "bad_request", f"{repeated[0]} is given more than once. Give one.")
-        contents = [await upload.read() for upload in uploads]
-        fields = {**form, **{name: form.getlist(name) for name in lists if name in form}}
-        photos = [named_file(upload.filename or "", content) for upload, content in zip(uploads, contents, strict=True)]
-        return parse(model, fields | {"image": contents if many else contents[0]}), photos
+        if not uploads or len(uploads) < len(form.getlist("image")):
+            raise QuestionError("image must be an uploaded file. URLs and paths are never opened.")
+        photos = [named_file(upload.filename or "", await upload.read()) for upload in uploads]
+    fields: dict[str, Any] = dict(form)
+    for name in model.model_fields.keys() & form.keys():
+        if name in {*_WORD_FIELDS, "boxes"}:
+            fields[name] = form.getlist(name)
+        elif len(form.getlist(name)) > 1:
+            raise QuestionError(f"{name} is given more than once. Give one.")
+    if "boxes" in fields:
+        fields["boxes"] = _boxes_in(form.getlist("boxes"))
+    if not is_batch:
+        return parse(model, fields | {"image": photos[0]}, strict=False)
+    ids = form.getlist("id") or [photo.name for photo in photos]
+    if len(ids) != len(photos):
+        raise QuestionError(f"There are {len(ids)} ids for {len(photos)} images. Give one for each.")
+    images = [{"id": name, "image": photo} for name, photo in zip(ids, photos, strict=True)]
+    others = {name: value for name, value in fields.items() if name not in {"id", "image"}}
+    return parse(model, {"images": images} | others, strict=False)
 
 
-def parse(model: type[Body], content: bytes | dict[str, Any]) -> Body:
+def _boxes_in(fields: list[Any]) -> list[list[float]]:
+    """A field may also hold a JSON list of boxes."""
+    texts = [text.strip("[], \n") for field in fields for text in str(field).rstrip("] \n").split("]")]
+    try:
+        return [[float(edge) for edge in text.split(",")] for text in texts]
+    except ValueError:
+        raise QuestionError("boxes must be numbers. Give each as left,top,right,bottom.") from None
+
+
+def parse(model: type[Body], content: bytes | dict[str, Any], strict: bool = True) -> Body:
     if isinstance(content, bytes):
         content = content.removeprefix(codecs.BOM_UTF8)
         with suppress(ValueError, RecursionError):  # pydantic explains those better.
             json.loads(content, object_pairs_hook=_refuse_repeated_keys)
     try:
-        return model.model_validate_json(content) if isinstance(content, bytes) else model.model_validate(content)
+        if isinstance(content, bytes):
+            return model.model_validate_json(content)
+        return model.model_validate(content, strict=strict)
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         place = ".".join(map(str, first["loc"]))[:80] or "The body"
-        raise Refusal(400, "bad_request", f"{place}: {first['msg']}. See /docs.json.") from None
+        raise QuestionError(f"{place}: {first['msg']}. See /docs.json.") from None
 
 
 def _refuse_repeated_keys(fields: list[tuple[str, object]]) -> None:
     for key, count in Counter(key for key, _ in fields).items():
         if count > 1:
-            raise Refusal(400, "bad_request", f"The key {key[:80]!r} is given more than once. Give one.")
+            raise QuestionError(f"The key {key[:80]!r} is given more than once. Give one.")
 
 
 def with_warnings(answer: dict[str, Any], question: BaseModel) -> dict[str, Any]:
     """A form's field is one word even if it has commas, which its sender may not expect."""
-    fields = ("attributes", "objects", "known") if isinstance(question, FormQuestion) else ()
     warnings = [
         f"{word!r} is read as one word. For several, repeat the field {name}, with one word in each."
-        for name in fields
+        for name in _WORD_FIELDS
         for word in getattr(question, name, None) or ()
         if len(split_typed_words(word)) > 1
     ]
     return answer | {"warnings": warnings[:_WARNINGS_KEPT]} if warnings else answer
-
-
-def from_base64(text: str) -> bytes:
-    """Line breaks and a browser's `data:` prefix are passed over."""
-    try:
-        return base64.b64decode("".join(re.sub(r"^data:[^,]{0,100};base64,", "", text).split()), validate=True)
-    except ValueError:
-        raise Refusal(400, "bad_request", "image is not valid base64. URLs and paths are never opened.") from None

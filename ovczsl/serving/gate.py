@@ -113,9 +113,10 @@ def replay(body: bytes, receive: Receive) -> Receive:
     async def receive_again() -> Message:
         if unread:
             return unread.pop()
-        while (message := await receive())["type"] != "http.disconnect":
-            pass
-        return message
+        while True:
+            message = await receive()
+            if message["type"] == "http.disconnect":
+                return message
 
     return receive_again
 

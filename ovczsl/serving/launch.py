@@ -12,13 +12,14 @@ from ovczsl.cores import usable_cores
 from ovczsl.errors import OvczslError
 from ovczsl.progress import log
 from ovczsl.serving.named_vocabularies import VocabularyStore
-from ovczsl.serving.predictor import open_served
+from ovczsl.serving.served_model import open_served
 from ovczsl.serving.settings import Settings
 
 _GRACE_SECONDS = 20
 
 
-def serve(settings: Settings, host: str, port: int, workers: int) -> None:
+def serve(host: str, port: int, workers: int, **flags: object) -> None:
+    settings = Settings.from_environment(**flags)
     if settings.demo and workers > 1:
         raise OvczslError("The demo keeps its sessions in one process. Use one worker, or run `ovczsl demo` beside.")
     VocabularyStore(settings.store)
@@ -27,8 +28,8 @@ def serve(settings: Settings, host: str, port: int, workers: int) -> None:
     _run("ovczsl.serving.service:make_app", settings, host, port, workers)
 
 
-def serve_demo(settings: Settings, host: str, port: int) -> None:
-    _run("ovczsl.serving.demo:make_app", settings, host, port, workers=1)
+def serve_demo(host: str, port: int, **flags: object) -> None:
+    _run("ovczsl.serving.demo:make_app", Settings.from_environment(**flags), host, port, workers=1)
 
 
 def _run(app: str, settings: Settings, host: str, port: int, workers: int) -> None:
@@ -42,7 +43,7 @@ def _run(app: str, settings: Settings, host: str, port: int, workers: int) -> No
     _check_address(host, port, settings)
     if settings.collection and "model" not in settings.model_fields_set:
         settings = settings.model_copy(update={"model": own_model(settings.collection)})
-    _check_model(settings)
+    open_served(settings)  # This also does a first use's export, tuning and encoding once, instead of in every worker.
     settings.to_environment()
     config = uvicorn.Config(
         app,
@@ -80,10 +81,3 @@ def _check_address(host: str, port: int, settings: Settings) -> None:
         ) from error
     if not is_local and settings.api_key is None:
         log.warning(f"anyone who can reach {host} can use this server. Set OVCZSL_API_KEY to require an API key.")
-
-
-def _check_model(settings: Settings) -> None:
-    """This also does a first use's export, tuning and encoding once, instead of in every worker."""
-    model, _ = open_served(settings)
-    model.text.open()
-    model.scorer.index(model.scorer.own_vocabulary)

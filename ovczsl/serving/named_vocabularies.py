@@ -1,19 +1,16 @@
 """Named vocabularies: one JSON file each, written atomically, in a folder that all workers share."""
 
-import json
 import re
 from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryFile
 
 from ovczsl.errors import OvczslError, VocabularyError
-from ovczsl.files import write_atomically
-from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, fields_of
+from ovczsl.formats.named_vocabulary import NewerVocabulary, read_vocabulary, write_vocabulary
+from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
 from ovczsl.serving.refusals import Refusal
 from ovczsl.serving.schemas import NAME_PATTERN
 
-# Version 2 adds groups, `applies_to` and `read_as`.
-FORMAT_VERSION = 2
 MAX_VOCABULARIES = 1000
 _KEPT_IN_MEMORY = 64
 
@@ -40,7 +37,7 @@ class VocabularyStore:
         """Whether the name is new."""
         path = self._path(name)
         is_new = not path.exists()
-        write_atomically(path, json.dumps({"format_version": FORMAT_VERSION, "vocabulary": fields_of(vocabulary)}))
+        write_vocabulary(path, vocabulary)
         return is_new
 
     def get(self, name: str) -> Vocabulary:
@@ -49,6 +46,10 @@ class VocabularyStore:
         try:
             status = path.stat()
             return _read(path, (status.st_ino, status.st_mtime_ns, status.st_size))
+        except NewerVocabulary as error:
+            raise Refusal(409, "newer_format", str(error)) from error
+        except VocabularyError as error:
+            raise Refusal(409, "damaged_vocabulary", str(error)) from error
         except FileNotFoundError:
             raise _unknown(name) from None
 
@@ -71,16 +72,8 @@ class VocabularyStore:
 
 
 @lru_cache(maxsize=_KEPT_IN_MEMORY)
-def _read(path: Path, _version: object) -> Vocabulary:
-    try:
-        stored = json.loads(path.read_bytes())
-        if stored["format_version"] > FORMAT_VERSION:
-            raise Refusal(
-                409, "newer_format", f"A newer ovczsl stored the vocabulary {path.stem!r}. Upgrade the server."
-            )
-        return Vocabulary(**stored["vocabulary"])
-    except (ValueError, KeyError, TypeError, VocabularyError) as error:
-        raise Refusal(409, "damaged_vocabulary", f"The vocabulary {path.stem!r} is damaged. PUT it again.") from error
+def _read(path: Path, _stamp: object) -> Vocabulary:
+    return read_vocabulary(path)
 
 
 def _unknown(name: str) -> Refusal:

@@ -8,9 +8,10 @@ from ovczsl.serving.refusals import Refusal
 DEMO_PATH = "/demo"
 _VOCABULARY_ROUTE = "/v1/vocabularies/{name}"
 _METHODS = {
-    **dict.fromkeys(["/", "/docs.json", "/v1/model", "/v1/vocabularies"], ("GET",)),
+    **dict.fromkeys(["/", "/docs.json", "/schema.json", "/v1/model", "/v1/vocabularies"], ("GET",)),
     **dict.fromkeys(["/metrics", *HEALTH_PATHS], ("GET", "HEAD")),
     **dict.fromkeys(["/v1/predict", "/v1/describe", "/v1/predict/batch", "/v1/embeddings", "/v1/search"], ("POST",)),
+    **dict.fromkeys(["/predict", "/describe", "/search"], ("POST",)),
     _VOCABULARY_ROUTE: ("GET", "PUT", "DELETE"),
 }
 _REAL_PATH = "ovczsl.path"

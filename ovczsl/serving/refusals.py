@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 
+from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from ovczsl.errors import OvczslError
+from ovczsl.errors import ImageError, OvczslError, QuestionError, VocabularyError, message_of
 from ovczsl.serving.schemas import ErrorAnswer, ErrorDetail
 
 
@@ -16,6 +17,24 @@ class Refusal(OvczslError):
         self.headers = headers
 
     def response(self) -> Response:
-        # A message can quote a client's broken text.
-        detail = ErrorDetail(code=self.code, message=str(self).encode(errors="backslashreplace").decode())
+        detail = ErrorDetail(code=self.code, message=message_of(self))
         return Response(ErrorAnswer(error=detail).model_dump_json(), self.status, self.headers, "application/json")
+
+
+CALLERS_ERRORS = (Refusal, ImageError, VocabularyError, QuestionError, HTTPException)
+
+
+def refusal_of(error: Exception) -> Refusal:
+    match error:
+        case Refusal():
+            return error
+        case ImageError():
+            return Refusal(422, "bad_image", str(error))
+        case VocabularyError():
+            return Refusal(422, "bad_vocabulary", str(error))
+        case QuestionError():
+            return Refusal(400, "bad_request", str(error))
+        case HTTPException():
+            return Refusal(error.status_code, "bad_request", error.detail, error.headers)
+    # The server logs the cause, which may name its own files.
+    return Refusal(500, "internal_error", "The server failed. Its log has the cause.")

@@ -1,36 +1,33 @@
 """The HTTP API. It is a FastAPI app, because BentoML's own file inputs fetch any URL that a client sends."""
 
+import asyncio
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import fastapi
+from anyio import CapacityLimiter, to_thread
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse, RedirectResponse
 from fastapi.security import HTTPBearer
-from pydantic import BaseModel
-from starlette.exceptions import HTTPException
 
-from ovczsl.errors import ImageError, QuestionError, VocabularyError
-from ovczsl.inputs.images.decoder import ImageSource
-from ovczsl.inputs.questions import MAX_GIVEN, MAX_GROUPS, MAX_OBJECTS, Question
+from ovczsl.inputs.questions import MAX_GIVEN, MAX_GROUPS, MAX_OBJECTS
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, fields_of
 from ovczsl.inputs.vocabulary.word_lists import MAX_WORD_LENGTH, MAX_WORDS
-from ovczsl.scenes.results import as_json
 from ovczsl.scoring.ranking import MAX_TOP_K
 from ovczsl.serving import schemas
-from ovczsl.serving.bodies import FORM, JSON, content_type, from_base64, parse, read_form, request_body, with_warnings
-from ovczsl.serving.bulk_routes import add_bulk_routes
-from ovczsl.serving.named_vocabularies import VocabularyStore
-from ovczsl.serving.predictor import Predictor
-from ovczsl.serving.refusals import Refusal
-from ovczsl.serving.services import Services
+from ovczsl.serving.answerer import Answerer
+from ovczsl.serving.bodies import FORM, JSON, content_type, parse, read_form, request_body, with_warnings
+from ovczsl.serving.gate import MAX_STORING, hold_places
+from ovczsl.serving.refusals import CALLERS_ERRORS, Refusal, refusal_of
 from ovczsl.serving.settings import Settings
 from ovczsl.version import __version__
 
+Outcome = TypeVar("Outcome")
 Name = Annotated[str, fastapi.Path(json_schema_extra={"pattern": schemas.NAME_PATTERN})]
 
 
-def build_api(settings: Settings, predictor: Callable[[], Predictor], store: Callable[[], VocabularyStore]) -> FastAPI:
+def build_api(settings: Settings, answerer: Callable[[], Answerer]) -> FastAPI:
+    """The answerer comes as a function, because the model is opened only after the app is built."""
     api = FastAPI(
         title="ovczsl",
         version=__version__,
@@ -40,69 +37,57 @@ def build_api(settings: Settings, predictor: Callable[[], Predictor], store: Cal
         redoc_url=None,
         redirect_slashes=False,
         responses={"4XX": {"model": schemas.ErrorAnswer, "description": "A refusal that names its cause"}},
-        dependencies=[fastapi.Depends(_bearer_key)] if settings.api_key else [],
-        exception_handlers=dict.fromkeys(
-            [Refusal, ImageError, VocabularyError, QuestionError, HTTPException, Exception], _answer_error
-        ),
+        # This only puts the key into the spec. The gate checks it.
+        dependencies=[fastapi.Depends(HTTPBearer(auto_error=False))] if settings.api_key else [],
+        exception_handlers=dict.fromkeys([*CALLERS_ERRORS, Exception], _answer_error),
     )
-    services = Services(settings, predictor, store)
-    in_thread, words_of = services.in_thread, services.words_of
-    add_bulk_routes(api, services)
+    # A thread for each admitted request, apart from the shared ones that health checks need.
+    threads = CapacityLimiter(settings.max_queue + MAX_STORING)
 
-    async def about_one_photo(
-        request: Request,
-        answer: Callable[[Any, ImageSource], dict[str, Any]],
-        as_json: type[schemas.Question],
-        as_form: type[BaseModel],
-    ) -> Response:
-        def answer_json(body: bytes) -> Response:
-            question = parse(as_json, body)
-            return JSONResponse(answer(question, from_base64(question.image)))
+    async def in_thread(work: Callable[..., Outcome], *arguments: object) -> Outcome:
+        try:
+            return await to_thread.run_sync(work, *arguments, limiter=threads, abandon_on_cancel=True)
+        except asyncio.CancelledError:  # Only a server whose time to stop has run out cancels a request.
+            raise Refusal(503, "stopping", "The server stopped before this was done. Send it again.") from None
 
-        if content_type(request, FORM, JSON) == JSON:
-            return await in_thread(answer_json, await request.body())
-        form, [photo] = await read_form(request, as_form)
-        return await in_thread(lambda: JSONResponse(with_warnings(answer(form, photo), form)))
+    def add_question(path: str, answer: Callable[..., Any], question: type[schemas.Body], shape: type) -> None:
+        takes_form = issubclass(question, schemas.WordsOrName)
+        accepted = (FORM, JSON) if takes_form else (JSON,)
 
-    def rank(question: schemas.Question, photo: ImageSource) -> dict[str, Any]:
-        return predictor().predict(photo, words_of(question), question.top_k, question.vocabulary is not None).to_dict()
+        def respond(asked: schemas.Body, is_form: bool) -> Response:
+            fields = answer(answerer(), asked)
+            return JSONResponse(with_warnings(fields, asked) if is_form else fields)
 
-    @api.post(
-        "/v1/predict",
-        response_model=schemas.Answer,
-        openapi_extra=request_body({FORM: schemas.FormQuestion, JSON: schemas.Question}),
-    )
-    async def predict(request: Request) -> Response:
-        """Rank attribute-object pairs for one image."""
-        return await about_one_photo(request, rank, schemas.Question, schemas.FormQuestion)
+        spec = request_body(question, takes_form)
 
-    def find_things(body: schemas.SceneQuestion, photo: ImageSource) -> dict[str, Any]:
-        question = Question.checked(body.known, body.boxes, body.min_score)
-        words = question.words(words_of(body, question.known or ()))
-        things = predictor().describe(photo, words, question, body.vocabulary is not None)
-        return {"things": as_json(things, body.top_k if "top_k" in body.model_fields_set else None)}
+        @api.post(path, name=answer.__name__, description=answer.__doc__, response_model=shape, openapi_extra=spec)
+        async def route(request: Request) -> Response:
+            is_form = content_type(request, *accepted) == FORM
+            if is_form:
+                asked = await read_form(request, question)
+            else:
+                asked = await in_thread(parse, question, await request.body())
+            hold_places(request, asked.places())
+            return await in_thread(respond, asked, is_form)
 
-    @api.post(
-        "/v1/describe",
-        response_model=schemas.SceneAnswer,
-        openapi_extra=request_body({FORM: schemas.FormSceneQuestion, JSON: schemas.SceneQuestion}),
-    )
-    async def describe(request: Request) -> Response:
-        """Find the things in one image, and give each its own attributes."""
-        return await about_one_photo(request, find_things, schemas.SceneQuestion, schemas.FormSceneQuestion)
+    add_question("/v1/predict", Answerer.predict, schemas.Question, schemas.Answer)
+    add_question("/v1/predict/batch", Answerer.predict_batch, schemas.BatchQuestion, schemas.BatchAnswer)
+    add_question("/v1/describe", Answerer.describe, schemas.SceneQuestion, schemas.SceneAnswer)
+    add_question("/v1/search", Answerer.search, schemas.SearchQuestion, schemas.SearchAnswer)
+    add_question("/v1/embeddings", Answerer.embed, schemas.EmbeddingQuestion, schemas.EmbeddingAnswer)
 
     def store_vocabulary(name: str, body: bytes) -> Response:
-        store().check_room(name)
+        answerer().store.check_room(name)
         vocabulary = Vocabulary(**parse(schemas.Words, body).given())
-        predictor().model.pairs(vocabulary)
-        is_new = store().put(name, vocabulary)
+        answerer().model.pairs(vocabulary)
+        is_new = answerer().store.put(name, vocabulary)
         return JSONResponse({"name": name.lower(), "pair_count": len(vocabulary)}, 201 if is_new else 200)
 
     @api.put(
         "/v1/vocabularies/{name:path}",
         response_model=schemas.VocabularySummary,
         responses={201: {"model": schemas.VocabularySummary, "description": "The name is new"}},
-        openapi_extra=request_body({JSON: schemas.Words}),
+        openapi_extra=request_body(schemas.Words),
     )
     async def put_vocabulary(name: Name, request: Request) -> Response:
         """Encode and store a vocabulary. The answer comes when it is ready for use."""
@@ -111,23 +96,23 @@ def build_api(settings: Settings, predictor: Callable[[], Predictor], store: Cal
 
     @api.get("/v1/vocabularies/{name:path}", response_model=schemas.StoredVocabulary)
     def get_vocabulary(name: Name) -> Response:
-        vocabulary = store().get(name)
+        vocabulary = answerer().store.get(name)
         return JSONResponse({"name": name.lower(), "pair_count": len(vocabulary), **fields_of(vocabulary)})
 
     @api.delete("/v1/vocabularies/{name:path}", status_code=204)
     def delete_vocabulary(name: Name) -> None:
-        store().delete(name)
+        answerer().store.delete(name)
 
     @api.get("/v1/vocabularies")
     def list_vocabularies() -> schemas.VocabularyNames:
-        return schemas.VocabularyNames(vocabularies=store().names())
+        return schemas.VocabularyNames(vocabularies=answerer().store.names())
 
     @api.get("/v1/model")
     async def describe_model() -> schemas.ModelFacts:
-        model = predictor().model
+        model = answerer().model
         limits = settings.model_dump(include={"max_megapixels", "max_body_mb", "max_new_words", "max_queue"})
         return schemas.ModelFacts(
-            name=services.model_name,
+            name=answerer().model_name,
             method=model.folder.manifest.method,
             training=model.folder.manifest.provenance.get("training"),
             device=str(model.device),
@@ -152,21 +137,5 @@ def build_api(settings: Settings, predictor: Callable[[], Predictor], store: Cal
     return api
 
 
-# It only puts the key into the spec. The gate checks it.
-_bearer_key = HTTPBearer(auto_error=False)
-
-
 async def _answer_error(request: Request, error: Exception) -> Response:
-    match error:
-        case Refusal():
-            return error.response()
-        case ImageError():
-            return Refusal(422, "bad_image", str(error)).response()
-        case VocabularyError():
-            return Refusal(422, "bad_vocabulary", str(error)).response()
-        case QuestionError():
-            return Refusal(400, "bad_request", str(error)).response()
-        case HTTPException():
-            return Refusal(error.status_code, "bad_request", error.detail, error.headers).response()
-    # The server logs the cause, which may name its own files.
-    return Refusal(500, "internal_error", "The server failed. Its log has the cause.").response()
+    return refusal_of(error).response()

@@ -1,17 +1,26 @@
 """The bodies of requests and answers, as the OpenAPI spec shows them."""
 
+import base64
+import math
+import re
+from contextlib import suppress
+from io import BytesIO
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, WithJsonSchema
 
 from ovczsl.defaults import DEFAULT_HITS, DEFAULT_MIN_SCORE
+from ovczsl.errors import ImageError, QuestionError
 from ovczsl.inputs.questions import MAX_GIVEN
 from ovczsl.inputs.vocabulary.numbering import MAX_LISTED_PAIRS
 from ovczsl.inputs.vocabulary.word_lists import MAX_WORD_LENGTH, MAX_WORDS
 from ovczsl.model.results import Prediction
 from ovczsl.scoring.ranking import MAX_TOP_K, WordScore
 
-MAX_BATCH_PHOTOS, MAX_BATCH_TEXTS = 64, 500
+MAX_BATCH_PHOTOS = 64
+MAX_BATCH_TEXTS = 500
+# So many texts take one place of the queue, as a photo does.
+_TEXTS_PER_PLACE = 8
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 
 # `Vocabulary` checks the items, and words its refusals better than a schema error does.
@@ -22,10 +31,10 @@ _PAIR = {
         {"type": "object", "properties": {"attribute": _WORD, "object": _WORD}, "required": ["attribute", "object"]},
     ]
 }
-_WORD_LIST = {"type": "array", "items": _WORD, "minItems": 1, "maxItems": MAX_WORDS}
-_LISTS_BY_NAME = {"type": "object", "additionalProperties": _WORD_LIST}
-_Words = Annotated[list[Any], WithJsonSchema(_WORD_LIST)]
-_WordsOrGroups = Annotated[list[Any] | dict[str, Any], WithJsonSchema({"anyOf": [_WORD_LIST, _LISTS_BY_NAME]})]
+WORD_LIST = {"type": "array", "items": _WORD, "minItems": 1, "maxItems": MAX_WORDS}
+_LISTS_BY_NAME = {"type": "object", "additionalProperties": WORD_LIST}
+_Words = Annotated[list[Any], WithJsonSchema(WORD_LIST)]
+_WordsOrGroups = Annotated[list[Any] | dict[str, Any], WithJsonSchema({"anyOf": [WORD_LIST, _LISTS_BY_NAME]})]
 _ListsByName = Annotated[dict[str, Any], WithJsonSchema(_LISTS_BY_NAME)]
 _Known = Annotated[list[Any], WithJsonSchema({"type": "array", "items": _WORD, "maxItems": MAX_GIVEN})]
 _BOX = {"type": "array", "items": {"type": "number", "minimum": 0, "maximum": 1}, "minItems": 4, "maxItems": 4}
@@ -36,6 +45,37 @@ _Pairs = Annotated[list[Any], WithJsonSchema(_PAIR_LIST | {"minItems": 1})]
 _Excluded = Annotated[list[Any], WithJsonSchema(_PAIR_LIST)]
 _TopK = Annotated[int, Field(ge=1, le=MAX_TOP_K)]
 _Name = Annotated[str, Field(pattern=NAME_PATTERN, description="A stored vocabulary, in place of words.")]
+
+
+def from_base64(text: str) -> bytes:
+    """Line breaks and a browser's `data:` prefix are passed over."""
+    try:
+        return base64.b64decode("".join(re.sub(r"^data:[^,]{0,100};base64,", "", text).split()), validate=True)
+    except ValueError:
+        raise QuestionError("image is not valid base64. URLs and paths are never opened.") from None
+
+
+def _photo(sent: object) -> bytes | BytesIO:
+    """Never text, which the decoder would open as a path. BentoML's client sends bytes or text as a list."""
+    if isinstance(sent, bytes | BytesIO):
+        return sent
+    if isinstance(sent, str):
+        return from_base64(sent)
+    if isinstance(sent, list):
+        with suppress(TypeError, ValueError):
+            return from_base64("".join(sent)) if sent and isinstance(sent[0], str) else bytes(sent)
+    raise ValueError("give the image file's bytes, which JSON holds in base64")
+
+
+def _photo_or_error(sent: object) -> bytes | BytesIO | ImageError:
+    try:
+        return _photo(sent)
+    except QuestionError as error:
+        return ImageError(str(error))
+
+
+_BASE64 = WithJsonSchema({"type": "string", "contentEncoding": "base64", "minLength": 1})
+_Photo = Annotated[Any, PlainValidator(_photo), _BASE64]
 
 
 def _one_of(*choices: list[str]) -> dict[str, Any]:
@@ -53,12 +93,18 @@ def _one_of(*choices: list[str]) -> dict[str, Any]:
     return {"oneOf": rules}
 
 
-class Words(BaseModel):
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    def places(self) -> int:
+        """How many places of the queue it takes."""
+        return 1
+
+
+class Words(Body):
     """Every combination of `attributes` and `objects`, or just the `pairs`; less those in `exclude`."""
 
-    model_config = ConfigDict(
-        extra="forbid", strict=True, json_schema_extra=_one_of(["attributes", "objects"], ["pairs"])
-    )
+    model_config = ConfigDict(json_schema_extra=_one_of(["attributes", "objects"], ["pairs"]))
 
     attributes: _WordsOrGroups | None = None
     objects: _Words | None = None
@@ -68,95 +114,56 @@ class Words(BaseModel):
     read_as: _ListsByName | None = None
 
     def given(self) -> dict[str, Any]:
-        return {name: value for name in Words.model_fields if (value := getattr(self, name)) is not None}
+        return {name: value for name, value in self if name in Words.model_fields and value is not None}
 
 
-class Question(Words):
-    """With neither words nor a stored vocabulary, the model's own words are used."""
-
+class WordsOrName(Words):
     model_config = ConfigDict(json_schema_extra=_one_of(["attributes", "objects"], ["pairs"], ["vocabulary"], []))
 
-    image: str = Field(
-        description="The image file, in base64.", json_schema_extra={"contentEncoding": "base64", "minLength": 1}
-    )
     vocabulary: _Name | None = None
+
+
+class Question(WordsOrName):
+    """With neither words nor a stored vocabulary, the model's own words are used."""
+
+    image: _Photo
     top_k: _TopK = 5
 
 
-class FormQuestion(BaseModel):
-    """Repeat `attributes` and `objects`, one word to a field."""
-
-    model_config = ConfigDict(extra="forbid", json_schema_extra=_one_of(["attributes", "objects"], ["vocabulary"], []))
-
-    image: Annotated[bytes, WithJsonSchema({"type": "string", "format": "binary", "minLength": 1})]
-    attributes: _Words | None = None
-    objects: _Words | None = None
-    vocabulary: _Name | None = None
-    top_k: _TopK = 5
-
-    def given(self) -> dict[str, Any]:
-        return self.model_dump(include={"attributes", "objects"}, exclude_none=True)
-
-
-class SceneQuestion(Question):
+class SceneQuestion(WordsOrName):
     """With `known`, `objects` may be left out. `top_k` shortens each group's ranking."""
 
     model_config = ConfigDict(
         json_schema_extra=_one_of(["attributes", "objects"], ["attributes"], ["pairs"], ["vocabulary"], [])
     )
 
+    image: _Photo
     known: _Known | None = None
     boxes: _Boxes | None = None
     min_score: _Share = DEFAULT_MIN_SCORE
-    top_k: _TopK = MAX_TOP_K
+    top_k: _TopK | None = None
 
 
-class FormSceneQuestion(FormQuestion):
-    """Repeat `known` too, and `boxes`, each as left,top,right,bottom."""
-
-    model_config = ConfigDict(json_schema_extra=_one_of(["attributes", "objects"], ["attributes"], ["vocabulary"], []))
-
-    known: _Known | None = None
-    boxes: Annotated[list[Any], WithJsonSchema({"type": "array", "items": {"type": "string"}})] | None = None
-    min_score: _Share = DEFAULT_MIN_SCORE
-    top_k: _TopK = MAX_TOP_K
-
-    @field_validator("boxes")
-    @classmethod
-    def _as_numbers(cls, fields: list[Any]) -> list[Any]:
-        """A field may also hold a JSON list of boxes."""
-        texts = [text.strip("[], \n") for field in fields for text in str(field).rstrip("] \n").split("]")]
-        return [[float(edge) for edge in text.split(",")] for text in texts]
-
-
-class BatchPhoto(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
-
-    image: str
+class BatchPhoto(Body):
+    image: Annotated[Any, PlainValidator(_photo_or_error), _BASE64]
     id: str | int | None = None
 
 
-class BatchQuestion(Words):
+_WITHOUT_ID = BeforeValidator(lambda sent: {"image": sent} if isinstance(sent, str) else sent, BatchPhoto | str)
+
+
+class BatchQuestion(WordsOrName):
     """A photo is its file in base64, or an object with that and an `id`."""
 
-    model_config = Question.model_config
-
-    images: list[BatchPhoto | str] = Field(min_length=1, max_length=MAX_BATCH_PHOTOS)
-    vocabulary: _Name | None = None
+    images: list[Annotated[BatchPhoto, _WITHOUT_ID]] = Field(min_length=1, max_length=MAX_BATCH_PHOTOS)
     top_k: _TopK = 5
 
-
-class FormBatchQuestion(FormQuestion):
-    """Repeat `image`. Repeat `id` as often, or the files' names are the ids."""
-
-    image: Annotated[list[bytes], WithJsonSchema({"type": "array", "items": {"type": "string", "format": "binary"}})]  # type: ignore[assignment]
-    id: list[str] | None = None
+    def places(self) -> int:
+        return len(self.images)
 
 
-class EmbeddingQuestion(BaseModel):
+class EmbeddingQuestion(Body):
     """As OpenAI's. With the modality `image`, each input is a `data:` URI. `model` and `user` are ignored."""
-
-    model_config = ConfigDict(extra="forbid", strict=True)
 
     input: Annotated[list[str], Field(min_length=1, max_length=MAX_BATCH_TEXTS)] | str
     modality: Literal["text", "image"] = "text"
@@ -164,6 +171,17 @@ class EmbeddingQuestion(BaseModel):
     dimensions: int | None = None
     model: str | None = None
     user: str | None = None
+
+    @property
+    def inputs(self) -> list[str]:
+        return [self.input] if isinstance(self.input, str) else self.input
+
+    def places(self) -> int:
+        if self.modality == "text":
+            return math.ceil(len(self.inputs) / _TEXTS_PER_PLACE)
+        if len(self.inputs) > MAX_BATCH_PHOTOS:
+            raise QuestionError(f"The images are past the limit of {MAX_BATCH_PHOTOS}. Send fewer.")
+        return len(self.inputs)
 
 
 class Embedding(BaseModel):
@@ -179,15 +197,13 @@ class EmbeddingAnswer(BaseModel):
     usage: dict[str, int]
 
 
-class SearchQuestion(BaseModel):
+class SearchQuestion(Body):
     """Give `text`; or `attribute` and `object`; or `like`, an image file in base64."""
-
-    model_config = ConfigDict(extra="forbid", strict=True)
 
     text: str | None = None
     attribute: str | None = None
     object: str | None = None
-    like: str | None = None
+    like: _Photo | None = None
     top_k: _TopK = DEFAULT_HITS
 
 

@@ -10,6 +10,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.errors import OvczslError
+from ovczsl.model.options import LoadOptions
 
 _PREFIX = "OVCZSL_"
 
@@ -45,6 +46,10 @@ class Settings(BaseSettings):
 
     def to_environment(self) -> None:
         os.environ.update({_variable(name): str(value) for name, value in self if value is not None})
+
+    @property
+    def load_options(self) -> LoadOptions:
+        return LoadOptions(self.device, self.precision, self.encoding)
 
     @property
     def max_body_bytes(self) -> int:

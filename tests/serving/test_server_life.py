@@ -14,11 +14,12 @@ import numpy as np
 import pytest
 
 from ovczsl import Vocabulary
+from ovczsl.embeddings.values import Embeddings
 from ovczsl.serving import launch
 from ovczsl.serving.batcher import Batcher
 from ovczsl.serving.named_vocabularies import VocabularyStore
-from ovczsl.serving.predictor import Predictor
 from ovczsl.serving.refusals import Refusal
+from ovczsl.serving.served_model import ServedModel
 from ovczsl.serving.settings import Settings
 from tests.helpers import APPLE, ROOT, WORDS, run_cli
 from tests.servers import free_port, refusal, running, wait_until
@@ -111,26 +112,26 @@ def test_a_batch_is_whatever_waits_and_each_caller_gets_its_own_row():
     def embed(pictures):
         sizes.append(len(pictures))
         release.wait(60)
-        return np.stack(pictures) * 2
+        return Embeddings(np.stack(pictures) * 2)
 
     batcher = Batcher(embed, batch_size=4)
     with ThreadPoolExecutor(7) as pool:
-        answers = [pool.submit(batcher.embed, np.array(0))]
+        answers = [pool.submit(batcher.embed, [np.array(0)])]
         wait_until(lambda: sizes)
-        answers += [pool.submit(batcher.embed, np.array(number)) for number in range(1, 7)]
+        answers += [pool.submit(batcher.embed, [np.array(number)]) for number in range(1, 7)]
         wait_until(lambda: batcher._waiting.qsize() == 6)
         release.set()
-    assert (sizes, [answer.result() for answer in answers]) == ([1, 4, 2], [0, 2, 4, 6, 8, 10, 12])
+    assert (sizes, [answer.result().vectors.item() for answer in answers]) == ([1, 4, 2], [0, 2, 4, 6, 8, 10, 12])
 
 
 def test_readiness_follows_the_model(folder, monkeypatch):
-    predictor = Predictor(Settings(model=str(folder)))
+    served = ServedModel(Settings(model=str(folder)))
     with monkeypatch.context() as patch:
-        patch.setattr(predictor.model.images, "_streams", None)
+        patch.setattr(served.model.images, "_streams", None)
         with pytest.raises(AttributeError):
-            predictor.predict(APPLE, None, 1)
-        assert not predictor.answers()
-    assert predictor.answers()
+            served.embed(APPLE)
+        assert not served.works()
+    assert served.works()
 
 
 def test_the_bento_builds_and_serves(folder, model, tmp_path):

@@ -15,27 +15,27 @@ from starlette.types import ASGIApp
 from ovczsl.serving.demo.guard import DemoGuard
 from ovczsl.serving.demo.page import build_page, script, styles
 from ovczsl.serving.gate import Gate
-from ovczsl.serving.predictor import Predictor
+from ovczsl.serving.served_model import ServedModel
 from ovczsl.serving.settings import Settings
 
 
 def make_app() -> ASGIApp:
     """The demo alone, without the API."""
     settings = Settings.from_environment()
-    predictor = Predictor(settings)
+    served = ServedModel(settings)
     app = FastAPI(openapi_url=None)
-    mount_demo(app, "/", settings, lambda: predictor)
+    mount_demo(app, "/", settings, lambda: served)
     return Gate(app, settings)
 
 
-def mount_demo(app: FastAPI, path: str, settings: Settings, predictor: Callable[[], Predictor]) -> None:
+def mount_demo(app: FastAPI, path: str, settings: Settings, served: Callable[[], ServedModel]) -> None:
     # A folder of its own: Gradio's default one is shared by every Gradio app on the machine.
     uploads = Path(tempfile.mkdtemp(prefix="ovczsl-uploads-")).resolve()
     atexit.register(shutil.rmtree, uploads, ignore_errors=True)
     os.environ["GRADIO_TEMP_DIR"] = str(uploads)
     gr.mount_gradio_app(
         app,
-        build_page(predictor, uploads, settings.collection is not None).queue(
+        build_page(served, uploads, settings.collection is not None).queue(
             max_size=settings.max_queue, default_concurrency_limit=2
         ),
         path,

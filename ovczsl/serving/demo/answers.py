@@ -9,20 +9,24 @@ from ovczsl.errors import OvczslError, VocabularyError
 from ovczsl.inputs.images.decoder import named_file
 from ovczsl.inputs.questions import Question
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, groups_of
+from ovczsl.model.heat_maps import heat_maps_of
 from ovczsl.model.results import POOR_MATCH
 from ovczsl.pages import data_address, render, thumbnail
 from ovczsl.scenes.drawing import draw_boxes
 from ovczsl.scenes.results import label_of
 from ovczsl.serving.demo.guard import check_is_upload
 from ovczsl.serving.demo.words import read_words
-from ovczsl.serving.predictor import Predictor, TooManyNewWords
+from ovczsl.serving.served_model import ServedModel, TooManyNewWords
 
-_ROWS_SHOWN, _HITS_SHOWN, _PICTURE_SIDE = 5, 24, 560
+_ROWS_SHOWN = 5
+_HITS_SHOWN = 24
+_PICTURE_SIDE = 560
 
 
 class Answers:
-    def __init__(self, predictor: Callable[[], Predictor], uploads: Path) -> None:
-        self._predictor, self._uploads = predictor, uploads
+    def __init__(self, served: Callable[[], ServedModel], uploads: Path) -> None:
+        self._served = served
+        self._uploads = uploads
 
     def name_photo(self, upload: dict[str, Any] | None, attributes: str | None, objects: str | None) -> str:
         file = check_is_upload(upload.get("path"), self._uploads) if upload else None
@@ -37,27 +41,32 @@ class Answers:
         text, attribute, thing = (value.strip() or None for value in asked.values())
         if bool(text) == bool(attribute or thing):
             return show(asked, notice="Type either a description, or an attribute and an object.")
-        return _answer(asked, lambda: {"hits": self._predictor().search(text, attribute, thing, None, _HITS_SHOWN)})
+        collection = self._served().collection
+        return _answer(
+            asked, lambda: {"hits": collection and collection.search(text, attribute, thing, None, _HITS_SHOWN)}
+        )
 
     def own_words(self) -> str:
-        words = self._predictor().model.scorer.own_vocabulary
+        words = self._served().model.scorer.own_vocabulary
         groups = [(group.name, [words.attributes[at] for at in group.attributes]) for group in groups_of(words)]
         return show(None, own_words=[*groups, ("objects", words.objects)])
 
     def _of_photo(self, file: Path, words: Vocabulary | None) -> dict[str, Any]:
-        predictor, content = self._predictor(), file.read_bytes()
-        result = predictor.predict(named_file(file.name, content), words, _ROWS_SHOWN)
-        shown: dict[str, Any] = {"result": result}
-        shown["training"] = predictor.model.folder.manifest.provenance.get("training")
-        if maps := predictor.heat_maps(content, result[0].attribute, result[0].object):
-            shown["maps"] = [
-                (result[0].attribute, data_address(maps.attribute)),
-                (result[0].object, data_address(maps.object)),
-            ]
-        if not predictor.model.can_localise:
+        served = self._served()
+        model = served.model
+        content = file.read_bytes()
+        predict = model.predictor(words, _ROWS_SHOWN, served.admit_new_words)
+        [result] = predict(served.embed(named_file(file.name, content)))
+        shown: dict[str, Any] = {"result": result, "training": model.folder.manifest.provenance.get("training")}
+        if model.scorer.has_attention:
+            best = result[0]
+            with served.decoders:
+                maps = heat_maps_of(model, content, best.attribute, best.object, served.max_pixels)
+            shown["maps"] = [(best.attribute, data_address(maps.attribute)), (best.object, data_address(maps.object))]
+        if not model.can_localise:
             return shown
         try:
-            things = predictor.describe(content, words, Question())
+            things = model.scenes(words, served.admit_new_words).describe(served.embed_scene(content), Question())
         except VocabularyError as error:  # Its limits are lower than those of ranking pairs.
             return shown | {"notice": _message_of(error)}
         labelled = [(thing.box, label_of(thing)) for thing in things]

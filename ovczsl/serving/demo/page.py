@@ -13,7 +13,7 @@ from ovczsl.files import write_atomically
 from ovczsl.pages import thumbnail
 from ovczsl.serving.demo.answers import Answers, show
 from ovczsl.serving.demo.words import PRESETS
-from ovczsl.serving.predictor import Predictor
+from ovczsl.serving.served_model import ServedModel
 
 _FILES = files("ovczsl.serving.demo")
 # Each drawn picture's title, and the preset that goes with it.
@@ -34,8 +34,8 @@ def script() -> str:
     return f"{{ const PRESETS = {json.dumps(PRESETS)};\n{(_FILES / 'page.js').read_text('utf-8')} }}"
 
 
-def build_page(predictor: Callable[[], Predictor], uploads: Path, has_collection: bool) -> gr.Blocks:
-    answers = Answers(predictor, uploads)
+def build_page(served: Callable[[], ServedModel], uploads: Path, has_collection: bool) -> gr.Blocks:
+    answers = Answers(served, uploads)
     page = gr.Blocks(
         title="ovczsl", analytics_enabled=False, delete_cache=(600, _KEEP_UPLOADS_SECONDS), fill_width=True
     )
@@ -107,5 +107,6 @@ def _add_search(answers: Answers) -> None:
 
 def _as_upload(name: str, uploads: Path) -> str:
     """Written anew each time, because old uploads are deleted."""
-    write_atomically(path := uploads / f"example-{name}" / f"{name}.png", (_FILES / f"{name}.png").read_bytes())
+    path = uploads / f"example-{name}" / f"{name}.png"
+    write_atomically(path, (_FILES / f"{name}.png").read_bytes())
     return str(path)

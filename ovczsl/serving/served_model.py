@@ -1,0 +1,78 @@
+"""The queue and the limits in front of a `Model` that many callers share."""
+
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+
+from ovczsl.collection.parts import CollectionParts
+from ovczsl.collection.store import require_collection
+from ovczsl.embeddings.images import ImageEncoder
+from ovczsl.embeddings.values import Embeddings
+from ovczsl.errors import ImageError, VocabularyError
+from ovczsl.inputs.images.batches import encoded_batches, raise_if_error
+from ovczsl.inputs.images.decoder import ImageSource, Pixels
+from ovczsl.model.model import Model
+from ovczsl.serving.batcher import Batcher
+from ovczsl.serving.settings import Settings
+
+# A decoded photo at the pixel limit takes half a gigabyte.
+_DECODERS = 4
+_BLANK = np.zeros((1, 1), np.uint8)
+
+
+class TooManyNewWords(VocabularyError):
+    def __init__(self, problem: str) -> None:
+        super().__init__(f"{problem} Use fewer, or store them under a name with PUT /v1/vocabularies/{{name}}.")
+        self.problem = problem
+
+
+def open_served(settings: Settings) -> tuple[Model, CollectionParts | None]:
+    if settings.collection:
+        require_collection(settings.collection)
+    model = Model.load(settings.model, settings.load_options)
+    model.text.open()  # Otherwise the first new word would open it, and find any damage.
+    model.pairs(None)
+    return model, CollectionParts(settings.collection.expanduser().absolute(), model) if settings.collection else None
+
+
+class ServedModel:
+    def __init__(self, settings: Settings) -> None:
+        self.model, self.collection = open_served(settings)
+        self.max_pixels = int(settings.max_megapixels * 1e6)
+        self.decoders = threading.Semaphore(_DECODERS)
+        self._max_new_words = settings.max_new_words
+        self._photos = Batcher(self.model.images.embed, self.model.images.batch_size)
+        self._scenes = Batcher(lambda pictures: self.model.scene_images.embed(pictures), self.model.images.batch_size)
+        self.embed(_BLANK)
+
+    def embed(self, image: ImageSource) -> Embeddings:
+        return self._photos.embed([self._pixels(self.model.images, image)])
+
+    def embed_scene(self, image: ImageSource) -> Embeddings:
+        return self._scenes.embed([self._pixels(self.model.scene_images, image)])
+
+    def embed_each(self, images: Sequence[ImageSource | ImageError]) -> list[Embeddings | ImageError]:
+        """They join the queue a batch at a time, so other callers get turns in between."""
+        decode = partial(self._pixels, self.model.images)
+        batches = encoded_batches(images, decode, self._photos.embed, self.model.images.batch_size, ahead=1)
+        return [outcome for batch in batches for _, outcome in batch]
+
+    def admit_new_words(self, count: int) -> None:
+        if count > self._max_new_words:
+            raise TooManyNewWords(
+                f"{count:,} of these words are new to the server, past the limit of {self._max_new_words:,} a request."
+            )
+
+    def works(self) -> bool:
+        """Whether the last run of the model worked or, failing that, a new one does."""
+        if not self._photos.last_run_worked:
+            with suppress(Exception):
+                self.embed(_BLANK)
+        return self._photos.last_run_worked
+
+    def _pixels(self, encoder: ImageEncoder, image: ImageSource | ImageError) -> Pixels:
+        with self.decoders:
+            return encoder.pixels(raise_if_error(image), self.max_pixels)
