@@ -7,6 +7,10 @@ import socket
 import sys
 from tempfile import TemporaryDirectory
 
+import uvicorn
+from uvicorn.config import STARTUP_FAILURE
+from uvicorn.supervisors import Multiprocess
+
 from ovczsl.collection.parts import own_model
 from ovczsl.cores import usable_cores
 from ovczsl.errors import OvczslError
@@ -34,10 +38,6 @@ def serve_demo(host: str, port: int, **flags: object) -> None:
 
 def _run(app: str, settings: Settings, host: str, port: int, workers: int) -> None:
     """`bentoml.serve` would restart a worker that cannot start for ever, so uvicorn runs the service's app."""
-    import uvicorn
-    from uvicorn.config import STARTUP_FAILURE
-    from uvicorn.supervisors import Multiprocess
-
     # uvicorn stops gracefully and then raises the signal again, which would read as a failure.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     _check_address(host, port, settings)

@@ -1,13 +1,13 @@
 """Named vocabularies: one JSON file each, written atomically, in a folder that all workers share."""
 
 import re
-from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryFile
 
 from ovczsl.errors import OvczslError, VocabularyError
 from ovczsl.formats.named_vocabulary import NewerVocabulary, read_vocabulary, write_vocabulary
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
+from ovczsl.keeping import kept
 from ovczsl.serving.refusals import Refusal
 from ovczsl.serving.schemas import NAME_PATTERN
 
@@ -18,6 +18,7 @@ _KEPT_IN_MEMORY = 64
 class VocabularyStore:
     def __init__(self, folder: Path) -> None:
         self._folder = folder.expanduser()
+        self._read = kept(lambda path, _stamp: read_vocabulary(path), _KEPT_IN_MEMORY)
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
             TemporaryFile(dir=self._folder).close()
@@ -45,7 +46,7 @@ class VocabularyStore:
         path = self._path(name)
         try:
             status = path.stat()
-            return _read(path, (status.st_ino, status.st_mtime_ns, status.st_size))
+            return self._read(path, (status.st_ino, status.st_mtime_ns, status.st_size))
         except NewerVocabulary as error:
             raise Refusal(409, "newer_format", str(error)) from error
         except VocabularyError as error:
@@ -69,11 +70,6 @@ class VocabularyStore:
             )
         # Some file systems ignore case, so all must.
         return self._folder / f"{name.lower()}.json"
-
-
-@lru_cache(maxsize=_KEPT_IN_MEMORY)
-def _read(path: Path, _stamp: object) -> Vocabulary:
-    return read_vocabulary(path)
 
 
 def _unknown(name: str) -> Refusal:

@@ -24,6 +24,14 @@ from ovczsl.version import __version__
 
 Outcome = TypeVar("Outcome")
 Name = Annotated[str, fastapi.Path(json_schema_extra={"pattern": schemas.NAME_PATTERN})]
+_FIXED_LIMITS = {
+    "max_words": MAX_WORDS,
+    "max_word_length": MAX_WORD_LENGTH,
+    "max_top_k": MAX_TOP_K,
+    "max_describe_objects": MAX_OBJECTS,
+    "max_groups": MAX_GROUPS,
+    "max_boxes": MAX_GIVEN,
+}
 
 
 def build_api(settings: Settings, answerer: Callable[[], Answerer]) -> FastAPI:
@@ -118,15 +126,7 @@ def build_api(settings: Settings, answerer: Callable[[], Answerer]) -> FastAPI:
             device=str(model.device),
             precision=model.precision,
             encoding=model.scorer.encoding,
-            limits=limits
-            | {
-                "max_words": MAX_WORDS,
-                "max_word_length": MAX_WORD_LENGTH,
-                "max_top_k": MAX_TOP_K,
-                "max_describe_objects": MAX_OBJECTS,
-                "max_groups": MAX_GROUPS,
-                "max_boxes": MAX_GIVEN,
-            },
+            limits=limits | _FIXED_LIMITS,
         )
 
     @api.get("/", include_in_schema=False)

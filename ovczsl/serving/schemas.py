@@ -9,12 +9,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, WithJsonSchema
 
+from ovczsl.collection.search import Hit
 from ovczsl.defaults import DEFAULT_HITS, DEFAULT_MIN_SCORE
 from ovczsl.errors import ImageError, QuestionError
 from ovczsl.inputs.questions import MAX_GIVEN
 from ovczsl.inputs.vocabulary.numbering import MAX_LISTED_PAIRS
 from ovczsl.inputs.vocabulary.word_lists import MAX_WORD_LENGTH, MAX_WORDS
 from ovczsl.model.results import Prediction
+from ovczsl.scenes.results import Thing
 from ovczsl.scoring.ranking import MAX_TOP_K, WordScore
 
 MAX_BATCH_PHOTOS = 64
@@ -81,16 +83,9 @@ _Photo = Annotated[Any, PlainValidator(_photo), _BASE64]
 def _one_of(*choices: list[str]) -> dict[str, Any]:
     """Tells the spec that a body has exactly one of these sets of word fields."""
     fields = {name for choice in choices for name in choice}
-    rules = [
-        {
-            "required": choice,
-            "properties": {
-                name: {"not": {"type": "null"}} if name in choice else {"type": "null"} for name in sorted(fields)
-            },
-        }
-        for choice in choices
-    ]
-    return {"oneOf": rules}
+    absent = {name: {"type": "null"} for name in sorted(fields)}
+    present = {"not": {"type": "null"}}
+    return {"oneOf": [{"required": one, "properties": absent | dict.fromkeys(one, present)} for one in choices]}
 
 
 class Body(BaseModel):
@@ -207,26 +202,12 @@ class SearchQuestion(Body):
     top_k: _TopK = DEFAULT_HITS
 
 
-class HitAnswer(BaseModel):
-    id: str
-    image: str
-    score: float
-    box: list[float] | None = None
-
-
 class SearchAnswer(BaseModel):
-    hits: list[HitAnswer]
-
-
-class ThingAnswer(BaseModel):
-    object: str
-    score: float
-    box: list[float]
-    attributes: dict[str, list[WordScore]]
+    hits: list[Hit]
 
 
 class SceneAnswer(BaseModel):
-    things: list[ThingAnswer]
+    things: list[Thing]
     warnings: list[str] = []
 
 

@@ -33,11 +33,10 @@ def mount_demo(app: FastAPI, path: str, settings: Settings, served: Callable[[],
     uploads = Path(tempfile.mkdtemp(prefix="ovczsl-uploads-")).resolve()
     atexit.register(shutil.rmtree, uploads, ignore_errors=True)
     os.environ["GRADIO_TEMP_DIR"] = str(uploads)
+    page = build_page(served, uploads, settings.collection is not None)
     gr.mount_gradio_app(
         app,
-        build_page(served, uploads, settings.collection is not None).queue(
-            max_size=settings.max_queue, default_concurrency_limit=2
-        ),
+        page.queue(max_size=settings.max_queue, default_concurrency_limit=2),
         path,
         app_kwargs={"middleware": [Middleware(DemoGuard, uploads=uploads, mounted_at=path)]},
         max_file_size=settings.max_body_bytes,

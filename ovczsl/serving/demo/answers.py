@@ -41,10 +41,8 @@ class Answers:
         text, attribute, thing = (value.strip() or None for value in asked.values())
         if bool(text) == bool(attribute or thing):
             return show(asked, notice="Type either a description, or an attribute and an object.")
-        collection = self._served().collection
-        return _answer(
-            asked, lambda: {"hits": collection and collection.search(text, attribute, thing, None, _HITS_SHOWN)}
-        )
+        photos = self._served().collection
+        return _answer(asked, lambda: {"hits": photos and photos.search(text, attribute, thing, None, _HITS_SHOWN)})
 
     def own_words(self) -> str:
         words = self._served().model.scorer.own_vocabulary
