@@ -73,7 +73,8 @@ def _staging_for(destination: Path) -> Iterator[Path]:
 @contextmanager
 def _holding(staging: Path) -> Iterator[Path]:
     lock = staging.with_suffix(".lock")
-    (held := FileLock(lock)).acquire(timeout=0)
+    held = FileLock(lock)
+    held.acquire(timeout=0)
     try:
         yield staging
     finally:

@@ -34,7 +34,8 @@ def export(
     if is_folder or wanted:
         with new_folder(out) as staging, TemporaryDirectory(dir=staging) as scratch:
             if Path(source, "config.json").is_file() and not is_folder:
-                export_pretrained(source, Path(source := f"{scratch}/whole"), wanted)
+                export_pretrained(source, Path(scratch, "whole"), wanted)
+                source = f"{scratch}/whole"
             write_copy(open_folder(source, wanted or all_precisions()), staging, wanted)
     else:
         export_pretrained(source, out)

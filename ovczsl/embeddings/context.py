@@ -5,10 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from ovczsl.arrays import Vectors, unit
-from ovczsl.embeddings.vector_cache import VectorCache
 from ovczsl.fitted import CONTEXT
-from ovczsl.formats.folder.files import ModelFolder
-from ovczsl.formats.folder.manifest import REFERENCE_PRECISION, Context, Preprocessing, Prompts
+from ovczsl.formats.folder.manifest import Context, Preprocessing, Prompts
 from ovczsl.inputs.images.decoder import load_pixels
 from ovczsl.inputs.images.probes import probe_pictures
 from ovczsl.runtime.devices import CPU
@@ -16,7 +14,6 @@ from ovczsl.runtime.session import embed, open_session
 
 _PROBE_COUNT = 24
 _PROBE_SEED = 5
-_CACHE_KEY = "common direction"
 # Model-written. Both sides have the same meanings, so that their mean vectors differ only in the language.
 _ENGLISH = "dog house chair shoe bread tree wet old broken small heavy clean"
 _TRANSLATIONS = (
@@ -48,15 +45,3 @@ def with_context(prompts: Prompts, direction: Vectors) -> Prompts:
         photo=direction.astype(np.float64).round(6).tolist(),
     )
     return prompts.model_copy(update={"context": context})
-
-
-def add_context(folder: ModelFolder) -> None:
-    """Give a cached export of version 1 the context of a new one. Its files stay: tagging jobs know it by them."""
-    manifest = folder.manifest
-    if manifest.format_version > 1 or manifest.text_window.pool != "window_end":
-        return
-    graph = manifest.variants[REFERENCE_PRECISION].image
-    cache = VectorCache("words", folder.fingerprint([graph]))
-    if not (found := cache.get([_CACHE_KEY])):
-        cache.put(found := {_CACHE_KEY: common_direction(folder.verified(graph), manifest.preprocessing)})
-    folder.manifest = manifest.model_copy(update={"prompts": with_context(manifest.prompts, found[_CACHE_KEY])})

@@ -4,8 +4,8 @@ import os
 import sqlite3
 import time
 import zlib
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +21,11 @@ _TOUCH_SECONDS = 3600
 _SCHEMA = """
     CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, used REAL, checksum INTEGER, vector BLOB);
     CREATE INDEX IF NOT EXISTS by_use ON vectors (used);
+"""
+_SELECT = "SELECT used, checksum, vector FROM vectors WHERE key = ?"
+_EVICT = "DELETE FROM vectors WHERE rowid IN (SELECT rowid FROM vectors ORDER BY used LIMIT 16)"
+_BYTES_IN_USE = """
+    SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size
 """
 
 
@@ -46,61 +51,49 @@ class VectorCache:
 
     def get(self, keys: Sequence[str]) -> dict[str, Vectors]:
         found: dict[str, Vectors] = {}
-
-        def read(database: sqlite3.Connection) -> None:
-            now, stale = time.time(), []
+        now = time.time()
+        stale = []
+        with self._forgiving(), self._transaction() as database:
             for key in keys:
                 stored_key = self._prefix + key
-                row = database.execute(
-                    "SELECT used, checksum, vector FROM vectors WHERE key = ?", [stored_key]
-                ).fetchone()
-                if row and isinstance(row[2], bytes) and row[1] == _checksum(stored_key, row[2]):
-                    found[key] = np.frombuffer(row[2], dtype="<f4")
-                    if not isinstance(row[0], float) or now - row[0] > _TOUCH_SECONDS:
-                        stale.append((now, stored_key))
+                for used, checksum, blob in database.execute(_SELECT, [stored_key]):
+                    if isinstance(blob, bytes) and checksum == _checksum(stored_key, blob):
+                        found[key] = np.frombuffer(blob, dtype="<f4")
+                        if not isinstance(used, float) or now - used > _TOUCH_SECONDS:
+                            stale.append((now, stored_key))
             database.executemany("UPDATE vectors SET used = ? WHERE key = ?", stale)
-
-        self._transact(read)
         return found
 
     def put(self, vectors: Mapping[str, Vectors]) -> None:
         blobs = {self._prefix + key: vector.astype("<f4").tobytes() for key, vector in vectors.items()}
-
-        def write(database: sqlite3.Connection) -> None:
-            rows = [(key, time.time(), _checksum(key, blob), blob) for key, blob in blobs.items()]
+        rows = [(key, time.time(), _checksum(key, blob), blob) for key, blob in blobs.items()]
+        with self._forgiving(), self._transaction() as database:
             database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?, ?)", rows)
-            evict = "DELETE FROM vectors WHERE rowid IN (SELECT rowid FROM vectors ORDER BY used LIMIT 16)"
-            while _bytes_in_use(database) > self._cap and database.execute(evict).rowcount:
+            while database.execute(_BYTES_IN_USE).fetchone()[0] > self._cap and database.execute(_EVICT).rowcount:
                 pass
 
-        self._transact(write)
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        with closing(sqlite3.connect(self._path, timeout=30)) as database, database:
+            # Rows carry checksums and can be made again, so they are not worth a wait for the disk.
+            database.executescript(f"PRAGMA synchronous = OFF; {_SCHEMA}")
+            yield database
 
-    def _transact(self, work: Callable[[sqlite3.Connection], None], may_rebuild: bool = True) -> None:
+    @contextmanager
+    def _forgiving(self) -> Iterator[None]:
         try:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            with closing(sqlite3.connect(self._path, timeout=30)) as database, database:
-                # Rows carry checksums and can be made again, so they are not worth a wait for the disk.
-                database.executescript(f"PRAGMA synchronous = OFF; {_SCHEMA}")
-                work(database)
+            yield
         except (sqlite3.Error, OSError) as error:
             # SQLite reports a damaged file as this very class, and a locked or full disk as a subclass.
-            if may_rebuild and type(error) is sqlite3.DatabaseError and os.access(self._path.parent, os.W_OK):
+            if type(error) is sqlite3.DatabaseError and os.access(self._path.parent, os.W_OK):
                 log.warning(f"The cache {self._path} is damaged; rebuilding it")
                 self._path.unlink(missing_ok=True)
-                self._transact(work, may_rebuild=False)
             elif not self._warned:
                 self._warned = True
-                log.warning(
-                    f"Working without the cache {self._path} ({error}). Delete it, or set OVCZSL_CACHE elsewhere."
-                )
+                advice = "Delete it, or set OVCZSL_CACHE elsewhere."
+                log.warning(f"Working without the cache {self._path} ({error}). {advice}")
 
 
 def _checksum(key: str, blob: bytes) -> int:
     return zlib.crc32(blob, zlib.crc32(key.encode()))
-
-
-def _bytes_in_use(database: sqlite3.Connection) -> int:
-    pages, free, size = (
-        database.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "freelist_count", "page_size")
-    )
-    return int((pages - free) * size)

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,30 +40,13 @@ DEFAULT_CONFIGS = {
 }
 
 
-class _Weights(Mapping[str, Array]):
-    """Each is read when it is asked for, in fp32."""
-
-    def __init__(self, folder: Path) -> None:
-        files: list[Any] = [safe_open(path, "np") for path in sorted(folder.glob("model*.safetensors"))]
-        self._file_of = {name: file for file in files for name in file.keys()}  # noqa: SIM118 - no mapping
-
-    def __getitem__(self, name: str) -> Array:
-        return np.asarray(self._file_of[name].get_tensor(name), np.float32)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._file_of)
-
-    def __len__(self) -> int:
-        return len(self._file_of)
-
-
 class Checkpoint:
-    """`weights` and `reader`, a tokenizer of transformers, stand in for the folder's own files."""
+    """`read_weight` and `reader`, a tokenizer of transformers, stand in for the folder's own files."""
 
-    def __init__(self, folder: Path, weights: Mapping[str, Array] | None = None, reader: Any = None) -> None:
+    def __init__(self, folder: Path, read_weight: Callable[[str], Array] | None = None, reader: Any = None) -> None:
         self.folder = folder
         with self._reading():
-            self._weights = weights or _Weights(folder)
+            self._read_weight = read_weight or _weight_reader(folder)
             backend = getattr(reader, "backend_tokenizer", None)
             content = (folder / "tokenizer.json").read_bytes() if backend is None else backend.to_str().encode()
             self.tokenizer = Tokenizer.from_buffer(content)
@@ -72,18 +55,20 @@ class Checkpoint:
             )
             config = self._settings("config.json")
             self.is_siglip: bool = config["model_type"] == "siglip"
-            self.vision, self.text = (_tower_config(config, name) for name in ("vision", "text"))
-            self._processor = self._settings("processor_config.json").get("image_processor") or self._settings(
-                "preprocessor_config.json"
-            )
-            self.preprocessing, self.text_window = self._preprocessing(), self._text_window()
-            mean, deviation = (np.array(self._processor[key]) for key in ("image_mean", "image_std"))
+            self.vision = _tower_config(config, "vision")
+            self.text = _tower_config(config, "text")
+            nested = self._settings("processor_config.json").get("image_processor")
+            self._processor = nested or self._settings("preprocessor_config.json")
+            self.preprocessing = self._preprocessing()
+            self.text_window = self._text_window()
+            mean = np.array(self._processor["image_mean"])
+            deviation = np.array(self._processor["image_std"])
             # What turns uint8 RGB into the values that the model was trained on.
             self.colour_gain_and_offset = self._processor.get("rescale_factor", 1 / 255) / deviation, -mean / deviation
 
     def weight(self, name: str) -> Array:
         with self._reading():
-            return self._weights[name]
+            return self._read_weight(name)
 
     @property
     def calibration(self) -> Calibration:
@@ -124,6 +109,13 @@ class Checkpoint:
             raise ModelError(
                 f"Cannot load the checkpoint in {self.folder}: {error}. Delete it and get it again."
             ) from error
+
+
+def _weight_reader(folder: Path) -> Callable[[str], Array]:
+    """Each is read when it is asked for, in fp32."""
+    files: list[Any] = [safe_open(path, "np") for path in sorted(folder.glob("model*.safetensors"))]
+    file_of = {name: file for file in files for name in file.keys()}  # noqa: SIM118 - no mapping
+    return lambda name: np.asarray(file_of[name].get_tensor(name), np.float32)
 
 
 def _tower_config(config: dict[str, Any], tower: str) -> TowerConfig:

@@ -2,11 +2,8 @@
 
 import hashlib
 import json
-import time
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from huggingface_hub import (
     constants,
@@ -21,15 +18,11 @@ from huggingface_hub.errors import HfHubHTTPError
 from ovczsl.errors import ModelError
 from ovczsl.files import sha256_of
 from ovczsl.formats.folder.names import PINNED_REVISIONS, is_hub_name
-from ovczsl.progress import log
 
 _FAMILIES = ("siglip", "clip")
 _PATTERNS = ["*.json", "*.txt", "*.model", "model*.safetensors"]
 _PATIENCE_SECONDS = 10
-_TRIES, _LONGEST_WAIT_SECONDS = 4, 60
 TOKENIZER_FILES = ("tokenizer.json", "vocab.txt")
-
-Fetched = TypeVar("Fetched")
 
 
 def find_checkpoint(
@@ -40,28 +33,25 @@ def find_checkpoint(
     With `weights_only` the files' names are known, so it needs no listing of them, which some mirrors lack.
     """
     if Path(source).is_dir():
-        _check_family(Path(source, "config.json"), source, families)
-        return Path(source)
+        return _checked(Path(source), source, families)
     if not is_hub_name(source):
         raise ModelError(f"{source} is neither a checkpoint folder nor a Hugging Face name such as owner/model.")
-    is_known, revision = families != _FAMILIES or revision, revision or PINNED_REVISIONS.get(source)
-    if is_known and (cached := _whole_in_cache(source, revision, weights_only)):
-        _check_family(cached / "config.json", source, families)
-        return cached
+    is_known = families != _FAMILIES or revision
+    revision = revision or PINNED_REVISIONS.get(source)
+    cached = _whole_in_cache(source, revision, weights_only) if is_known else None
+    if cached:
+        return _checked(cached, source, families)
     # The client retries a dead network for minutes, so ask once, and then make do with what it has cached.
     unreachable = _why_unreachable(source, revision)
-    fetch_file = partial(
-        _patiently, hf_hub_download, source, revision=revision, local_files_only=unreachable is not None
-    )
-    fetch = partial(_patiently, snapshot_download, source, revision=revision, local_files_only=unreachable is not None)
+    settings: dict[str, Any] = {"revision": revision, "local_files_only": unreachable is not None}
     try:
         # The small file first: a wrong kind of model then costs no long download.
-        _check_family(Path(fetch_file("config.json")), source, families)
+        _checked(Path(hf_hub_download(source, "config.json", **settings)).parent, source, families)
         if weights_only:
-            return Path(fetch_file("model.safetensors")).parent
-        folder = Path(fetch(allow_patterns=_PATTERNS))
+            return Path(hf_hub_download(source, "model.safetensors", **settings)).parent
+        folder = Path(snapshot_download(source, allow_patterns=_PATTERNS, **settings))
         if not any(folder.glob("model*.safetensors")):
-            fetch(allow_patterns=["pytorch_model*.bin"])
+            snapshot_download(source, allow_patterns=["pytorch_model*.bin"], **settings)
     except ModelError:
         raise
     except Exception as error:  # The hub client passes on errors of its HTTP library as they are.
@@ -98,40 +88,27 @@ def _whole_in_cache(name: str, revision: str | None, weights_only: bool) -> Path
     return cached("model.safetensors") if has_tokenizer and cached("config.json") else None
 
 
-def _patiently(fetch: Callable[..., Fetched], *arguments: Any, **settings: Any) -> Fetched:
-    """It waits out a rate limit."""
-    for number in range(1, _TRIES):
-        try:
-            return fetch(*arguments, **settings)
-        except HfHubHTTPError as error:
-            if _status_of(error) != 429:
-                raise
-            asked = error.response.headers.get("retry-after", "")
-            seconds = min(int(asked) if asked.isdecimal() else 5 * number, _LONGEST_WAIT_SECONDS)
-            log.info(f"{constants.ENDPOINT} asks for a pause. Trying again in {seconds} s")
-            time.sleep(seconds)
-    return fetch(*arguments, **settings)
-
-
 def _status_of(error: Exception) -> int | None:
     return error.response.status_code if isinstance(error, HfHubHTTPError) else None
 
 
-def _why_unreachable(name: str, revision: str | None) -> Exception | None:
+def _why_unreachable(name: str, revision: str | None, may_wait: bool = False) -> Exception | None:
+    """Only a rate limit is waited out."""
+    url = hf_hub_url(name, "config.json", revision=revision)
     try:
-        _patiently(get_hf_file_metadata, hf_hub_url(name, "config.json", revision=revision), timeout=_PATIENCE_SECONDS)
+        get_hf_file_metadata(url, timeout=_PATIENCE_SECONDS, retry_on_errors=may_wait)
     except Exception as error:
-        return error
+        return _why_unreachable(name, revision, may_wait=True) if _status_of(error) == 429 and not may_wait else error
     return None
 
 
-def _check_family(config_path: Path, source: str, families: tuple[str, ...]) -> None:
+def _checked(folder: Path, source: str, families: tuple[str, ...]) -> Path:
     try:
-        family = json.loads(config_path.read_bytes())["model_type"]
+        family = json.loads((folder / "config.json").read_bytes())["model_type"]
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise ModelError(f"{source} has no readable config.json. Give a folder saved by transformers.") from error
     if family not in families:
-        wanted = "a CLIP checkpoint, or a SigLIP or SigLIP 2 one of fixed resolution"
-        raise ModelError(
-            f"{source} is a {family!r} model. Use {wanted if families == _FAMILIES else ' or '.join(families)}."
-        )
+        pretrained = "a CLIP checkpoint, or a SigLIP or SigLIP 2 one of fixed resolution"
+        wanted = pretrained if families == _FAMILIES else " or ".join(families)
+        raise ModelError(f"{source} is a {family!r} model. Use {wanted}.")
+    return folder

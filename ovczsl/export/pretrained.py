@@ -34,8 +34,10 @@ _CLIP_PROMPTS = Prompts(
 )
 
 # The lowest mean cosine with fp32.
-_IMAGE_COSINE, _TEXT_COSINE = 0.985, 0.995
-_CALIBRATION_SEED, _CHECK_SEED = 0, 1
+_IMAGE_COSINE = 0.985
+_TEXT_COSINE = 0.995
+_CALIBRATION_SEED = 0
+_CHECK_SEED = 1
 # By depth, from 0 to 1: the cosine of their keys from which two tokens merge. A plain background merges early, and a
 # crowded photo keeps more of its tokens.
 _MERGES = {layer / 12: 0.94 - layer / 100 for layer in range(10)}
@@ -54,13 +56,15 @@ def write_model(
     # A model that reads only English must still export, so unknown characters pass here.
     window = checkpoint.text_window.model_copy(update={"unknown_id": None})
     reader = PromptReader(destination / TOKENIZER_NAME, destination / TOKEN_TABLE_NAME, window)
-    image, text = _image_writer(checkpoint, destination), _text_writer(checkpoint, destination, reader)
+    image = _image_writer(checkpoint, destination)
+    text = _text_writer(checkpoint, destination, reader)
     reference = Variant(
         image=image.write_reference(_pixels(checkpoint, [fixed_picture()]), original.picture if original else None),
         text=text.write_reference(_tokens(reader, SENTENCES), original.sentences if original else None),
     )
     variants = {REFERENCE_PRECISION: reference}
-    graphs = {name: graph for name in precisions if (graph := _write_image_variant(image, name))}
+    tried = {name: _write_image_variant(image, name) for name in precisions}
+    graphs = {name: graph for name, graph in tried.items() if graph}
     int8_text = _write_int8_text(text) if graphs.keys() - {"fp16"} else None
     for name, graph in graphs.items():
         variants[name] = Variant(image=graph, text=int8_text if int8_text and name != "fp16" else reference.text)
@@ -69,9 +73,8 @@ def write_model(
         provenance["revision"] = checkpoint_folder.name
     prompts = _CLIP_PROMPTS
     if checkpoint.is_siglip:
-        prompts = with_context(
-            _SIGLIP_PROMPTS, common_direction(destination / reference.image, checkpoint.preprocessing)
-        )
+        direction = common_direction(destination / reference.image, checkpoint.preprocessing)
+        prompts = with_context(_SIGLIP_PROMPTS, direction)
     write_manifest(
         destination,
         method="pretrained",
@@ -89,8 +92,6 @@ def _write_image_variant(image: TowerWriter, precision: str) -> str | None:
     merges = _MERGES if image.checkpoint.is_siglip else {}
     if precision == "fp16":
         return image.write(precision, Form(), np.float16)
-    if precision == "int8-block":
-        return image.write(precision, Form(projections.block_int8_projection))
     if precision == "int8":
         return image.write(precision, Form(projections.token_int8_projection, image.statistics))
     if precision == "int8-merged" and merges:
@@ -105,38 +106,34 @@ def _write_image_variant(image: TowerWriter, precision: str) -> str | None:
 def _write_int8_text(text: TowerWriter) -> str | None:
     form = Form(projections.token_int8_projection, text.statistics)
     keys = text.measured("keys") if text.checkpoint.text_window.length >= 4 * SHORT_PROMPT else None
-    return (text.write("int8", replace(form, padding=PaddingFit.of(keys))) if keys else None) or text.write(
-        "int8", form
-    )
+    with_shortcut = text.write("int8", replace(form, padding=PaddingFit.of(keys))) if keys else None
+    return with_shortcut or text.write("int8", form)
 
 
 def _image_writer(checkpoint: Checkpoint, destination: Path) -> TowerWriter:
-    calibration, check = (
-        _pixels(checkpoint, probe_pictures(*some)) for some in [(12, _CALIBRATION_SEED), (4, _CHECK_SEED)]
-    )
+    calibration = _pixels(checkpoint, probe_pictures(12, _CALIBRATION_SEED))
+    check = _pixels(checkpoint, probe_pictures(4, _CHECK_SEED))
     return TowerWriter("image", image_tower, checkpoint, destination, calibration, check, _IMAGE_COSINE)
 
 
 def _text_writer(checkpoint: Checkpoint, destination: Path, reader: PromptReader) -> TowerWriter:
-    if not checkpoint.is_siglip:
-        calibration, check = (
-            _tokens(reader, probe_sentences(*some)) for some in [(24, _CALIBRATION_SEED), (8, _CHECK_SEED)]
-        )
+    if checkpoint.is_siglip:
+        calibration = _short_prompts(checkpoint, reader, 48, _CALIBRATION_SEED)
+        check = _short_prompts(checkpoint, reader, 8, _CHECK_SEED)
     else:
-        calibration, check = (
-            _short_prompts(checkpoint, reader, *some) for some in [(48, _CALIBRATION_SEED), (8, _CHECK_SEED)]
-        )
+        calibration = _tokens(reader, probe_sentences(24, _CALIBRATION_SEED))
+        check = _tokens(reader, probe_sentences(8, _CHECK_SEED))
     return TowerWriter("text", text_tower, checkpoint, destination, calibration, check, _TEXT_COSINE)
 
 
 def _short_prompts(checkpoint: Checkpoint, reader: PromptReader, count: int, seed: int) -> Inputs:
     """Half are phrases. The others are common tokens at random, which show the padding a wider range of prompts."""
     phrases = list(map(reader.tokenize, probe_phrases(count // 2, seed)))
-    random, common = np.random.default_rng(seed), checkpoint.tokenizer.get_vocab_size() // 4
+    random = np.random.default_rng(seed)
+    common = checkpoint.tokenizer.get_vocab_size() // 4
     words = [ids[:-1][: SHORT_PROMPT - 1] for ids in phrases]
-    words += [
-        random.integers(common // 32, common, 1 + number % (SHORT_PROMPT - 1)).tolist() for number in range(count // 2)
-    ]
+    for number in range(count // 2):
+        words.append(random.integers(common // 32, common, 1 + number % (SHORT_PROMPT - 1)).tolist())
     return reader.graph_inputs([[*ids, phrases[0][-1]] for ids in words])
 
 

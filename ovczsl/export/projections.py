@@ -8,8 +8,6 @@ import numpy as np
 
 from ovczsl.export.graph import ORT_DOMAIN, Array, Graph
 
-_BLOCK = 128
-
 
 @dataclass(frozen=True)
 class Linear:
@@ -49,10 +47,9 @@ def evened(layer: Linear, statistics: InputStatistics) -> Evened:
     centre = np.zeros_like(mean) if layer.after_activation else mean
     spread = _with_floor(np.sqrt(np.maximum(mean_square - centre**2, 0)))
     smoothing = np.sqrt(spread / _with_floor(np.sqrt(np.square(layer.weight).mean(axis=1)), fraction=1e-3))
-    weight, bias = layer.weight * smoothing[:, None], layer.bias + centre @ layer.weight
-    return Evened(
-        replace(layer, weight=weight, bias=bias, mean=(mean - centre) / smoothing), 1 / smoothing, -centre / smoothing
-    )
+    weight = layer.weight * smoothing[:, None]
+    changed = replace(layer, weight=weight, bias=layer.bias + centre @ layer.weight, mean=(mean - centre) / smoothing)
+    return Evened(changed, 1 / smoothing, -centre / smoothing)
 
 
 def float_projection(graph: Graph, value: str, layer: Linear) -> str:
@@ -98,17 +95,6 @@ def weight_int8_projection(graph: Graph, value: str, layer: Linear) -> str:
     zero_points = graph.cast(graph.constant(np.full(step_size.shape, 128, np.uint8)))
     weight = graph.op("Mul", graph.op("Sub", graph.cast(graph.constant(levels)), zero_points), step_size)
     return graph.op("Add", graph.op("MatMul", value, graph.op("Transpose", weight)), layer.bias)
-
-
-def block_int8_projection(graph: Graph, value: str, layer: Linear) -> str:
-    """8-bit weights and inputs, with a scale per block of 128 channels. It needs no statistics."""
-    inputs, outputs = layer.weight.shape
-    blocks = np.pad(layer.weight.T, [(0, 0), (0, -inputs % _BLOCK)]).reshape(outputs, -1, _BLOCK)
-    step_size = np.maximum(np.abs(blocks).max(axis=2), 1e-12) / 127
-    levels = (np.rint(blocks / step_size[..., None]) + 128).astype(np.uint8)
-    shape = {"K": inputs, "N": outputs, "bits": 8, "block_size": _BLOCK}
-    product = graph.op("MatMulNBits", value, levels, step_size, accuracy_level=4, domain=ORT_DOMAIN, **shape)
-    return graph.op("Add", product, layer.bias)
 
 
 def _with_floor(values: Array, fraction: float = 0.3) -> Array:

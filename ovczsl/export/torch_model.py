@@ -21,7 +21,7 @@ class TorchModel:
             self._tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
         # transformers also reads older kinds of files.
         weights = {name: value.numpy() for name, value in self._model.state_dict().items()}
-        self.checkpoint = Checkpoint(folder, weights, self._tokenizer)
+        self.checkpoint = Checkpoint(folder, weights.__getitem__, self._tokenizer)
 
     @torch.inference_mode()
     def embed_pictures(self, pictures: list[Image.Image]) -> Vectors:

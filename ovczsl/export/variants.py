@@ -18,7 +18,7 @@ from ovczsl.export.towers import Form
 from ovczsl.formats.folder.manifest import REFERENCE_PRECISION, weights_name
 from ovczsl.progress import log
 from ovczsl.runtime.devices import CPU
-from ovczsl.runtime.session import embed, open_session
+from ovczsl.runtime.session import Session, embed, open_session
 
 Inputs = dict[str, Array]
 
@@ -42,8 +42,9 @@ class TowerWriter:
 
     def write_reference(self, inputs: Inputs, original: Vectors | None) -> str:
         path = self._save(self._path_of(REFERENCE_PRECISION), Form(), Graph())
-        self._expected, found = _embed_each(path, self.check, inputs)
-        if original is not None and not cosines(found, original).mean() >= _REFERENCE_COSINE:
+        session = open_session(path, CPU)
+        self._expected = _embed_each(session, self.check)
+        if original is not None and not cosines(_embed_each(session, inputs), original).mean() >= _REFERENCE_COSINE:
             raise ModelError(
                 f"The exported {self.name} encoder disagrees with torch: this checkpoint's layers, preprocessing or "
                 "tokenizer differ from plain CLIP and SigLIP. Use another checkpoint."
@@ -53,7 +54,7 @@ class TowerWriter:
     def write(self, precision: str, form: Form, float_type: DTypeLike = np.float32) -> str | None:
         """The graph's file name, or None if it strays too far to be kept."""
         path = self._save(self._path_of(precision), form, Graph(float_type, 1 if form.merges else "batch"))
-        cosine = float(cosines(_embed_each(path, self.check)[0], self._expected).mean())
+        cosine = float(cosines(_embed_each(open_session(path, CPU), self.check), self._expected).mean())
         kept = cosine >= self.lowest_cosine
         log.info(f"  {self.name} encoder, {precision}: cosine {cosine:.4f} with fp32{'' if kept else ', left out'}")
         if not kept:
@@ -65,7 +66,8 @@ class TowerWriter:
 
     @cached_property
     def statistics(self) -> dict[str, InputStatistics]:
-        means, squares = self.measured("mean"), self.measured("mean_square")
+        means = self.measured("mean")
+        squares = self.measured("mean_square")
         return {layer: InputStatistics(means[layer], squares[layer]) for layer in means}
 
     def measured(self, figure: str) -> dict[str, Array]:
@@ -88,18 +90,10 @@ class TowerWriter:
         return path
 
 
-def _embed_each(path: Path, *batches: Inputs) -> list[Vectors]:
+def _embed_each(session: Session, inputs: Inputs) -> Vectors:
     """One probe at a time, as some graphs need."""
-    session = open_session(path, CPU)
-    return [
-        np.concatenate(
-            [
-                embed(session, {n: v[None] for n, v in zip(inputs, row, strict=True)})
-                for row in zip(*inputs.values(), strict=True)
-            ]
-        )
-        for inputs in batches
-    ]
+    rows = zip(*(values[:, None] for values in inputs.values()), strict=True)
+    return np.concatenate([embed(session, dict(zip(inputs, row, strict=True))) for row in rows])
 
 
 def _all_outputs(path: Path, inputs: Inputs) -> dict[str, Array]:

@@ -11,7 +11,6 @@ from tempfile import TemporaryDirectory
 
 from filelock import FileLock, Timeout
 
-from ovczsl.embeddings.context import add_context
 from ovczsl.errors import ModelError
 from ovczsl.files import new_folder
 from ovczsl.formats.folder.files import ModelFolder
@@ -37,7 +36,8 @@ def open_cached(name: str, precisions: Collection[str]) -> ModelFolder:
     if set(precisions) & set(all_precisions()) - tried:
         with _alone(name, path):
             _, tried = _open(path)  # Another process may have added some meanwhile.
-            if missing := [one for one in all_precisions() if one in precisions and one not in tried]:
+            missing = [one for one in all_precisions() if one in precisions and one not in tried]
+            if missing:
                 _add(name, folder, missing)
         folder, _ = _open(path)
     return folder
@@ -46,12 +46,12 @@ def open_cached(name: str, precisions: Collection[str]) -> ModelFolder:
 def _open(path: Path) -> tuple[ModelFolder, set[str]]:
     """Also the precisions that it has, or that were tried and left out."""
     repair = f"Delete the folder {path}; the next use builds it again."
-    add_context(folder := ModelFolder(path, repair))
+    folder = ModelFolder(path, repair)
     tried = set(folder.manifest.variants)
     for addition in sorted(path.glob(f"{_ADDITIONS}/[!.]*")):
         tried.update(addition.name.split("+"))
         if addition.is_dir():
-            folder.take_variants(ModelFolder(addition, repair))
+            folder.borrow_encoders(ModelFolder(addition, repair))
     return folder, tried
 
 

@@ -13,14 +13,14 @@ def write_copy(folder: ModelFolder, destination: Path, precisions: Iterable[str]
     """Fill an empty folder with a model that stands alone. Without `precisions`, it has them all."""
     manifest = folder.manifest
     wanted = [precision.strip().lower() for precision in precisions] or list(manifest.variants)
-    if missing := [precision for precision in wanted if precision not in manifest.variants]:
-        raise ModelError(f"This model has no precision {missing[0]!r}. Use {', '.join(manifest.variants)}.")
+    for precision in wanted:
+        if precision not in manifest.variants:
+            raise ModelError(f"This model has no precision {precision!r}. Use {', '.join(manifest.variants)}.")
     dropped = set(folder.encoder_files(manifest.variants)) - set(folder.encoder_files(wanted))
     copied = folder.copy(sorted(manifest.files.keys() - dropped), destination)
-    fields = {name: value for name, value in manifest if name not in {"format_version", "files", "base"}}
-    fields["variants"] = {precision: manifest.variants[precision] for precision in wanted}
-    fields["encoder"] = None if REFERENCE_PRECISION in wanted else encoder_record(folder)
-    write_manifest(destination, copied, **fields)
+    variants = {precision: manifest.variants[precision] for precision in wanted}
+    encoder = None if REFERENCE_PRECISION in wanted else encoder_record(folder)
+    write_manifest(destination, copied, **dict(manifest, variants=variants, base=(), encoder=encoder))
 
 
 def write_addition(folder: ModelFolder, destination: Path, precisions: Iterable[str]) -> None:
@@ -28,6 +28,5 @@ def write_addition(folder: ModelFolder, destination: Path, precisions: Iterable[
     manifest = folder.manifest
     variants = {precision: manifest.variants[precision] for precision in precisions if precision in manifest.variants}
     copied = folder.copy(set(folder.encoder_files(variants)) - set(folder.encoder_files([])), destination)
-    fields = {name: value for name, value in manifest if name != "files"}
-    fields |= {"variants": variants, "base": [manifest.provenance["source"]], "encoder": encoder_record(folder)}
+    fields = dict(manifest, variants=variants, base=[manifest.provenance["source"]], encoder=encoder_record(folder))
     write_manifest(destination, copied, **fields)

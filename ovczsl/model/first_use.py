@@ -22,7 +22,7 @@ def open_folder(model: ModelName, precisions: Collection[str] = ()) -> ModelFold
         raise ModelError(f"{path} is a checkpoint, not a model folder. Run `ovczsl export {path} --out DIR` first.")
     folder = ModelFolder(path)
     if folder.manifest.base:
-        folder.rest_on(_base_of(folder, precisions))
+        folder.borrow_encoders(_base_of(folder, precisions))
     return folder
 
 

@@ -44,7 +44,7 @@ def finite(vectors: Vectors) -> Vectors:
 
 def all_precisions() -> list[str]:
     """Those that an export can write with the installed back ends."""
-    return ["fp32", "fp16", "int8", "int8-block", "int8-merged", *[OPENVINO_PRECISION] * is_installed("openvino")]
+    return ["fp32", "fp16", "int8", "int8-merged", *[OPENVINO_PRECISION] * is_installed("openvino")]
 
 
 def embed(session: Session, inputs: Mapping[str, NDArray[Any]]) -> Vectors:

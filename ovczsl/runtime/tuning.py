@@ -29,7 +29,9 @@ LOWEST_MEAN_COSINE = 0.99
 _BROKEN_COSINE = 0.95
 # A variant must beat fp32 by more than timing noise to be worth its error.
 _LEAST_SPEED_UP = 1.1
-_PROBE_COUNT, _PROBE_SEED, _ROUNDS = 4, 2, 2
+_PROBE_COUNT = 4
+_PROBE_SEED = 2
+_ROUNDS = 2
 
 
 class Trial(BaseModel):
@@ -42,7 +44,7 @@ class Tuning(BaseModel):
 
     @property
     def best(self) -> str:
-        reference = _reference_among(self.trials) or REFERENCE_PRECISION
+        reference = _reference_among(self.trials)
         bar = self.trials[reference].milliseconds / _LEAST_SPEED_UP
         good = {
             precision: trial.milliseconds
@@ -53,12 +55,13 @@ class Tuning(BaseModel):
 
 
 def choose_precision(folder: ModelFolder, device: Device, wanted: str) -> str:
-    if not (offered := precisions_for(folder, device)):
+    offered = precisions_for(folder, device)
+    if not offered:
         raise ModelError(f"{folder.path} has no precision that runs on {device}. Export it again with fp32 too.")
     name = str(wanted).strip().lower()
     if name == "fp16" and {name, REFERENCE_PRECISION} <= set(offered):
         # An export checks it on the CPU, which computes in fp32 and so cannot overflow.
-        trial = (stored_tuning(folder, device) or _tune_once(folder, device)).trials.get(name)
+        trial = _tuning(folder, device).trials.get(name)
         if trial and trial.cosine < _BROKEN_COSINE:
             raise ModelError(f"This model's fp16 overflows on {device}: its cosine is {trial.cosine:.2f}. Use fp32.")
     if name in offered:
@@ -67,9 +70,9 @@ def choose_precision(folder: ModelFolder, device: Device, wanted: str) -> str:
         require("openvino", f"The precision {name}")
     if name != "auto":
         raise ModelError(f"This model has no precision {wanted!r} on {device}. Use auto, {', '.join(offered)}.")
-    if len(offered) == 1 or not _reference_among(offered):
+    if len(offered) == 1 or _reference_among(offered) not in offered:
         return offered[0]
-    return (stored_tuning(folder, device) or _tune_once(folder, device)).best
+    return _tuning(folder, device).best
 
 
 def stored_tuning(folder: ModelFolder, device: Device) -> Tuning | None:
@@ -78,9 +81,8 @@ def stored_tuning(folder: ModelFolder, device: Device) -> Tuning | None:
         tuning = Tuning.model_validate_json(_record_path(folder, device).read_bytes())
     except (OSError, ValueError):
         return None
-    return (
-        tuning if _reference_among(tuning.trials) and tuning.trials.keys() <= folder.manifest.variants.keys() else None
-    )
+    is_whole = _reference_among(tuning.trials) in tuning.trials
+    return tuning if is_whole and tuning.trials.keys() <= folder.manifest.variants.keys() else None
 
 
 def precisions_for(folder: ModelFolder, device: Device) -> list[str]:
@@ -90,9 +92,9 @@ def precisions_for(folder: ModelFolder, device: Device) -> list[str]:
     return [precision for precision in folder.manifest.variants if precision not in unusable]
 
 
-def _reference_among(precisions: Collection[str]) -> str | None:
+def _reference_among(precisions: Collection[str]) -> str:
     """Where fp32 was left out, the variant that is closest to it."""
-    return next((precision for precision in (REFERENCE_PRECISION, "int8") if precision in precisions), None)
+    return REFERENCE_PRECISION if REFERENCE_PRECISION in precisions else "int8"
 
 
 def _record_path(folder: ModelFolder, device: Device) -> Path:
@@ -101,9 +103,11 @@ def _record_path(folder: ModelFolder, device: Device) -> Path:
     return cache_root() / "tuning" / f"{folder.fingerprint(graphs, machine)}.json"
 
 
-def _tune_once(folder: ModelFolder, device: Device) -> Tuning:
+def _tuning(folder: ModelFolder, device: Device) -> Tuning:
+    tuning = stored_tuning(folder, device)
+    if tuning:
+        return tuning
     path = _record_path(folder, device)
-    tuning = None
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         # Two processes that timed the graphs at once would spoil each other's figures.
@@ -122,7 +126,8 @@ def _measure(folder: ModelFolder, device: Device) -> Tuning:
     pictures = probe_pictures(CUDA_BATCH if device.is_cuda else _PROBE_COUNT, _PROBE_SEED)
     pixels = np.stack([load_pixels(picture, folder.manifest.preprocessing) for picture in pictures])
     batches = [pixels] if device.is_cuda else np.split(pixels, len(pixels))
-    sessions, offered = {}, precisions_for(folder, device)
+    sessions = {}
+    offered = precisions_for(folder, device)
     for precision in offered:
         graph = folder.verified(folder.manifest.variants[precision].image)
         try:
@@ -143,7 +148,7 @@ def _race(sessions: dict[str, Session], batches: list[Pixels]) -> dict[str, Tria
             start = time.perf_counter()
             vectors[precision].append(embed(session, {"pixels": batch}))
             seconds[precision].append((time.perf_counter() - start) / len(batch))
-    reference = np.concatenate(vectors[_reference_among(sessions) or REFERENCE_PRECISION])
+    reference = np.concatenate(vectors[_reference_among(sessions)])
     return {
         precision: Trial(
             milliseconds=1000 * float(np.reshape(seconds[precision], (_ROUNDS, -1)).min(axis=0).mean()),

@@ -111,7 +111,7 @@ def test_a_trained_models_own_words_are_its_default(copy):
     [
         ({"int8": (60, 0.999), "int8-merged": (50, 0.995)}, "int8-merged"),
         ({"int8": (60, 0.999), "int8-merged": (50, 0.9)}, "int8"),
-        ({"int8": (97, 0.999), "int8-block": (150, 0.999)}, "fp32"),
+        ({"int8": (97, 0.999), "int8-merged": (150, 0.999)}, "fp32"),
     ],
 )
 def test_auto_takes_the_fastest_faithful_variant(trials, best):

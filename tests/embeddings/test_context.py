@@ -29,12 +29,11 @@ def test_the_context_adds_a_bounded_number_of_phrases(folder, attributes, object
     assert len(asked) <= 3 * attributes + objects + 480 + 100
 
 
-def test_a_cached_export_of_version_1_gains_the_context_and_keeps_its_files(folder, model, empty_cache):
+def test_a_cached_export_of_version_1_is_read_like_any_folder_and_keeps_its_files(folder, empty_cache):
     cached = without_context(folder, folder_path("some/siglip"))
     before = (cached / "manifest.json").read_bytes()
     by_name, by_path = (scores(ovczsl.predict(APPLE, WORDS, model=name, **EXACT)) for name in ("some/siglip", cached))
-    assert by_name == pytest.approx(scores(model.predict(APPLE, WORDS)), rel=1e-4)
-    assert by_name != pytest.approx(by_path, rel=1e-4)
+    assert by_name == pytest.approx(by_path, rel=1e-4)
     assert (cached / "manifest.json").read_bytes() == before
 
 

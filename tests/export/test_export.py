@@ -80,10 +80,8 @@ def test_composed_scores_follow_the_documented_formula(checkpoints, folder, lang
     ("family", "precision"),
     [
         ("siglip", "int8"),
-        ("siglip", "int8-block"),
         ("siglip", "int8-merged"),
         ("clip", "int8"),
-        ("clip", "int8-block"),
         ("siglip", "openvino"),
         ("clip", "openvino"),
     ],
@@ -91,9 +89,9 @@ def test_composed_scores_follow_the_documented_formula(checkpoints, folder, lang
 def test_variants_stay_close_and_ignore_the_rest_of_their_batch(folders, family, precision):
     reference, variant = (Model.load(folders[family], LoadOptions("cpu", name)).images for name in ("fp32", precision))
     pixels = [reference.pixels(picture) for picture in (PICTURE, PICTURE.rotate(70), Image.new("RGB", (9, 9)))]
-    together = variant.embed(pixels)
-    assert cosines(together, reference.embed(pixels)).min() > 0.99
-    assert_allclose(together, np.concatenate([variant.embed([one]) for one in pixels]), atol=1e-5)
+    together = variant.embed(pixels).vectors
+    assert cosines(together, reference.embed(pixels).vectors).min() > 0.99
+    assert_allclose(together, np.concatenate([variant.embed([one]).vectors for one in pixels]), atol=1e-5)
 
 
 def test_int8_weights_cannot_overflow_a_16_bit_sum():

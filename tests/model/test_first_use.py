@@ -62,7 +62,7 @@ def test_other_variants_are_added_when_they_are_asked_for(downloaded, empty_cach
     assert (cached / "manifest.json").read_bytes() == manifest
 
     trained = run_cli("train", toy_photos, "--model", "someone/tiny", "--out", tmp_path / "mine")
-    assert "Adding fp16, int8-block" in trained.stderr
+    assert "Adding fp16 to" in trained.stderr
     assert {path.name for path in folder.iterdir()} <= {path.name for path in (tmp_path / "mine").iterdir()}
     shutil.rmtree(downloaded)
     assert run_cli(*PREDICT, "--precision", "fp32").stdout == exact.stdout

@@ -12,14 +12,15 @@ from pydantic import ValidationError
 from ovczsl.errors import ModelError
 from ovczsl.files import sha256_of, write_atomically
 from ovczsl.formats.folder.manifest import (
-    FORMAT_VERSION,
     MANIFEST_NAME,
+    MIGRATIONS,
     TOKEN_TABLE_NAME,
     TOKENIZER_NAME,
     Manifest,
     StoredFile,
     weights_name,
 )
+from ovczsl.formats.versions import migrated
 
 _REPAIR = "Copy the folder again, or export it anew."
 
@@ -29,27 +30,22 @@ def write_manifest(destination: Path, copied: dict[str, StoredFile] | None = Non
 
     Files `copied` from another folder keep their entries, so that damage to the original still shows.
     """
-    paths = [path for path in sorted(destination.iterdir()) if path.is_file() and not path.name.startswith(".")]
     files = dict(copied or {})
-    files |= {p.name: StoredFile(size=p.stat().st_size, sha256=sha256_of(p)) for p in paths if p.name not in files}
-    write_atomically(destination / MANIFEST_NAME, Manifest(**fields, files=files).model_dump_json(indent=2) + "\n")
+    for path in sorted(destination.glob("[!.]*")):
+        if path.is_file() and path.name not in files:
+            files[path.name] = StoredFile(size=path.stat().st_size, sha256=sha256_of(path))
+    manifest = Manifest.model_validate(fields | {"files": files})
+    write_atomically(destination / MANIFEST_NAME, manifest.model_dump_json(indent=2) + "\n")
 
 
 def stored_manifest(folder: Path, repair: str = _REPAIR) -> Manifest:
     path = folder / MANIFEST_NAME
     try:
-        fields = json.loads(path.read_bytes())
-        if fields["format_version"] > FORMAT_VERSION:
-            raise ModelError(
-                f"{folder} has format version {fields['format_version']}, and this ovczsl reads up to "
-                f"version {FORMAT_VERSION}. Upgrade ovczsl."
-            )
-        return Manifest.model_validate(fields)
+        return Manifest.model_validate(migrated(json.loads(path.read_bytes()), MIGRATIONS, folder, ModelError))
     except ValidationError as error:
         first = error.errors()[0]
-        raise ModelError(
-            f"{path} is not valid ({'.'.join(map(str, first['loc']))} {first['msg']}). {repair}"
-        ) from error
+        place = ".".join(map(str, first["loc"]))
+        raise ModelError(f"{path} is not valid ({place} {first['msg']}). {repair}") from error
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise ModelError(f"{path} is missing or damaged. {repair}") from error
 
@@ -66,20 +62,13 @@ class ModelFolder:
             if not (self.path / name).is_file() or (self.path / name).stat().st_size != stored.size:
                 raise self._damaged(name, "is missing or has the wrong size")
 
-    def rest_on(self, base: "ModelFolder") -> None:
-        """Give a thin folder the encoders of its base."""
-        own, theirs = self.manifest, base.manifest
-        self._base_of = dict.fromkeys(base.encoder_files(theirs.variants), base)
-        files = own.files | {name: theirs.files[name] for name in self._base_of}
-        self.manifest = own.model_copy(update={"variants": theirs.variants, "files": files})
-
-    def take_variants(self, other: "ModelFolder") -> None:
-        """From another export of the same checkpoint."""
-        own, theirs = self.manifest, other.manifest
-        self._base_of |= dict.fromkeys(theirs.files.keys() - own.files.keys(), other)
-        self.manifest = own.model_copy(
-            update={"variants": own.variants | theirs.variants, "files": theirs.files | own.files}
-        )
+    def borrow_encoders(self, other: "ModelFolder") -> None:
+        """Gain the variants of a thin folder's base, or of another export of the same checkpoint."""
+        names = [name for name in other.encoder_files(other.manifest.variants) if name not in self.manifest.files]
+        self._base_of |= dict.fromkeys(names, other)
+        files = self.manifest.files | {name: other.manifest.files[name] for name in names}
+        variants = self.manifest.variants | other.manifest.variants
+        self.manifest = self.manifest.model_copy(update={"variants": variants, "files": files})
 
     def encoder_files(self, precisions: Iterable[str]) -> list[str]:
         variants = [self.manifest.variants[precision] for precision in precisions]

@@ -7,7 +7,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-FORMAT_VERSION = 2
+from ovczsl.formats.versions import unchanged
+
+# Version 2 adds `heads`, `base`, `encoder` and the prompts' `context`.
+MIGRATIONS = [unchanged]
 MANIFEST_NAME = "manifest.json"
 TOKENIZER_NAME = "tokenizer.json"
 TOKEN_TABLE_NAME = "tokens.npy"
@@ -122,7 +125,7 @@ class StoredFile(_Section):
 
 
 class Manifest(_Section):
-    format_version: int = FORMAT_VERSION
+    format_version: int = len(MIGRATIONS) + 1
     method: str
     scoring: Literal["dot_product", "cross"] = "dot_product"
     preprocessing: Preprocessing
@@ -158,10 +161,12 @@ class Manifest(_Section):
             graphs.add(self.pair_network.graph)
         elif not self.prompts.carriers:
             raise ValueError("there are neither carriers nor a pair network")
-        if unlisted := (graphs if self.base else graphs | {TOKENIZER_NAME, TOKEN_TABLE_NAME}) - self.files.keys():
-            raise ValueError(f"{min(unlisted)} is not listed under files")
-        if outside := [name for name in self.files if Path(name).name != name]:
-            raise ValueError(f"{outside[0]} is not a file of the folder itself")
+        needed = graphs if self.base else graphs | {TOKENIZER_NAME, TOKEN_TABLE_NAME}
+        for name in sorted(needed | self.files.keys()):
+            if name not in self.files:
+                raise ValueError(f"{name} is not listed under files")
+            if Path(name).name != name:
+                raise ValueError(f"{name} is not a file of the folder itself")
         return self
 
 

@@ -31,27 +31,22 @@ def review(dataset: Dataset, bad: Collection[Path], skip_bad_images: bool) -> li
     missing = {photo.path for photo in dataset.photos if not os.path.isfile(photo.path)}  # noqa: PTH113 - never raises
     bad_images = name_and_count("Missing images", missing.intersection(bad))
     bad_images += name_and_count("Unreadable images", set(bad) - missing)
-    leaks = name_and_count(
-        "Photos in more than one of train, val and test",
-        [path for path, phases in phases_by_path.items() if len(set(phases)) > 1],
-    )
+    leaked = [path for path, phases in phases_by_path.items() if len(set(phases)) > 1]
+    leaks = name_and_count("Photos in more than one of train, val and test", leaked)
+    repeated = [path for path, phases in phases_by_path.items() if len(phases) > len(set(phases))]
+    copies = _copies(dataset, missing | set(bad))
     warnings = [
         *dataset.warnings,
         *name_and_count("Missing images that this run does not need", missing.difference(bad)),
         *name_and_count("Pairs with no photo", set(dataset.pairs) - {photo.pair for photo in dataset.photos}),
-        *name_and_count(
-            "Photos listed more than once",
-            [path for path, phases in phases_by_path.items() if len(phases) > len(set(phases))],
-        ),
-        *name_and_count(
-            "Val or test photos that are exact copies of a training photo", _copies(dataset, missing | set(bad))
-        ),
+        *name_and_count("Photos listed more than once", repeated),
+        *name_and_count("Val or test photos that are exact copies of a training photo", copies),
     ]
     if skip_bad_images:
         warnings += [f"Left out. {message}" for message in bad_images]
         bad_images = []
     for warning in warnings:
-        log.warning(f"{warning}")
+        log.warning(warning)
     problems = [f"{message}. Give each photo one split." for message in leaks]
     problems += [f"{message}. Mend them, or leave them out with --skip-bad-images." for message in bad_images]
     if problems:

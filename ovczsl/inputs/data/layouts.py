@@ -4,10 +4,11 @@ import os
 from pathlib import Path
 
 from ovczsl.errors import DatasetError
+from ovczsl.formats.split import SETTINGS_NAME
 from ovczsl.inputs.data.dataset import Dataset
 from ovczsl.inputs.data.own_photos import LABELS_NAME, read_labels, read_pair_folders
 from ovczsl.inputs.data.published import CONVENTIONAL_SPLIT, NATURAL_SPLIT, read_field_split, read_open_vocabulary_split
-from ovczsl.inputs.data.split_folder import SETTINGS_NAME, read_split
+from ovczsl.inputs.data.split_folder import read_split
 
 
 def load_dataset(source: str | os.PathLike[str]) -> Dataset:

@@ -8,7 +8,7 @@ from ovczsl.errors import DatasetError
 from ovczsl.inputs.data.dataset import PHASES, Dataset, Photo, name_and_count
 from ovczsl.inputs.data.scanning import files_below, is_image_name, is_litter
 from ovczsl.inputs.tables import read_rows
-from ovczsl.inputs.vocabulary.words import Pair, tidy, word_key
+from ovczsl.inputs.vocabulary.words import Pair, first_spelling
 from ovczsl.progress import is_plain
 
 LABELS_NAME = "labels.csv"
@@ -22,30 +22,30 @@ PHASE_BY_NAME = {phase: phase for phase in PHASES} | {
 }
 
 
+def locate(root: Path, written: str) -> Path:
+    """A path from another Windows machine is matched by the longest tail of it that exists here."""
+    windows = PureWindowsPath(written)
+    tails = range(1, len(windows.parts)) if windows.drive else ()
+    usual = root / written.replace("\\", "/")
+    places = [usual, root / "images" / windows.as_posix(), *(root.joinpath(*windows.parts[start:]) for start in tails)]
+    return next(filter(os.path.isfile, places), usual)
+
+
 def read_labels(
-    table: Path, root: Path, unescape: Callable[[str], str] = str, find: Callable[[Path, str], Path] | None = None
+    table: Path, root: Path, unescape: Callable[[str], str] = str, find: Callable[[Path, str], Path] = locate
 ) -> Dataset:
     rows = list(read_rows(table, [LABEL_COLUMNS], DatasetError))
-    is_split = any(row.cells.get("split") for row in rows)
-    needed = (*LABEL_COLUMNS, "split") if is_split else LABEL_COLUMNS
-    problems = name_and_count(
-        "Empty cells", [f"{column} on line {line}" for line, cells in rows for column in needed if not cells[column]]
-    )
-    phases = [cells.get("split", "").lower() for _, cells in rows]
-    problems += name_and_count(
-        "Splits other than train, val and test",
-        [
-            f"{name!r} on line {row.line}"
-            for name, row in zip(phases, rows, strict=True)
-            if name and name not in PHASE_BY_NAME
-        ],
-    )
+    phases = {line: cells.get("split", "").lower() for line, cells in rows}
+    needed = (*LABEL_COLUMNS, "split") if any(phases.values()) else LABEL_COLUMNS
+    empty = [f"{column} on line {line}" for line, cells in rows for column in needed if not cells[column]]
+    unknown = [f"{name!r} on line {line}" for line, name in phases.items() if name and name not in PHASE_BY_NAME]
+    problems = name_and_count("Empty cells", empty) + name_and_count("Splits other than train, val and test", unknown)
     if problems:
         raise DatasetError(f"{table}: {'. '.join(problems)}. Correct or remove those rows.")
     pairs = _in_first_spelling((unescape(cells["attribute"]), unescape(cells["object"])) for _, cells in rows)
     photos = [
-        Photo((find or locate)(root, unescape(row.cells["image"])), pair, PHASE_BY_NAME.get(phase))
-        for row, pair, phase in zip(rows, pairs, phases, strict=True)
+        Photo(find(root, unescape(cells["image"])), pair, PHASE_BY_NAME.get(phases[line]))
+        for (line, cells), pair in zip(rows, pairs, strict=True)
     ]
     return Dataset.from_photos(root, photos)
 
@@ -60,9 +60,8 @@ def read_pair_folders(root: Path) -> Dataset:
             f"{root}: {name_and_count('Folders not named <attribute>_<object>', unclear)[0]}. Use one underscore, "
             f"with spaces inside a name (dark red_coffee cup), or list the photos in {LABELS_NAME}."
         )
-    for problem in name_and_count(
-        "Folders whose names are not plain text", {name for name in names if not is_plain(name)}
-    ):
+    odd = {name for name in names if not is_plain(name)}
+    for problem in name_and_count("Folders whose names are not plain text", odd):
         raise DatasetError(f"{root}: {problem}. Rename them.")
     pairs = _in_first_spelling((attribute, thing) for attribute, _, thing in (name.partition("_") for name in names))
     warnings = name_and_count("Files left out, as they are no photos in a pair's folder", set(files) - set(paths))
@@ -73,13 +72,4 @@ def read_pair_folders(root: Path) -> Dataset:
 def _in_first_spelling(pairs: Iterable[Pair]) -> list[Pair]:
     attributes: dict[str, str] = {}
     objects: dict[str, str] = {}
-    return [(attributes.setdefault(word_key(a), tidy(a)), objects.setdefault(word_key(o), tidy(o))) for a, o in pairs]
-
-
-def locate(root: Path, written: str) -> Path:
-    """A path from another Windows machine is matched by the longest tail of it that exists here."""
-    windows = PureWindowsPath(written)
-    tails = range(1, len(windows.parts)) if windows.drive else ()
-    usual = root / written.replace("\\", "/")
-    places = [usual, root / "images" / windows.as_posix(), *(root.joinpath(*windows.parts[start:]) for start in tails)]
-    return next(filter(os.path.isfile, places), usual)
+    return [(first_spelling(a, attributes), first_spelling(o, objects)) for a, o in pairs]

@@ -26,7 +26,8 @@ def read_field_split(folder: Path) -> Dataset:
     if (folder / "val_pairs.txt").exists() or folder.name != CONVENTIONAL_SPLIT:
         listed = {phase: _read_pairs(folder / f"{phase}_pairs.txt") for phase in PHASES}
         return _keep_listed(root, _read_metadata(root / f"metadata_{folder.name}.t7", root), listed)
-    train, test = (_read_pairs(folder / f"{phase}_pairs.txt") for phase in ("train", "test"))
+    train = _read_pairs(folder / "train_pairs.txt")
+    test = _read_pairs(folder / "test_pairs.txt")
     photos = [
         photo._replace(phase="train" if photo.pair in train else "test")
         for photo in _read_metadata(root / "metadata.t7", root)
@@ -38,7 +39,8 @@ def read_open_vocabulary_split(path: Path) -> Dataset:
     """`path` is a <NAME>_splits.pkl, in the data set's folder or up to two folders below it."""
     listed = _read_released_pairs(path)
     root = next((folder for folder in path.parents[:3] if (folder / "images").is_dir()), path.parent)
-    if metadata := sorted(path.parent.glob("metadata_open_vocab_*.t7")):
+    metadata = sorted(path.parent.glob("metadata_open_vocab_*.t7"))
+    if metadata:
         return _keep_listed(root, _read_metadata(metadata[0], root), listed)
     # Which photo goes where is published for C-GQA only.
     pool = _pool_of_photos(root, frozenset().union(*listed.values()))
@@ -78,14 +80,9 @@ def _read_metadata(path: Path, root: Path) -> list[Photo]:
     rows = read_plain(path)
     phases = {"train": "train", "val": "val", _NOT_LABELLED: None}
     try:
-        return [
-            Photo(
-                _locate(root, row["image"]),
-                (row["attr"] or _NOT_LABELLED, row["obj"]),
-                phases.get(row.get("set"), "test"),
-            )
-            for row in rows
-        ]
+        paths = [_locate(root, row["image"]) for row in rows]
+        pairs = [(row["attr"] or _NOT_LABELLED, row["obj"]) for row in rows]
+        return list(map(Photo, paths, pairs, (phases.get(row.get("set"), "test") for row in rows)))
     except (KeyError, TypeError, AttributeError) as error:
         raise DatasetError(f"{path} is not a list of image, attr, obj and set ({error!r}). Get it again.") from error
 
@@ -93,10 +90,8 @@ def _read_metadata(path: Path, root: Path) -> list[Photo]:
 def _locate(root: Path, image: str) -> Path:
     """MIT-States' download has a space in its folder names, where the field's set-up puts an underscore."""
     folder, slash, name = image.rpartition("/")
-    places = [
-        root / "images" / f"{form}{slash}{name}"
-        for form in (folder, folder.replace("_", " "), folder.replace(" ", "_"))
-    ]
+    forms = (folder, folder.replace("_", " "), folder.replace(" ", "_"))
+    places = [root / "images" / f"{form}{slash}{name}" for form in forms]
     return next(filter(os.path.isfile, places), places[0])
 
 
@@ -106,7 +101,8 @@ def _pool_of_photos(root: Path, pairs: frozenset[Pair]) -> list[Photo]:
     def joined(*words: str) -> str:
         return "_".join(words).replace(" ", "_").lower()
 
-    if (metadata := root / f"metadata_{NATURAL_SPLIT}.t7").exists():
+    metadata = root / f"metadata_{NATURAL_SPLIT}.t7"
+    if metadata.exists():
         return [Photo(path, (joined(a), joined(o))) for path, (a, o), _ in _read_metadata(metadata, root)]
     if not (root / "images").is_dir():
         raise DatasetError(f"{root} has no images folder. Put the release's files into the data set's own folder.")
@@ -120,7 +116,9 @@ def _pool_of_photos(root: Path, pairs: frozenset[Pair]) -> list[Photo]:
 def _keep_listed(root: Path, photos: list[Photo], listed: Mapping[str, frozenset[Pair]]) -> Dataset:
     """The protocol leaves out these two kinds of row. They are counted, not dropped in silence."""
     known = frozenset().union(*listed.values())
-    kept, unlabelled, outside = [], [], []
+    kept = []
+    unlabelled = []
+    outside = []
     for photo in photos:
         if photo.phase is None or photo.pair[0] == _NOT_LABELLED:
             unlabelled.append(photo.path)

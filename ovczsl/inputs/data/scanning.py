@@ -6,32 +6,11 @@ from pathlib import Path
 
 from ovczsl.errors import DatasetError
 
-IMAGE_SUFFIXES = frozenset(
-    [
-        ".jpg",
-        ".jpeg",
-        ".jpe",
-        ".jfif",
-        ".jif",
-        ".pjpeg",
-        ".mpo",
-        ".png",
-        ".apng",
-        ".webp",
-        ".heic",
-        ".heics",
-        ".heif",
-        ".heifs",
-        ".hif",
-        ".avif",
-        ".avifs",
-        ".tif",
-        ".tiff",
-        ".bmp",
-        ".dib",
-        ".gif",
-    ]
-)
+IMAGE_SUFFIXES = {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".jif", ".pjpeg", ".mpo"),
+    *(".heic", ".heics", ".heif", ".heifs", ".hif", ".avif", ".avifs"),
+    *(".png", ".apng", ".webp", ".tif", ".tiff", ".bmp", ".dib", ".gif"),
+}
 # What operating systems and NAS boxes leave beside photos: thumbnails, recycle bins and snapshots.
 _LITTER = {
     *("__macosx", "network trash folder", "temporary items"),
@@ -46,7 +25,8 @@ def is_image_name(path: Path) -> bool:
 
 def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[tuple[Path, bool]]:
     """Files, and with True the folders that cannot be opened. Links are followed, but never in a circle."""
-    if (real := folder.resolve()) in above:
+    real = folder.resolve()
+    if real in above:
         return
     try:
         with os.scandir(folder) as entries:
@@ -63,8 +43,9 @@ def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[tuple[P
 
 def files_below(root: Path) -> list[Path]:
     found = sorted(walk(root))
-    if closed := [path for path, is_closed in found if is_closed]:
-        raise DatasetError(f"Cannot open the folder {closed[0]}. Check its permissions, or move it away.")
+    for path, is_closed in found:
+        if is_closed:
+            raise DatasetError(f"Cannot open the folder {path}. Check its permissions, or move it away.")
     return [path for path, _ in found]
 
 

@@ -6,20 +6,21 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ovczsl.errors import DatasetError, OvczslError
+from ovczsl.formats.split import SETTINGS_NAME
 from ovczsl.inputs.data.own_photos import LABEL_COLUMNS, LABELS_NAME, PHASE_BY_NAME, locate
-from ovczsl.inputs.data.split_folder import SETTINGS_NAME
 from ovczsl.inputs.questions import Box, check_box
 from ovczsl.inputs.tables import Row, column_names, read_rows
 from ovczsl.inputs.vocabulary.groups import PLAIN_GROUP
 from ovczsl.inputs.vocabulary.word_lists import as_list
-from ovczsl.inputs.vocabulary.words import tidy, word_key
+from ovczsl.inputs.vocabulary.words import first_spelling, word_key
 from ovczsl.progress import log
 
 _EDGES = ("left", "top", "right", "bottom")
 _HEADERS = [LABEL_COLUMNS, ("image", "object")]
 _OWN_COLUMNS = {"image", "object", "split"}
 # With this many different values, and hardly a repeat, a column holds ids or notes.
-_MANY_VALUES, _MOST_DIFFERENT = 12, 0.9
+_MANY_VALUES = 12
+_MOST_DIFFERENT = 0.9
 
 
 class Label(NamedTuple):
@@ -67,16 +68,14 @@ def read_scenes(dataset: Path, phase: str, group_columns: Iterable[str] | None =
 
 def read_phases(dataset: Path, group_columns: Iterable[str] | None) -> dict[str | None, Scenes]:
     """Without a `split` column the phase is None. A row with only a photo says that it has none of the objects."""
-    table, spellings = table_of(dataset), dict[str, str]()
+    table = table_of(dataset)
+    spellings: dict[str, str] = {}
     rows = list(read_rows(table, _HEADERS, DatasetError))
-    groups, is_split = _choose_groups(table, rows, group_columns), any(cells.get("split") for _, cells in rows)
+    groups = _choose_groups(table, rows, group_columns)
+    is_split = any(cells.get("split") for _, cells in rows)
     phases: dict[str | None, Scenes] = defaultdict(lambda: defaultdict(list))
-
-    def spelt(word: str) -> str:
-        return spellings.setdefault(word_key(word), tidy(word))
-
     for line, cells in rows:
-        attributes = {name: spelt(cells[column]) for column, name in groups.items() if cells[column]}
+        attributes = {name: first_spelling(cells[key], spellings) for key, name in groups.items() if cells[key]}
         try:
             box = _box_of(cells)
             if not cells["image"] or (not cells["object"] and (attributes or box)):
@@ -88,7 +87,7 @@ def read_phases(dataset: Path, group_columns: Iterable[str] | None) -> dict[str 
         except OvczslError as error:
             raise DatasetError(f"{table}, line {line}: {error}") from None
         scenes = phases[PHASE_BY_NAME[cells["split"].lower()] if is_split else None]
-        things = [Label(attributes, spelt(cells["object"]), box)] if cells["object"] else []
+        things = [Label(attributes, first_spelling(cells["object"], spellings), box)] if cells["object"] else []
         scenes[locate(table.parent, cells["image"])] += things
     return phases
 
@@ -107,14 +106,16 @@ def _choose_groups(table: Path, rows: Sequence[Row], wanted: Iterable[str] | Non
     names = {key: name for key, name in names.items() if key not in {*_OWN_COLUMNS, *_edges_among(names)}}
     if wanted is not None:
         chosen = [str(name).strip().lower() for name in as_list("group_columns", wanted)]
-        if missing := [name for name in chosen if name not in names]:
-            raise DatasetError(f"{table} has no column {missing[0]!r} of attributes. It has {', '.join(names)}.")
+        for name in chosen:
+            if name not in names:
+                raise DatasetError(f"{table} has no column {name!r} of attributes. It has {', '.join(names)}.")
     elif PLAIN_GROUP in names:
         chosen = [PLAIN_GROUP]
     else:
         chosen = [key for key in names if _are_words([row.cells[key] for row in rows if row.cells[key]])]
         log.info(f"Columns read as groups of attributes: {', '.join(chosen) or 'none'}")
-    if wanted is None and (others := [key for key in names if key not in chosen]):
+    others = [key for key in names if key not in chosen]
+    if wanted is None and others:
         log.info(f"Columns left out: {', '.join(others)}. To choose the columns of attributes, give --group-columns")
     return {key: key if key == PLAIN_GROUP else names[key] for key in chosen}
 

@@ -29,6 +29,9 @@ _FIELDS = ("attributes", "objects", "pairs", "exclude", "applies_to", "read_as")
 class Vocabulary:
     """Every combination of `attributes` and `objects`, or just the listed `pairs`, less those in `exclude`.
 
+    >>> list(ovczsl.Vocabulary(["red", "sliced"], ["apple", "car"], exclude=[("sliced", "car")]))
+    [('red', 'apple'), ('red', 'car'), ('sliced', 'apple')]
+
     `attributes` may map the names of groups to their words, and `applies_to` a group to the only objects that it is
     for. `read_as` maps a word to the words that the model reads in its place.
 
@@ -45,7 +48,8 @@ class Vocabulary:
         applies_to: Mapping[str, Iterable[str]] | None = None,
         read_as: Mapping[str, Iterable[str]] | None = None,
     ) -> None:
-        attribute_list, object_list = WordList("attributes"), WordList("objects")
+        attribute_list = WordList("attributes")
+        object_list = WordList("objects")
         listed = None
         if pairs is None:
             groups = groups_of_lists(attributes, attribute_list)
@@ -58,14 +62,13 @@ class Vocabulary:
             (attribute_list.find(a, "exclude"), object_list.find(o, "exclude"))
             for a, o, _ in _read_pairs("exclude", () if exclude is None else exclude)
         }
-        self._attributes, self._objects = tuple(attribute_list.words), tuple(object_list.words)
+        self._attributes = tuple(attribute_list.words)
+        self._objects = tuple(object_list.words)
         shape = len(self._attributes), len(self._objects)
         self._excluded = as_positions(sorted(excluded))
-        as_given = (
-            PairNumbering(shape, excluded=self._excluded)
-            if listed is None
-            else PairNumbering(shape, as_positions([pair for pair in listed if pair not in excluded]))
-        )
+        as_given = PairNumbering(shape, excluded=self._excluded)
+        if listed is not None:
+            as_given = as_given.just(as_positions([pair for pair in listed if pair not in excluded]))
         self._groups = tuple(restricted(groups, applies_to, object_list))
         self._numbering = applicable(as_given, self._groups)
         if len(self) == 0:
@@ -78,7 +81,11 @@ class Vocabulary:
 
     @classmethod
     def load(cls, source: "VocabularySource") -> "Vocabulary":
-        """From a mapping of the constructor's arguments, or from the path of a JSON, YAML or CSV file."""
+        """From a mapping of the constructor's arguments, or from the path of a JSON, YAML or CSV file.
+
+        >>> ovczsl.Vocabulary.load({"attributes": {"colour": ["red", "green"]}, "objects": ["apple"]})
+        <Vocabulary of 2 attributes, 1 objects, 2 pairs>
+        """
         return load_vocabulary(source, kind=cls)
 
     @property
@@ -172,7 +179,8 @@ def as_read(vocabulary: Vocabulary) -> AsRead:
     if not vocabulary._read_as:
         return AsRead(vocabulary, attributes, objects)
 
-    numbering, read = vocabulary._numbering, Vocabulary(attributes.words, objects.words)
+    numbering = vocabulary._numbering
+    read = Vocabulary(attributes.words, objects.words)
     if numbering.listed is None:
         excluded = np.unique(read_pairs(numbering.excluded, attributes, objects), axis=0)
         read._numbering = PairNumbering(read._numbering.shape, excluded=excluded)
@@ -183,7 +191,9 @@ def as_read(vocabulary: Vocabulary) -> AsRead:
 
 def fields_of(vocabulary: Vocabulary) -> dict[str, Any]:
     """What `Vocabulary.load` turns into the same pairs and groups again."""
-    attributes, objects, groups = vocabulary.attributes, vocabulary.objects, vocabulary._groups
+    attributes = vocabulary.attributes
+    objects = vocabulary.objects
+    groups = vocabulary._groups
     is_plain = [group.name for group in groups] == [PLAIN_GROUP]
 
     def spelt(pairs: PairPositions) -> list[Pair]:
@@ -226,7 +236,8 @@ def _read_pairs(field: str, pairs: object) -> Iterator[tuple[object, object, str
     check_pair_count(field, length_hint(listed))
     for count, pair in enumerate(listed, start=1):
         check_pair_count(field, count)
-        words, group = pair, PLAIN_GROUP
+        words = pair
+        group = PLAIN_GROUP
         if isinstance(pair, Mapping):
             named = {str(key).strip().lower(): word for key, word in pair.items()}
             words = [named[key] for key in ("attribute", "object") if key in named]

@@ -19,6 +19,10 @@ def word_key(word: str) -> str:
     return tidy(word).casefold()
 
 
+def first_spelling(word: str, met: dict[str, str]) -> str:
+    return met.setdefault(word_key(word), tidy(word))
+
+
 def spoken(word: str) -> str:
     """The word as a caption would have it: `Faux.Fur` and `faux_fur` become `faux fur`."""
     return re.sub(r"(?<=[^\W\d_])[._](?=[^\W\d_])", " ", tidy(word).lower())
