@@ -25,9 +25,10 @@ from ovczsl.research.hardware import Hardware
 from ovczsl.research.loop.checkpoints import RunCheckpoint
 from ovczsl.research.loop.validation import Validation
 from ovczsl.research.publish.output_folder import SECOND_CHECKPOINT_NAME
-from ovczsl.research.recipe_loading import load_recipe
 from ovczsl.research.run import Run
-from ovczsl.training.photos import load_photos
+from ovczsl.runs.photos import load_photos
+from ovczsl.runs.plan import Plan
+from ovczsl.training.registry import METHODS, load_recipe
 
 
 def source_digest() -> str:
@@ -37,8 +38,9 @@ def source_digest() -> str:
 
 def trained(source: Path, recipe_file: Path, overrides: list[str]) -> tuple[Run, list[RunCheckpoint]]:
     recipe = load_recipe(recipe_file, overrides)
-    photos = load_photos(source, recipe, skip_bad_images=False)
-    run = Run(photos, recipe, Hardware.choose("auto", recipe.precision))
+    plan = Plan(source, Path(), recipe)
+    photos = load_photos(plan)
+    run = Run(METHODS[recipe.method].load(), plan, photos, Hardware.choose(plan))
     first_phase = recipe.model_dump(exclude={"transductive"}), photos.fingerprint, source_digest()
     path = cache_root() / "benchmark-runs" / hashlib.sha256(repr(first_phase).encode()).hexdigest()[:32] / "checkpoint"
     path.with_name(SECOND_CHECKPOINT_NAME).unlink(missing_ok=True)

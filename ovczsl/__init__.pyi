@@ -19,9 +19,9 @@ from .model.recognizer import describe as describe
 from .model.recognizer import predict as predict
 from .model.results import Prediction as Prediction
 from .model.results import Result as Result
+from .runs.summary import TrainSummary as TrainSummary
 from .scenes.results import Scene as Scene
 from .scenes.results import Thing as Thing
 from .scoring.ranking import WordScore as WordScore
 from .training.api import train as train
-from .training.summary import TrainSummary as TrainSummary
 from .version import __version__ as __version__

@@ -89,7 +89,18 @@ def test_an_installed_package_does_every_job(form, folder, toy_photos, tmp_path)
     environment = Environment(tmp_path, form, "")
     run = partial(environment.run, "ovczsl")
     assert "match" in run("predict", APPLE, "--model", folder)
-    run("train", toy_photos, "--out", "model", "--epochs", "2", "--set", f"images.backbone={folder}")
+    run(
+        "train",
+        toy_photos,
+        "--out",
+        "model",
+        "--method",
+        "linear",
+        "--epochs",
+        "2",
+        "--set",
+        f"images.backbone={folder}",
+    )
     assert "AUC" in run("evaluate", toy_photos, "--model", "model", "--report", "report")
     assert (tmp_path / "report" / "report.html").exists()
     if IS_FULL:

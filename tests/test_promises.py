@@ -19,8 +19,8 @@ from ovczsl.evaluation.scenes import evaluate_scenes
 from ovczsl.inputs.data.layouts import load_dataset
 from ovczsl.research import run
 from ovczsl.research.loop.checkpoints import RunCheckpoint
-from ovczsl.research.recipe_loading import recipe_for_run
 from ovczsl.serving.named_vocabularies import VocabularyStore
+from ovczsl.training.registry import METHODS
 from tests import toy
 from tests.helpers import assert_still_holds
 
@@ -46,8 +46,11 @@ def test_a_stored_checkpoint_resumes(method, monkeypatch):
     monkeypatch.setattr(run.Run, "export", lambda *_: None)
     Path("out/training").mkdir(parents=True)
     stored = RunCheckpoint.load(Path(f"checkpoints/{method}.safetensors").rename("out/training/checkpoint.safetensors"))
-    outcome = run.train(Path("split"), stored.recipe.model_copy(update={"epochs": 4}), Path("out"), "cpu", False)
-    assert outcome.checkpoint.history[:-1] == stored.history
+    model = METHODS[stored.recipe.method].completed(stored.recipe).model
+    resumed = toy.train_by_epochs(
+        Path("split"), stored.recipe.model_copy(update={"epochs": 4, "model": model}), Path("out")
+    )
+    assert resumed.history[:-1] == stored.history
     assert len(stored.history) == 3
 
 
@@ -164,8 +167,8 @@ def test_a_stored_checkpoint_of_the_second_version_resumes(monkeypatch):
     monkeypatch.setattr(run.Run, "export", lambda *_: None)
     Path("out/training").mkdir(parents=True)
     stored = RunCheckpoint.load(Path(shutil.copy(STORED / "v3" / "checkpoint.safetensors", "out/training")))
-    outcome = run.train(Path("split"), stored.recipe.model_copy(update={"epochs": 5}), Path("out"), "cpu", False)
-    assert (outcome.checkpoint.history[:-1], outcome.checkpoint.encoders) == (stored.history, stored.encoders)
+    resumed = toy.train_by_epochs(Path("split"), stored.recipe.model_copy(update={"epochs": 5}), Path("out"))
+    assert (resumed.history[:-1], resumed.encoders) == (stored.history, stored.encoders)
 
 
 def test_a_report_writes_the_mistakes_that_it_did():
@@ -177,9 +180,31 @@ def test_a_report_writes_the_mistakes_that_it_did():
     assert_still_holds(found.to_pylist(), stored.to_pylist())
 
 
-def test_a_stored_adapter_run_keeps_the_nel_that_it_had_by_default():
-    assert not recipe_for_run({"epochs": 4}, Path("out")).nel.enabled
-    stored = RunCheckpoint.load(Path("checkpoints/adapter.safetensors"))
-    stored.recipe = stored.recipe.model_copy(update={"nel": stored.recipe.nel.model_copy(update={"enabled": True})})
-    stored.save(Path("out/training/checkpoint.safetensors"))
-    assert recipe_for_run({"epochs": 4}, Path("out")).nel.enabled
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("sample", "settings"),
+    [
+        (
+            "v1/checkpoints/adapter.safetensors",
+            ["optimiser.rate=0.01", "optimiser.average=false", "nel.true_share=0.8"],
+        ),
+        ("v4/checkpoint.safetensors", []),
+    ],
+)
+def test_a_stored_run_of_linear_heads_says_how_it_is_resumed(sample, settings):
+    Path("out/training").mkdir(parents=True)
+    path = Path(shutil.copy(STORED / sample, "out/training/checkpoint.safetensors"))
+    stored = RunCheckpoint.load(path)
+    with pytest.raises(ovczsl.OvczslError, match="Resume it with --method linear and"):
+        ovczsl.train("split", "out", model="pretrained")
+    ovczsl.train("split", "out", "linear", model="pretrained", epochs=4, settings=["keep=last", *settings], thin=True)
+    assert RunCheckpoint.load(path).history[:-1] == stored.history
+    assert ovczsl.predict("photos/1.png", WORDS, model=Path("out").absolute())
+
+
+def test_a_stored_setting_that_its_method_never_read_does_not_stop_a_run():
+    with safe_open("checkpoints/le.safetensors", "pt") as file:
+        fields = json.loads(file.metadata()["ovczsl"])
+    fields["recipe"]["nel"]["word_weight"] = fields["recipe"]["transductive"]["q"] = 0.9
+    save_file(load_file("checkpoints/le.safetensors"), "idle", {"ovczsl": json.dumps(fields)})
+    assert RunCheckpoint.load(Path("idle")).recipe == RunCheckpoint.load(Path("checkpoints/le.safetensors")).recipe

@@ -14,9 +14,10 @@ from ovczsl.model.options import LoadOptions
 from ovczsl.research.backbones.resnet import ResNet, view_of
 from ovczsl.research.hardware import Hardware
 from ovczsl.research.loop.checkpoints import RunCheckpoint
-from ovczsl.research.recipe_loading import load_recipe
 from ovczsl.research.run import Run
-from ovczsl.training.photos import load_photos
+from ovczsl.runs.photos import load_photos
+from ovczsl.runs.plan import Plan
+from ovczsl.training.registry import METHODS, load_recipe
 
 COLOURS = {"red": (230, 30, 30), "green": (30, 200, 30), "blue": (30, 30, 230)}
 THINGS = {"coal": 10, "stone": 128, "snow": 245}
@@ -85,8 +86,14 @@ def as_flags(settings):
 
 
 def new_run(photos, settings, device="cpu"):
-    recipe = load_recipe(None, settings)
-    return Run(load_photos(photos, recipe, skip_bad_images=False), recipe, Hardware.choose(device, recipe.precision))
+    plan = Plan(photos, None, load_recipe(None, settings), LoadOptions(device))
+    return Run(METHODS[plan.recipe.method].load(), plan, load_photos(plan), Hardware.choose(plan))
+
+
+def train_by_epochs(photos, recipe, out):
+    """Returns the checkpoint that the run leaves."""
+    METHODS[recipe.method].train(Plan(photos, out, recipe, LoadOptions("cpu")))
+    return RunCheckpoint.load(out / "training" / "checkpoint.safetensors")
 
 
 def fitted_run(photos, settings, scratch, device="cpu"):

@@ -17,10 +17,11 @@ def train(
     dataset: Annotated[Path, typer.Argument(help="Your own labelled photos, a split, or a benchmark.")],
     out: Annotated[Path, typer.Option(help="The model folder to write. An unfinished run in it is resumed.")],
     method: Annotated[
-        str | None, typer.Option(help="adapter, finetune, oadis, le, compcos or epica.", show_default=DEFAULT_METHOD)
+        str | None,
+        typer.Option(help="adapter, linear, finetune, oadis, le, compcos or epica.", show_default=DEFAULT_METHOD),
     ] = None,
     recipe: Annotated[Path | None, typer.Option(help="A TOML file of settings, such as those in training/.")] = None,
-    epochs: Annotated[int | None, typer.Option(help="Passes over the photos. The default method needs none.")] = None,
+    epochs: Annotated[int | None, typer.Option(help="Passes over the photos. For every method but adapter.")] = None,
     seed: Annotated[int | None, typer.Option(help="The same seed, photos and machine give the same model.")] = None,
     nel: Annotated[bool | None, typer.Option(help="Add the Neighborhood Expansion Loss, or leave it out.")] = None,
     transductive: Annotated[
@@ -70,9 +71,8 @@ def _print_summary(summary: "ovczsl.TrainSummary") -> None:
     from ovczsl.evaluation.summary import percent
 
     common.say(f"{summary.title}, on {summary.photos:,} photos")
-    ways = {
-        name: figures for name, figures in [("Zero-shot", summary.zero_shot), ("Trained", summary.trained)] if figures
-    }
+    ways = {"Zero-shot": summary.zero_shot or {}, "Trained": summary.trained or {}}
+    ways = {name: figures for name, figures in ways.items() if figures}
     table = common.table("On held-out photos, %", *(Column(name, justify="right") for name in ways))
     for key, value in (summary.trained or {}).items():
         if value is not None:

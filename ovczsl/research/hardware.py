@@ -9,6 +9,7 @@ import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
 
 from ovczsl.errors import ModelError
+from ovczsl.runs.plan import Plan
 from ovczsl.runtime.devices import cpu_description, parse_device
 
 
@@ -19,7 +20,9 @@ class Hardware:
     bf16: bool
 
     @classmethod
-    def choose(cls, device: str, precision: str) -> "Hardware":
+    def choose(cls, plan: Plan) -> "Hardware":
+        device = plan.loading.device
+        precision = plan.recipe.precision
         kind, gpu = parse_device(device)
         if kind == "cuda" and gpu >= torch.cuda.device_count():
             raise ModelError(
@@ -32,11 +35,9 @@ class Hardware:
             DistributedDataParallelKwargs(find_unused_parameters=True),
         ]
         accelerator = Accelerator(cpu=not on_gpu, device_placement=False, kwargs_handlers=handlers)
-        if not on_gpu:
-            place = torch.device("cpu")
-        else:
-            place = torch.device("cuda", gpu) if accelerator.num_processes == 1 else accelerator.device
+        place = torch.device("cpu")
         if on_gpu:
+            place = torch.device("cuda", gpu) if accelerator.num_processes == 1 else accelerator.device
             # Some of CUDA's sums depend on the order of its threads, and a resumed run must end with the same weights.
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
             torch.use_deterministic_algorithms(True, warn_only=True)
@@ -48,7 +49,8 @@ class Hardware:
 
     def __str__(self) -> str:
         name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else cpu_description()
-        processes = f", {count} processes" if (count := self.accelerator.num_processes) > 1 else ""
+        count = self.accelerator.num_processes
+        processes = f", {count} processes" if count > 1 else ""
         return f"{name}, {'bf16' if self.bf16 else 'fp32'}{processes}"
 
 

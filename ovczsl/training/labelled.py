@@ -1,8 +1,6 @@
-"""From a data set, or a table of things, to examples."""
+"""From a data set, or a table of things, to labelled vectors."""
 
 import hashlib
-from collections import Counter
-from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,22 +8,22 @@ import numpy as np
 
 from ovczsl.arrays import Vectors
 from ovczsl.embeddings.photo_cache import embed_photos
+from ovczsl.embeddings.values import Embeddings
 from ovczsl.embeddings.vector_cache import VectorCache
-from ovczsl.errors import DatasetError
 from ovczsl.evaluation.model_scores import readable_digests
 from ovczsl.formats.folder.manifest import HeadWords
 from ovczsl.inputs.data.checks import review
 from ovczsl.inputs.data.dataset import Dataset, Photo
-from ovczsl.inputs.data.scenes import Label, lists_things, read_phases, words_by_group
+from ovczsl.inputs.data.scenes import Label, lists_things, read_phases
 from ovczsl.inputs.images.batches import raise_if_error
-from ovczsl.inputs.questions import MAX_GROUPS, Question
+from ovczsl.inputs.questions import Question
 from ovczsl.inputs.vocabulary.groups import PLAIN_GROUP
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
-from ovczsl.learn.examples import Examples
+from ovczsl.learn.learning import Labelled
 from ovczsl.model.model import Model
 from ovczsl.progress import log, track
-from ovczsl.training.photos import load_photos
-from ovczsl.training.recipes.recipe import Recipe
+from ovczsl.runs.photos import capped, load_photos
+from ovczsl.runs.plan import Plan
 
 
 class LabelledPhoto(NamedTuple):
@@ -38,58 +36,28 @@ class LabelledPhoto(NamedTuple):
         return len(self.labels) == 1 and self.labels[0].box is None and list(words.groups) == [PLAIN_GROUP]
 
 
-def read_photos(
-    source: Path, recipe: Recipe, group_columns: Iterable[str] | None, skip_bad_images: bool
-) -> tuple[list[LabelledPhoto], list[LabelledPhoto]]:
+def read_photos(plan: Plan) -> tuple[list[LabelledPhoto], list[LabelledPhoto]]:
     """For training and for validation, each in an order that depends on the photos' contents alone."""
-    if group_columns is not None or lists_things(source):
-        return _read_things(source, recipe, group_columns, skip_bad_images)
-    photos = load_photos(source, recipe.model_copy(update={"keep": "last"}), skip_bad_images)
-    train, val = (
-        [
-            LabelledPhoto(photos.digests[path], path, [Label({PLAIN_GROUP: attribute}, thing)])
-            for path, (attribute, thing), _ in photos.dataset.photos_of(phase)
-        ]
-        for phase in ("train", "val")
-    )
-    return train, val
+    if plan.group_columns is not None or lists_things(plan.source):
+        return _read_things(plan)
+    photos = load_photos(plan)
+    phases: dict[str, list[LabelledPhoto]] = {"train": [], "val": []}
+    for path, (attribute, thing), phase in photos.dataset.photos:
+        phases[phase].append(LabelledPhoto(photos.digests[path], path, [Label({PLAIN_GROUP: attribute}, thing)]))
+    return phases["train"], phases["val"]
 
 
-def words_of(photos: list[LabelledPhoto]) -> HeadWords:
-    """Where there are several groups, each applies to the objects that have a label in it."""
-    labels = [label for photo in photos for label in photo.labels]
-    groups, objects = words_by_group(labels), sorted({label.object for label in labels})
-    if not groups or len(objects) + sum(map(len, groups.values())) == len(groups) + 1:
-        raise DatasetError("The training photos have no attribute, or only one pair. Label at least two pairs.")
-    if len(groups) > MAX_GROUPS:
-        raise DatasetError(f"{len(groups)} groups are past the limit of {MAX_GROUPS}. Give --group-columns.")
-    having = {name: sorted({label.object for label in labels if name in label.attributes}) for name in groups}
-    applies_to = {name: things for name, things in having.items() if len(groups) > 1 and things != objects}
-    return HeadWords.model_validate({"groups": groups, "objects": objects, "applies_to": applies_to})
-
-
-def examples_of(photos: list[LabelledPhoto], words: HeadWords, model: Model) -> Examples:
-    """A validation label with a word that training lacks cannot help, and is passed over."""
-    sides = [{word: at for at, word in enumerate(side)} for side in (*words.groups.values(), words.objects)]
-    photos = [one._replace(labels=[label for label in one.labels if label.object in sides[-1]]) for one in photos]
-    whole, parts = ([one for one in photos if one.labels and one.is_whole(words) == kind] for kind in (True, False))
+def embedded(photos: list[LabelledPhoto], words: HeadWords, model: Model) -> Labelled:
+    """A validation label with an object that training lacks cannot help, and is not encoded."""
+    objects = set(words.objects)
+    photos = [one._replace(labels=[label for label in one.labels if label.object in objects]) for one in photos]
+    whole = [one for one in photos if one.is_whole(words)]
+    parts = [one for one in photos if one.labels and not one.is_whole(words)]
     vectors = list(embed_photos(model.images, [(one.path, one.digest) for one in whole]).vectors) if whole else []
     vectors += _thing_vectors(parts, words, model) if parts else []
-    things = [(one.digest, label) for one in whole + parts for label in one.labels]
-    labels = [
-        [side.get(word, -1) for side, word in zip(sides, _cells(label, words), strict=True)] for _, label in things
-    ]
-    numbers = np.unique([digest for digest, _ in things], return_inverse=True)[1]
-    return Examples(
-        np.array(vectors, np.float32),
-        np.array(labels, np.int64).reshape(-1, len(sides)),
-        numbers,
-        list(map(len, sides)),
-    )
-
-
-def _cells(label: Label, words: HeadWords) -> list[str]:
-    return [*(label.attributes.get(name, "") for name in words.groups), label.object]
+    labels = [label for one in whole + parts for label in one.labels]
+    digests = [one.digest for one in whole + parts for _ in one.labels]
+    return Labelled(Embeddings(np.array(vectors, np.float32)), labels, digests)
 
 
 def _thing_vectors(photos: list[LabelledPhoto], words: HeadWords, model: Model) -> list[Vectors]:
@@ -104,7 +72,8 @@ def _thing_vectors(photos: list[LabelledPhoto], words: HeadWords, model: Model) 
     index = model.scenes(Vocabulary(next(iter(words.groups.values()))[:1], words.objects))
     outcomes = (one for _, one in model.scene_images.embed_each(photo.path for photo in new.values()))
     for (key, photo), outcome in track(zip(new.items(), outcomes, strict=True), "Encoding things", len(new), "photo"):
-        encoded, free = raise_if_error(outcome), tuple(label.object for label in photo.labels if not label.box)
+        encoded = raise_if_error(outcome)
+        free = tuple(label.object for label in photo.labels if not label.box)
         unboxed = iter(index.locate(encoded, Question(free)))
         located = [
             index.locate(encoded, Question((label.object,), (label.box,)))[0] if label.box else next(unboxed)
@@ -115,35 +84,23 @@ def _thing_vectors(photos: list[LabelledPhoto], words: HeadWords, model: Model) 
     return [row for key, photo in zip(keys, photos, strict=True) for row in found[key].reshape(len(photo.labels), -1)]
 
 
-def _read_things(
-    source: Path, recipe: Recipe, group_columns: Iterable[str] | None, skip_bad_images: bool
-) -> tuple[list[LabelledPhoto], list[LabelledPhoto]]:
-    phases = {phase or "train": scenes for phase, scenes in read_phases(source, group_columns).items()}
+def _read_things(plan: Plan) -> tuple[list[LabelledPhoto], list[LabelledPhoto]]:
+    phases = {phase or "train": scenes for phase, scenes in read_phases(plan.source, plan.group_columns).items()}
     needed = {path for phase in ("train", "val") for path in phases.get(phase, ())}
     digests = readable_digests(needed)
     listed = [Photo(path, ("", ""), phase) for phase, scenes in phases.items() for path in scenes]
-    review(Dataset(source, listed), needed - digests.keys(), skip_bad_images)
-    train, val = (
-        sorted(
-            (
-                LabelledPhoto(digests[path], path, sorted(labels, key=repr))
-                for path, labels in scenes
-                if path in digests
-            ),
-            key=lambda photo: (photo.digest, repr(photo.labels)),
-        )
-        for scenes in (phases.get(phase, {}).items() for phase in ("train", "val"))
-    )
-    if empty := sum(not label.attributes for photo in train for label in photo.labels):
+    review(Dataset(plan.source, listed), needed - digests.keys(), plan.skip_bad_images)
+
+    def photos_of(phase: str) -> list[LabelledPhoto]:
+        scenes = phases.get(phase, {})
+        readable = [path for path in scenes if path in digests]
+        photos = [LabelledPhoto(digests[path], path, sorted(scenes[path], key=repr)) for path in readable]
+        return sorted(photos, key=lambda photo: (photo.digest, repr(photo.labels)))
+
+    train = photos_of("train")
+    empty = sum(not label.attributes for photo in train for label in photo.labels)
+    if empty:
         log.info(f"Rows without an attribute, which teach only their object: {empty:,}")
-    return _capped(train, recipe.images.photos_per_pair), val[: recipe.images.val_photos or None]
-
-
-def _capped(photos: list[LabelledPhoto], per_pair: int) -> list[LabelledPhoto]:
-    """A photo is kept if any of its things is among the first of its kind."""
-    counts, kept = Counter[str](), []
-    for photo in photos:
-        counts.update(kinds := [repr(label[:2]) for label in photo.labels])
-        if not per_pair or any(counts[kind] <= per_pair for kind in kinds):
-            kept.append(photo)
-    return kept
+    caps = plan.recipe.images
+    train = capped(train, caps.photos_per_pair, lambda photo: [repr(label[:2]) for label in photo.labels])
+    return train, photos_of("val")[: caps.val_photos or None]

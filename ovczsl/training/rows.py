@@ -18,7 +18,8 @@ _NEEDED_SIDE = 1024
 
 def write_rows(rows: Iterable[Any], folder: Path) -> list[str] | None:
     """Returns the columns of attributes, unless there is just the plain one."""
-    table, groups = [], WordList("groups")
+    table = []
+    groups = WordList("groups")
     for number, row in enumerate(as_list("dataset", rows), start=1):
         try:
             if not isinstance(row, Sequence) or isinstance(row, str | bytes) or len(row) != 3:

@@ -9,9 +9,16 @@ import pytest
 from PIL import Image
 
 import ovczsl
+from ovczsl.collection.packing import Packed
+from ovczsl.collection.store import Store
 from ovczsl.embeddings.images import ImageEncoder
 from ovczsl.embeddings.patches import PatchEncoder
+from ovczsl.embeddings.values import Embeddings
+from ovczsl.files import sha256_of
 from ovczsl.inputs.data.layouts import load_dataset
+from ovczsl.inputs.data.scenes import Label
+from ovczsl.learn.learning import Labelled, learn, words_of
+from ovczsl.model.model import Model
 from tests import toy
 from tests.helpers import APPLE, WORDS, encoded, real_data, run_cli, save_labelled_photos, scores
 
@@ -81,6 +88,29 @@ def test_the_labels_of_test_photos_and_the_order_of_rows_change_nothing(trained,
     rows = [[toy_photos / name, *(("red", "coal") if phase == "test" else pair), phase] for name, *pair, phase in rows]
     ovczsl.train(toy.write_rows(tmp_path / "labels.csv", [header, *rows[::-1]]), tmp_path / "out", model=folder)
     assert answer(tmp_path / "out") == answer(trained[1])
+
+
+def test_the_vectors_of_a_collection_give_the_heads_that_its_files_do(toy_photos, folder, tmp_path, monkeypatch):
+    photos = sorted(load_dataset(toy_photos).photos_of("train"), key=lambda photo: sha256_of(photo.path))
+    summary = ovczsl.train([(photo.path, *photo.pair) for photo in photos], tmp_path / "out", model=folder, thin=True)
+    ovczsl.Collection.open(tmp_path / "photos", folder).update([photo.path for photo in photos])
+    with Store(tmp_path / "photos").reading() as database:
+        stored = database.execute("SELECT digest, vector FROM contents JOIN vectors USING (number) ORDER BY digest")
+        digests, blobs = zip(*stored, strict=True)
+    vectors = Packed.of(blobs).vectors()
+    labels = [Label({"attribute": photo.pair[0]}, photo.pair[1]) for photo in photos]
+    model = Model.load(folder)
+    pictures = count_calls(monkeypatch, ImageEncoder, "embed")
+    learnt = learn(
+        model.scorer, words_of(labels), Labelled(Embeddings(vectors), labels, [one.hex() for one in digests])
+    )
+    assert not pictures
+    assert (learnt.trained, learnt.beats_zero_shot) == (summary.trained, True)
+    images = Embeddings(vectors)
+    found = model.with_heads(learnt.heads).predictor(MIXED, 20)(images)
+    expected = Model.load(tmp_path / "out").predictor(MIXED, 20)(images)
+    for ours, theirs in zip(found, expected, strict=True):
+        assert scores(ours) == pytest.approx(scores(theirs), abs=1e-3)
 
 
 def test_rows_take_every_form_of_image(toy_photos, folder, tmp_path):
@@ -202,8 +232,7 @@ def test_what_cannot_work_is_refused(trained, toy_photos, folder, tmp_path):
         ({"settings": {"images.colour": 1}}, "images.colour is no setting"),
         ({"out": tmp_path / "full", "overwrite": True}, "no unfinished run"),
         ({"out": folder, "overwrite": True}, "pretrained model"),
-        ({"dataset": [(APPLE, {"size": "big"}, "apple")], "epochs": 3}, "Only the default adapter"),
-        ({"method": "le", "thin": True}, "cannot be thin"),
+        ({"dataset": [(APPLE, {"size": "big"}, "apple")], "method": "linear"}, "does not use groups"),
     ]:
         with pytest.raises(ovczsl.OvczslError, match=message):
             ovczsl.train(**{"dataset": toy_photos, "out": tmp_path / "out", "model": folder} | changes)

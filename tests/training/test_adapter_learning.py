@@ -6,7 +6,7 @@ import torch
 
 from ovczsl.learn.estimators import Effects
 from ovczsl.learn.examples import Examples
-from ovczsl.learn.learning import learn
+from ovczsl.learn.learning import fit_tables
 from ovczsl.learn.terms import ZeroShot
 
 SIDE, WIDTH = 6, 48
@@ -33,10 +33,10 @@ class World:
 
     def answers(self, train, test):
         """Without and with training: whether each test answer is right, and its probability."""
-        learnt = learn(train, train.where(np.zeros(len(train), bool)), [self.zero_shot], seed=0)
+        heads, priors, _ = fit_tables(train, train.where(np.zeros(len(train), bool)), [self.zero_shot], seed=0)
         before = self.zero_shot.logits(test.vectors, EVERY_PAIR)
-        words = test.vectors @ learnt.heads[:, :WIDTH].T + learnt.heads[:, -1]
-        after = before + words[:, EVERY_PAIR[:, 0]] + words[:, SIDE + EVERY_PAIR[:, 1]] + learnt.priors.ravel()
+        words = test.vectors @ heads[:, :WIDTH].T + heads[:, -1]
+        after = before + words[:, EVERY_PAIR[:, 0]] + words[:, SIDE + EVERY_PAIR[:, 1]] + priors.ravel()
         best = [torch.from_numpy(logits).softmax(dim=1).max(dim=1) for logits in (before, after)]
         return [((EVERY_PAIR[column] == test.labels).all(axis=1), score.numpy()) for score, column in best]
 

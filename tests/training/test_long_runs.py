@@ -11,8 +11,9 @@ from ovczsl.research.backbones.feature_table import FeatureTable
 from ovczsl.research.backbones.pretrained_encoders import PretrainedEncoders
 from ovczsl.research.hardware import Hardware
 from ovczsl.research.loop.checkpoints import RunCheckpoint
-from ovczsl.research.recipe_loading import load_recipe
-from ovczsl.training.replacing import replacing
+from ovczsl.runs.plan import Plan
+from ovczsl.runs.replacing import replacing
+from ovczsl.training.registry import load_recipe
 from tests import toy
 
 
@@ -61,5 +62,6 @@ def test_a_swap_that_a_kill_cut_short_is_finished(folder, tmp_path):
 def test_photos_are_encoded_on_the_cpu_where_only_torch_has_cuda(folder, monkeypatch, capsys):
     monkeypatch.setattr("ovczsl.research.backbones.pretrained_encoders.cuda_problem", lambda _: "no CUDA support")
     on_gpu = Hardware(None, torch.device("cuda", 0), bf16=False)
-    assert PretrainedEncoders(load_recipe(None, [f"images.backbone={folder}"]), on_gpu, thin=True).words(["red"]).any()
+    plan = Plan(None, None, load_recipe(None, ["method=linear", f"images.backbone={folder}"]))
+    assert PretrainedEncoders(plan, on_gpu).words(["red"]).any()
     assert "Encoding the photos on the CPU: no CUDA support" in capsys.readouterr().err

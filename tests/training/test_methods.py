@@ -12,7 +12,7 @@ import ovczsl
 from ovczsl.research.methods.feasibility import feasibility
 from ovczsl.research.methods.oadis import affinity, draw_partners
 from ovczsl.research.nel.loss import Neighbourhood, nel_target
-from ovczsl.training.recipes.recipe import NelSettings
+from ovczsl.runs.recipe import NelSettings
 from tests import toy
 from tests.helpers import scores
 

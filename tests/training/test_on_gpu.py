@@ -40,7 +40,7 @@ def test_a_papers_method_learns_in_mixed_precision(toy_photos, tiny_settings, tm
 
 
 @pytest.mark.parametrize(
-    "settings", ["method=adapter", "method=adapter epochs=8", "method=finetune epochs=8 optimiser.rate=0.01"]
+    "settings", ["method=adapter", "method=linear epochs=8", "method=finetune epochs=8 optimiser.rate=0.01"]
 )
 def test_a_pretrained_model_learns(toy_photos, folder, tmp_path, settings):
     model = train(toy_photos, tmp_path / "model", settings.split(), "--model", folder)

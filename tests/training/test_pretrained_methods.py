@@ -14,9 +14,8 @@ from ovczsl.inputs.data.layouts import load_dataset
 from ovczsl.model.model import Model
 from ovczsl.model.options import LoadOptions
 from ovczsl.research import run as training
-from ovczsl.research.recipe_loading import load_recipe
 from tests import toy
-from tests.helpers import APPLE, WORDS, run_cli, save_labelled_photos, scores, without_context
+from tests.helpers import APPLE, WORDS, run_cli, save_labelled_photos, scores
 
 pytestmark = pytest.mark.slow
 
@@ -24,16 +23,10 @@ MIXED = ovczsl.Vocabulary(["Blue", "pink", "red", "green"], ["rock", "snow", "co
 
 
 @pytest.fixture(scope="module")
-def folder(folders, tmp_path_factory):
-    """These methods compose without the context."""
-    return without_context(folders["siglip"], tmp_path_factory.mktemp("base") / "plain")
-
-
-@pytest.fixture(scope="module")
 def settings(folder, tmp_path_factory):
     words = tmp_path_factory.mktemp("words") / "words.yaml"
     words.write_text("attributes: [pink, lime, navy]\nobjects: [soot, rock, ice]\n")
-    return [f"images.backbone={folder}", f"nel.words={words}", "batch_size=8"]
+    return ["method=linear", f"images.backbone={folder}", f"nel.words={words}", "batch_size=8"]
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +61,7 @@ def test_training_starts_at_zero_shot(toy_photos, settings, folder, method, enco
     np.testing.assert_allclose(torch_scores(run, MIXED), expected, atol=1e-5)
 
 
-def test_the_adapter_learns_and_its_folder_scores_as_torch_does(adapted, toy_photos, folder):
+def test_linear_learns_and_its_folder_scores_as_torch_does(adapted, toy_photos, folder):
     run, out = adapted
     found = folder_scores(out, run.photos.hashed("val"), MIXED)
     np.testing.assert_allclose(without_bias(run, out, found, MIXED), torch_scores(run, MIXED), atol=1e-5)
@@ -142,15 +135,16 @@ def test_one_command_goes_from_raw_photos_to_a_folder_that_stands_alone(settings
 
 def test_training_that_does_not_help_says_so(toy_photos, settings, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(training.Run, "export", lambda run, _: run.zero_shot)
-    recipe = load_recipe(None, [*settings, "optimiser.rate=1e-12", "epochs=2"])
-    _print_summary(training.train(toy_photos, recipe, tmp_path / "out", "cpu", False).summary())
+    _print_summary(ovczsl.train(toy_photos, tmp_path / "out", epochs=2, settings=[*settings, "optimiser.rate=1e-12"]))
     assert "did not beat zero-shot" in capsys.readouterr().out
 
 
-def test_a_run_that_keeps_epoch_0_ranks_as_zero_shot_and_may_be_thin(toy_photos, settings, folder, tmp_path):
+def test_an_untrained_folder_answers_like_its_base_and_may_be_thin(toy_photos, settings, folder, tmp_path):
     ovczsl.train(toy_photos, tmp_path / "out", epochs=0, settings=settings, thin=True)
     before, after = (ovczsl.predict(APPLE, MIXED, len(MIXED), model=model) for model in (folder, tmp_path / "out"))
-    assert list(scores(after)) == list(scores(before))
+    assert ModelFolder(folder).manifest.prompts.context
+    assert scores(after) == pytest.approx(scores(before), abs=1e-5)
+    assert after.match == pytest.approx(before.match, abs=1e-5)
     assert not list((tmp_path / "out").glob("image.*"))
 
 
@@ -159,8 +153,8 @@ def test_what_cannot_work_is_refused(adapted, toy_photos, settings, tmp_path):
     for photos, setting, message in [
         (few, "seed=0", "too few photos.*keep=last"),
         (toy_photos, f"images.backbone={adapted[1]}", "trained already"),
-        (toy_photos, "text.encoder=glove.txt", "text encoder of images.backbone"),
-        (toy_photos, "images.views=3", "one view"),
+        (toy_photos, "text.encoder=glove.txt", "linear does not use text.encoder"),
+        (toy_photos, "images.views=3", "linear does not use images.views"),
     ]:
         with pytest.raises(ovczsl.OvczslError, match=message):
             toy.new_run(photos, [*settings, setting])

@@ -20,8 +20,8 @@ from ovczsl.research.loop import trainer
 from ovczsl.research.loop.averaging import WeightMean
 from ovczsl.research.loop.checkpoints import Epoch, RunCheckpoint
 from ovczsl.research.nel.neighbours import find_neighbours
-from ovczsl.research.recipe_loading import load_recipe
-from ovczsl.training.recipes.recipe import NelSettings, OptimiserSettings
+from ovczsl.runs.recipe import NelSettings, OptimiserSettings
+from ovczsl.training.registry import load_recipe
 from tests import toy
 from tests.helpers import ROOT, real_data
 
@@ -39,7 +39,7 @@ def train(toy_photos, tiny_settings, monkeypatch):
     monkeypatch.setattr(trainer, "_SAVE_SECONDS", 0)
 
     def go(out, *settings, photos=toy_photos):
-        return run.train(photos, load_recipe(None, [*tiny_settings, "method=compcos", *settings]), out, "cpu", False)
+        return toy.train_by_epochs(photos, load_recipe(None, [*tiny_settings, "method=compcos", *settings]), out)
 
     return go
 
@@ -65,6 +65,28 @@ def test_a_bad_recipe_is_refused(tmp_path, text, message):
     (tmp_path / "recipe.toml").write_text(text)
     with pytest.raises(ovczsl.OvczslError, match=message):
         load_recipe(tmp_path / "recipe.toml")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"epochs": 3}, "adapter does not use epochs.*--method linear or finetune"),
+        ({"nel": False}, r"adapter does not use nel.enabled \(--nel\)"),
+        ({"settings": ["keep=last", "top_k=2"]}, "adapter does not use keep, top_k"),
+        ({"settings": ["model.dropout=0.1"]}, "adapter does not use model.dropout"),
+        ({"method": "linear", "settings": ["text.template=a {}"]}, "text.template.*--method finetune"),
+        ({"method": "linear", "group_columns": ["size"]}, "--group-columns.*--method adapter"),
+        ({"method": "finetune", "settings": ["nel.similarity=x"]}, "finetune does not use nel.similarity"),
+        ({"method": "le", "settings": ["nel.word_weight=0.1"]}, "--method oadis"),
+        ({"method": "le", "thin": True}, "--thin.*--method adapter or linear or finetune"),
+        ({"method": "oadis", "unlabelled": "photos"}, "--unlabelled.*--method epica"),
+        ({"method": "compcos", "settings": ["transductive.q=0.1"]}, "--method epica"),
+    ],
+)
+def test_what_a_method_does_not_use_is_refused_before_any_work(tmp_path, arguments, message):
+    with pytest.raises(ovczsl.OvczslError, match=message):
+        ovczsl.train(tmp_path / "no photos", tmp_path / "out", **arguments)
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_rate_falls_at_milestones_and_with_growing_patience():
@@ -126,7 +148,7 @@ def test_a_run_is_not_resumed_with_another_recipe_or_other_photos(train, toy_pho
     toy.write_rows(fewer / "labels.csv", [header, *rows])
     with pytest.raises(ovczsl.OvczslError, match="photos or their labels differ"):
         train(tmp_path / "out", "epochs=1", photos=fewer)
-    assert len(train(tmp_path / "out", "epochs=2").checkpoint.history) == 2
+    assert len(train(tmp_path / "out", "epochs=2").history) == 2
 
 
 def test_an_existing_folder_is_left_alone(train, folder, tmp_path):
@@ -158,9 +180,9 @@ def test_a_word_without_a_partner_photo_is_named_and_trains(train, toy_photos, t
     rows = toy.read_rows(lone / "labels.csv")
     rows[1][1:3] = "pink", "rock"
     toy.write_rows(lone / "labels.csv", rows)
-    outcome = train(tmp_path / "out", "method=oadis", "model.hidden=16", "epochs=2", photos=lone)
+    checkpoint = train(tmp_path / "out", "method=oadis", "model.hidden=16", "epochs=2", photos=lone)
     assert "pink; rock" in capsys.readouterr().err
-    assert np.isfinite(outcome.checkpoint.history[-1].loss)
+    assert np.isfinite(checkpoint.history[-1].loss)
 
 
 def test_the_feature_cache_goes_on_where_it_stopped(toy_photos, tiny_settings, empty_cache, monkeypatch):

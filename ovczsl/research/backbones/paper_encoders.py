@@ -33,7 +33,7 @@ from ovczsl.research.backbones.resnet import PREPROCESSING, ResNet
 from ovczsl.research.backbones.text_sources import open_text_source
 from ovczsl.research.hardware import Hardware
 from ovczsl.research.methods.base import Method
-from ovczsl.training.recipes.recipe import Recipe
+from ovczsl.runs.recipe import Recipe
 
 _VARIANT = Variant(image="image.fp32.onnx", text="text.fp32.onnx")
 _PAIR_GRAPH, _SCORER_GRAPH = "pairs.onnx", "scorer.onnx"

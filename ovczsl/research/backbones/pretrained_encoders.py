@@ -1,6 +1,7 @@
 """A pretrained image-text model as the frozen encoders. They run as they do in `predict`, and share its caches."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,6 @@ import torch
 from torch import Tensor
 
 from ovczsl.arrays import Vectors
-from ovczsl.embeddings.composition import compose
 from ovczsl.embeddings.identity import encoder_fingerprint
 from ovczsl.embeddings.photo_cache import HashedPhoto, embed_photos
 from ovczsl.embeddings.prompts import phrase_prompt
@@ -16,34 +16,34 @@ from ovczsl.embeddings.texts import encode_words
 from ovczsl.errors import VocabularyError
 from ovczsl.export.modules import write_module
 from ovczsl.formats.folder.manifest import Calibration, PairNetwork
-from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, numbering_of
+from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
 from ovczsl.inputs.vocabulary.words import Pair, spoken
 from ovczsl.progress import log
 from ovczsl.research.backbones.encoders import Encoders, FunctionModule, prompts_of
 from ovczsl.research.backbones.features import Features, StoredFeatures
 from ovczsl.research.hardware import Hardware
 from ovczsl.research.methods.base import Method
+from ovczsl.runs.base_model import load_base, take_encoders
+from ovczsl.runs.plan import Plan
 from ovczsl.runtime.onnx_runtime import cuda_problem
-from ovczsl.training.base_model import load_base, take_encoders
-from ovczsl.training.recipes.recipe import Recipe
 
 _HEAD_GRAPH, _PAIR_GRAPH = "head.onnx", "pairs.onnx"
 
 
 class PretrainedEncoders(Encoders):
-    def __init__(self, recipe: Recipe, hardware: Hardware, thin: bool) -> None:
-        self._recipe, self._device, self._thin = recipe, hardware.device, thin
+    def __init__(self, plan: Plan, hardware: Hardware) -> None:
+        self._plan = plan
+        self._device = hardware.device
         # torch's CUDA can work where ONNX Runtime's does not.
         problem = cuda_problem(hardware.device.index or 0) if hardware.device.type == "cuda" else None
         if problem:
             log.warning(f"Encoding the photos on the CPU: {problem}")
-        self._model = load_base(recipe, "cpu" if problem else str(hardware.device))
+        loading = replace(plan.loading, device="cpu" if problem else str(hardware.device))
+        self._model = load_base(replace(plan, loading=loading))
         self.fingerprint = encoder_fingerprint(self._model.folder)
         self._base = self._model.folder.manifest
-        self._composes = recipe.text.input == "words"
-        # Without the context, a pair has one vector whatever the other words are, which these methods need.
-        plain = self._base.prompts.model_copy(update={"context": None})
-        self._prompts = plain if self._composes else prompts_of(recipe.text.template)
+        self._composes = plan.recipe.text.input == "words"
+        self._prompts = self._base.prompts if self._composes else prompts_of(plan.recipe.text.template)
         self.logit_scale = self._base.calibration.logit_scale
 
     def words(self, words: Sequence[str]) -> Tensor:
@@ -56,8 +56,8 @@ class PretrainedEncoders(Encoders):
         # A neighbour may respell a pair, and a vocabulary holds each just once.
         said = [(spoken(attribute), spoken(thing)) for attribute, thing in pairs]
         vocabulary = Vocabulary(pairs=said)
-        vectors, composition, _ = compose(text, self._prompts, vocabulary)
-        rows = dict(zip(vocabulary, composition.rows(numbering_of(vocabulary).pairs()), strict=True))
+        vectors, parts = self._model.scorer.pair_vectors(vocabulary)
+        rows = dict(zip(vocabulary, parts, strict=True))
         return torch.stack([torch.from_numpy(vectors[rows[pair]].sum(axis=0)) for pair in said])
 
     def similarity(self, words: Sequence[str]) -> dict[str, Vectors]:
@@ -73,7 +73,7 @@ class PretrainedEncoders(Encoders):
         return StoredFeatures([embed_photos(self._model.images, photos).vectors], self._device)
 
     def write(self, method: Method, calibration: Calibration, destination: Path) -> dict[str, Any]:
-        fields = take_encoders(self._model, self._recipe.images.backbone, destination, self._thin)
+        fields = take_encoders(self._model, self._plan, destination)
         images = method.seen_texts[:2, : method.task.feature_width].contiguous()
         write_module(FunctionModule(method.image, method), {"images": images}, destination / _HEAD_GRAPH)
         if self._composes:

@@ -20,7 +20,7 @@ from ovczsl.research.loop.averaging import WeightMean
 from ovczsl.research.loop.checkpoints import Epoch, RunCheckpoint
 from ovczsl.research.loop.validation import Validation
 from ovczsl.research.methods.base import Method
-from ovczsl.training.recipes.recipe import OptimiserSettings
+from ovczsl.runs.recipe import OptimiserSettings
 
 # Short epochs share one write of the checkpoint.
 _SAVE_SECONDS = 5

@@ -16,7 +16,7 @@ from ovczsl.research.loop.trainer import Trainer
 from ovczsl.research.loop.unlabelled import candidates_among
 from ovczsl.research.loop.validation import Validation
 from ovczsl.research.methods.base import Method
-from ovczsl.training.recipes.recipe import Recipe
+from ovczsl.runs.recipe import Recipe
 
 
 class Pool(NamedTuple):

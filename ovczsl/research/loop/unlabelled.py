@@ -12,8 +12,9 @@ from ovczsl.inputs.data.dataset import name_and_count
 from ovczsl.inputs.data.scanning import files_below, is_image_name
 from ovczsl.inputs.vocabulary.words import Pair
 from ovczsl.progress import log
-from ovczsl.training.photos import RunPhotos
-from ovczsl.training.recipes.recipe import Recipe
+from ovczsl.runs.photos import RunPhotos
+from ovczsl.runs.plan import Plan
+from ovczsl.runs.recipe import Recipe
 
 
 @dataclass(frozen=True)
@@ -26,20 +27,22 @@ class Unlabelled:
         return hashlib.sha256(repr(([digest for _, digest in self.photos], self.candidates)).encode()).hexdigest()
 
 
-def find_unlabelled(photos: RunPhotos, recipe: Recipe, skip_bad_images: bool) -> Unlabelled:
-    dataset, source = photos.dataset, recipe.transductive.photos
+def find_unlabelled(photos: RunPhotos, plan: Plan) -> Unlabelled:
+    recipe = plan.recipe
+    source = recipe.transductive.photos
     phases = {"test": photos.test_paths, "val": [path for path, _ in photos.hashed("val")]}
     folder = Path(source).expanduser()
     paths = phases.get(source, list(filter(is_image_name, files_below(folder))) if folder.is_dir() else [])
     digests = readable_digests(paths)
     for problem in name_and_count("Unlabelled photos that cannot be read", set(paths) - digests.keys()):
-        if not skip_bad_images:
+        if not plan.skip_bad_images:
             raise DatasetError(f"{problem}. Mend or remove them, or pass --skip-bad-images.")
-        log.warning(f"{problem}")
+        log.warning(problem)
     if not digests:
         raise DatasetError(f"There are no unlabelled photos in {source!r}. Give a folder of some with --unlabelled.")
-    pair_columns, _ = PairColumns.of_dataset(dataset, source if source in phases else None, recipe.open_world)
-    if len(candidates := candidates_among(pair_columns, recipe)) < 2:
+    pair_columns, _ = PairColumns.of_dataset(photos.dataset, source if source in phases else None, recipe.open_world)
+    candidates = candidates_among(pair_columns, recipe)
+    if len(candidates) < 2:
         raise DatasetError('Fewer than two unseen pairs could be pseudo-labels. Set transductive.candidates = "all".')
     return Unlabelled(sorted(digests.items(), key=lambda photo: photo[1]), candidates)
 

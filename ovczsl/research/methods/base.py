@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +12,7 @@ from ovczsl.errors import OvczslError
 from ovczsl.inputs.vocabulary.words import Pair
 from ovczsl.research.methods.task import Task
 from ovczsl.research.nel.loss import Neighbourhood
-from ovczsl.training.recipes.recipe import NelSettings, Recipe, Section, TextSettings
+from ovczsl.runs.recipe import Recipe, Section
 
 
 class CrossScoring(NamedTuple):
@@ -26,14 +26,10 @@ class Method(nn.Module, ABC):
     """`image` and `pair` are exported as they are, so they must work on any batch and any text."""
 
     Settings: ClassVar[type[Section]] = Section
-    # Laid under the user's recipe.
-    defaults: ClassVar[dict[str, Any]] = {}
     # Whether features are the cells of the backbone's map, or their mean.
     reads_cells: ClassVar[bool] = False
     # Whether it is built on a pretrained image-text model, or on the papers' separate encoders.
     is_pretrained: ClassVar[bool] = False
-    # Whether it has `pseudo_label_logits`.
-    has_transductive_phase: ClassVar[bool] = False
 
     seen_texts: Tensor
 
@@ -41,15 +37,17 @@ class Method(nn.Module, ABC):
         super().__init__()
         self.task = task
         self.register_buffer("seen_texts", self.texts_of(task.pairs), persistent=False)
-        self.pair_neighbours = self._pair_neighbours()
+        lists = task.neighbours
+        self.pair_neighbours = lists and Neighbourhood(task.pairs, lists.pairs, self.texts_of, task.recipe.nel)
 
     @classmethod
     def check(cls, recipe: Recipe) -> None:
         """Refuse settings that do not go with this method."""
         if recipe.images.live and recipe.images.views > 1:
             raise OvczslError("images.live draws fresh views, and images.views caches some. Set just one of them.")
-        if recipe.transductive.enabled and not cls.has_transductive_phase:
-            raise OvczslError(f"The transductive phase is EpiCA's, and {recipe.method} has none. Use --method epica.")
+        template = recipe.text.template
+        if template.count("{}") != 1 or set("{}") & set(template.replace("{}", "")):
+            raise OvczslError(f"text.template is {template!r}. Give it one blank, as in 'a photo of {{}}'.")
 
     @abstractmethod
     def forward(self, features: Tensor, labels: Tensor) -> Tensor:
@@ -92,11 +90,13 @@ class Method(nn.Module, ABC):
         """The seen attributes and objects, in a space where alike words are close. Feasibility rests on it."""
         return self.task.texts.words(self.task.attributes), self.task.texts.words(self.task.objects)
 
-    def _pair_neighbours(self) -> Neighbourhood | None:
-        task = self.task
-        if task.neighbours is None:
-            return None
-        return Neighbourhood(task.pairs, task.neighbours.pairs, self.texts_of, task.recipe.nel)
+    def with_nel(self, loss: Tensor, logits: Tensor, labels: Tensor, logits_of: Callable[[Tensor], Tensor]) -> Tensor:
+        """Gives NEL its share of a batch's loss. `logits` are of the seen pairs, and `logits_of` scores any texts."""
+        if self.pair_neighbours is None:
+            return loss
+        return torch.lerp(
+            loss, self.pair_neighbours(logits, labels, logits_of).mean(), self.task.recipe.nel.pair_weight
+        )
 
 
 class PretrainedMethod(Method):
@@ -107,20 +107,6 @@ class PretrainedMethod(Method):
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         self.scale = task.texts.logit_scale
-
-    @classmethod
-    def check(cls, recipe: Recipe) -> None:
-        super().check(recipe)
-        if recipe.images.live or recipe.images.views > 1:
-            raise OvczslError(f"{recipe.method} trains on one view of a photo. Leave out images.live and images.views.")
-        own = TextSettings(**cls.defaults["text"])
-        if recipe.text.input == "phrases":
-            own = own.model_copy(update={"template": recipe.text.template})
-        if recipe.text != own or recipe.nel.similarity != NelSettings().similarity:
-            raise OvczslError(
-                f"{recipe.method} reads {own.input} with the text encoder of images.backbone. "
-                "Leave out your settings of text and nel.similarity."
-            )
 
     def forward(self, features: Tensor, labels: Tensor) -> Tensor:
         queries = self.scale * self.image(features)

@@ -1,7 +1,6 @@
 """CompCos (Mancini et al. 2021): cosine logits and, in the open world, margins from each pair's feasibility."""
 
 from itertools import product
-from typing import Any, ClassVar
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -12,7 +11,7 @@ from ovczsl.errors import OvczslError
 from ovczsl.research.methods.base import Method
 from ovczsl.research.methods.feasibility import feasibility
 from ovczsl.research.methods.task import Task
-from ovczsl.training.recipes.recipe import Dropout, Recipe, Section
+from ovczsl.runs.recipe import Dropout, Recipe, Section
 
 
 class CompCosSettings(Section):
@@ -26,7 +25,6 @@ class CompCosSettings(Section):
 
 class CompCos(Method):
     Settings = CompCosSettings
-    defaults: ClassVar[dict[str, Any]] = {"epochs": 60, "optimiser": {"rate": 3e-4, "weight_decay": 5e-5}}
 
     all_texts: Tensor
     seen_columns: Tensor
@@ -68,12 +66,7 @@ class CompCos(Method):
         queries = self.settings.scale * self.image(features)
         logits = (queries @ self.pair(self.all_texts).T).float() - self.settings.scale * self.margins
         loss = cross_entropy(logits, self.seen_columns[labels])
-        if self.pair_neighbours is None:
-            return loss
-        nel: Tensor = self.pair_neighbours(
-            logits[:, self.seen_columns], labels, lambda texts: queries @ self.pair(texts).T
-        )
-        return torch.lerp(loss, nel.mean(), self.task.recipe.nel.pair_weight)
+        return self.with_nel(loss, logits[:, self.seen_columns], labels, lambda texts: queries @ self.pair(texts).T)
 
     def image(self, features: Tensor) -> Tensor:
         return normalize(self.embed_image(features))

@@ -1,7 +1,7 @@
 """EpiCA (Xu et al. 2021): a photo's cells and a pair's two words attend to each other, and a network scores that."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, ClassVar, Literal
+from typing import Literal
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
@@ -12,7 +12,7 @@ from ovczsl.errors import OvczslError
 from ovczsl.inputs.vocabulary.words import Pair
 from ovczsl.research.methods.base import CrossScoring, Method
 from ovczsl.research.methods.task import Task
-from ovczsl.training.recipes.recipe import Dropout, Recipe, Section
+from ovczsl.runs.recipe import Dropout, Recipe, Section
 
 # Bounds the memory of one call of `compare`: photos times pairs.
 _COMPARED_AT_ONCE = 4096
@@ -88,14 +88,7 @@ class EpiCA(Method):
     """Each pooled vector is a weighted sum of cells and words. Only the weights are computed, no attended cell."""
 
     Settings = EpiCASettings
-    defaults: ClassVar[dict[str, Any]] = {
-        "epochs": 25,
-        "batch_size": 64,
-        "optimiser": {"rate": 1e-3, "milestones": [5, 10, 15, 20], "factor": 0.5},
-        "text": {"input": "words", "standardise": True},
-    }
     reads_cells = True
-    has_transductive_phase = True
 
     centre: Tensor
 
@@ -126,10 +119,11 @@ class EpiCA(Method):
             self.centre.copy_(torch.cat([cells.mean(dim=1) for cells in features]).mean(dim=0))
 
     def forward(self, features: Tensor, labels: Tensor) -> Tensor:
-        images, rows = self.image(features), self._seen_rows()
-        logits = self.episode_logits(images, rows, labels)
+        images = self.image(features)
+        logits = self.episode_logits(images, self._seen_rows(), labels)
         loss = -logits.log_softmax(dim=1)[:, 0].mean()
-        if (neighbours := self.pair_neighbours) is None:
+        neighbours = self.pair_neighbours
+        if neighbours is None:
             return loss
         drawn = neighbours.draw(labels)
         distinct, columns = drawn.clamp(min=0).unique(return_inverse=True)

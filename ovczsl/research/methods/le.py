@@ -1,7 +1,5 @@
 """LabelEmbed+ (Nagarajan and Grauman 2018): a triplet loss between a photo, its pair and one other pair."""
 
-from typing import Any, ClassVar
-
 import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
@@ -9,7 +7,7 @@ from torch.nn.functional import normalize, triplet_margin_loss
 
 from ovczsl.research.methods.base import Method
 from ovczsl.research.methods.task import Task
-from ovczsl.training.recipes.recipe import Section
+from ovczsl.runs.recipe import Section
 
 
 class LabelEmbedSettings(Section):
@@ -21,7 +19,6 @@ class LabelEmbedSettings(Section):
 
 class LabelEmbed(Method):
     Settings = LabelEmbedSettings
-    defaults: ClassVar[dict[str, Any]] = {"epochs": 60, "optimiser": {"rate": 3e-4, "weight_decay": 5e-5}}
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
@@ -33,16 +30,13 @@ class LabelEmbed(Method):
         )
 
     def forward(self, features: Tensor, labels: Tensor) -> Tensor:
-        images, pairs = self.embed_image(features), self.embed_pair(self.seen_texts)
+        images = self.embed_image(features)
+        pairs = self.embed_pair(self.seen_texts)
         others = (labels + torch.randint_like(labels, 1, len(pairs))) % len(pairs)
         loss = triplet_margin_loss(images.float(), pairs[labels].float(), pairs[others].float(), self.settings.margin)
-        if self.pair_neighbours is None:
-            return loss
         queries = normalize(images) / self.settings.temperature
-        nel: Tensor = self.pair_neighbours(
-            queries @ normalize(pairs).T, labels, lambda texts: queries @ normalize(self.embed_pair(texts)).T
-        )
-        return torch.lerp(loss, nel.mean(), self.task.recipe.nel.pair_weight)
+        logits = queries @ normalize(pairs).T
+        return self.with_nel(loss, logits, labels, lambda texts: queries @ normalize(self.embed_pair(texts)).T)
 
     # Two more coordinates make the dot product of these vectors minus their squared distance.
     def image(self, features: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """OADis (Saini et al. 2022) as OV-CZSL uses it: what two photos have in common shows the word that they share."""
 
-from typing import Any, ClassVar, Literal
+from typing import Literal
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -12,7 +12,7 @@ from ovczsl.progress import log
 from ovczsl.research.methods.base import Method, classification_loss, masked_mean
 from ovczsl.research.methods.task import Task
 from ovczsl.research.nel.loss import Neighbourhood
-from ovczsl.training.recipes.recipe import Dropout, Section
+from ovczsl.runs.recipe import Dropout, Section
 
 _SHARPNESS = 10
 _WORD_DROPOUT = 0.05
@@ -80,11 +80,6 @@ class _WordBranch(nn.Module):
 
 class OADis(Method):
     Settings = OADisSettings
-    defaults: ClassVar[dict[str, Any]] = {
-        "epochs": 30,
-        "batch_size": 64,
-        "optimiser": {"rate": 3e-4, "weight_decay": 5e-5},
-    }
     reads_cells = True
 
     words_of: Tensor

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ovczsl.inputs.vocabulary.words import Pair
 from ovczsl.research.nel.neighbours import NeighbourLists
-from ovczsl.training.recipes.recipe import Recipe
+from ovczsl.runs.recipe import Recipe
 
 
 class Texts(Protocol):

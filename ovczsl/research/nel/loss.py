@@ -6,7 +6,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
-from ovczsl.training.recipes.recipe import NelSettings
+from ovczsl.runs.recipe import NelSettings
 
 Label = TypeVar("Label")
 

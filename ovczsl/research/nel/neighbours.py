@@ -15,7 +15,7 @@ from ovczsl.inputs.data.pickles import read_plain
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, numbering_of
 from ovczsl.inputs.vocabulary.words import Pair, spoken
 from ovczsl.progress import log
-from ovczsl.training.recipes.recipe import NelSettings
+from ovczsl.runs.recipe import NelSettings
 
 BUILT_IN_WORDS = Path(__file__).with_name("neighbour_words.yaml")
 _NEAREST_WORDS = _ENOUGH_PAIRS = 10

@@ -1,7 +1,5 @@
 """Fitting on validation what a folder stores beside its weights: bias, temperature, `match` and feasibility."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import torch
 
@@ -21,16 +19,10 @@ _SCORES_HELD = 2**25
 _THRESHOLDS_TRIED = 50
 
 
-@dataclass(frozen=True)
-class Calibrated:
-    """`priors` is added to the scores of the seen words' combinations."""
-
-    calibration: Calibration
-    priors: Scores | None
-
-
-def calibrate(method: Method, validation: Validation) -> Calibrated:
-    pair_columns, chunks = validation.pair_columns, []
+def calibrate(method: Method, validation: Validation) -> tuple[Calibration, Scores | None]:
+    """With the priors, which are added to the scores of the seen words' combinations."""
+    pair_columns = validation.pair_columns
+    chunks = []
     for chunk in validation.scores(method):
         chunks.append(chunk)
         if len(chunks) * chunks[0].size > _SCORES_HELD:
@@ -46,9 +38,7 @@ def calibrate(method: Method, validation: Validation) -> Calibrated:
     competing = (scores - np.float32(bias) * pair_columns.seen)[:, pair_columns.candidates]
     is_right = np.flatnonzero(pair_columns.candidates)[competing.argmax(axis=1)] == labels
     scale = fit_scale(competing, is_right)
-    return Calibrated(
-        Calibration(logit_scale=scale, seen_bias=bias, match_scale=match_scale, match_bias=match_bias), priors
-    )
+    return Calibration(logit_scale=scale, seen_bias=bias, match_scale=match_scale, match_bias=match_bias), priors
 
 
 def fit_scale(scores: np.ndarray, is_right: np.ndarray) -> float:

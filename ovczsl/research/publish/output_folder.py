@@ -12,10 +12,9 @@ from ovczsl.formats.folder.manifest import MANIFEST_NAME
 from ovczsl.formats.folder.trained_photos import TRAINED_PHOTOS_NAME
 from ovczsl.progress import log
 from ovczsl.research.loop.checkpoints import RunCheckpoint
-from ovczsl.research.methods import method_named
-from ovczsl.training.recipes.files import differences
-from ovczsl.training.recipes.recipe import Recipe
-from ovczsl.training.replacing import CHECKPOINT_NAME, LOCK_NAME, RUN_FOLDER, check_is_free
+from ovczsl.runs.recipe import Recipe
+from ovczsl.runs.recipe_files import differences
+from ovczsl.runs.replacing import CHECKPOINT_NAME, LOCK_NAME, RUN_FOLDER, check_is_free
 
 SECOND_CHECKPOINT_NAME = "transductive.safetensors"
 _MODEL_FILES = ("*.onnx", "*.onnx.data", "tokenizer.json", "tokens.npy", "priors.npy", TRAINED_PHOTOS_NAME)
@@ -24,7 +23,8 @@ _MODEL_FILES = ("*.onnx", "*.onnx.data", "tokenizer.json", "tokens.npy", "priors
 @contextmanager
 def claimed(out: Path) -> Iterator[None]:
     """Hold the folder for this run. If the run fails before its first checkpoint, nothing of it is left."""
-    run, was_there = out / RUN_FOLDER, out.exists()
+    run = out / RUN_FOLDER
+    was_there = out.exists()
     try:
         check_is_free(out)
         run.mkdir(parents=True, exist_ok=True)
@@ -54,10 +54,7 @@ def open_checkpoint(path: Path, recipe: Recipe, data: str) -> RunCheckpoint:
         return RunCheckpoint(recipe, data)
     checkpoint = RunCheckpoint.load(path)
     epochs = recipe.epochs if recipe.epochs >= len(checkpoint.history) else checkpoint.recipe.epochs
-    # A setting that the stored run did not know has its default.
-    model = method_named(checkpoint.recipe.method).Settings().model_dump() | checkpoint.recipe.model
-    stored = checkpoint.recipe.model_copy(update={"epochs": epochs, "model": model})
-    changes = differences(stored, recipe.model_copy(update={"model": model | recipe.model}))
+    changes = differences(checkpoint.recipe.model_copy(update={"epochs": epochs}), recipe)
     if checkpoint.data != data:
         changes.append("the photos or their labels differ")
     if changes:

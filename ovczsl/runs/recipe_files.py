@@ -11,14 +11,16 @@ from pydantic import ValidationError
 
 from ovczsl.errors import OvczslError
 from ovczsl.inputs.tables import read_text
-from ovczsl.training.recipes.recipe import Recipe, Section
+from ovczsl.runs.recipe import Recipe, Section
 
 Checked = TypeVar("Checked", bound=Section)
 
 
 def differences(first: Recipe, second: Recipe) -> list[str]:
-    old, new = flattened(first.model_dump()), flattened(second.model_dump())
-    return [f"{key} was {old[key]!r} and is {new.get(key)!r}" for key in old if old[key] != new.get(key)]
+    old = flattened(first.model_dump())
+    new = flattened(second.model_dump())
+    changed = [key for key in old | new if old.get(key) != new.get(key)]
+    return [f"{key} was {old.get(key)!r} and is {new.get(key)!r}" for key in changed]
 
 
 def given_settings(file: Path | None, *layers: Mapping[str, Any] | Iterable[str]) -> dict[str, Any]:
@@ -53,7 +55,9 @@ def read_override(override: str) -> dict[str, Any]:
 
 def _nested(key: str, value: Any) -> dict[str, Any]:
     first, dot, rest = key.partition(".")
-    return {first: _nested(rest, value) if dot else os.fspath(value) if isinstance(value, os.PathLike) else value}
+    if dot:
+        return {first: _nested(rest, value)}
+    return {key: os.fspath(value) if isinstance(value, os.PathLike) else value}
 
 
 def merge(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:

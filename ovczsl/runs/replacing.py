@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ovczsl.errors import OvczslError
+from ovczsl.formats.checkpoint import reading
 from ovczsl.formats.folder.files import stored_manifest
 from ovczsl.formats.folder.manifest import MANIFEST_NAME
 
@@ -19,6 +20,18 @@ def is_run(out: Path) -> bool:
     return any((out / RUN_FOLDER / name).exists() for name in (LOCK_NAME, CHECKPOINT_NAME))
 
 
+def check_is_no_run(out: Path) -> None:
+    """For a method without epochs, which has nothing to resume."""
+    path = out / RUN_FOLDER / CHECKPOINT_NAME
+    if path.exists():
+        with reading(path) as fields:
+            flags = f"--method {fields['recipe']['method']}" + " --nel" * fields["recipe"]["nel"]["enabled"]
+        raise OvczslError(
+            f"{out} holds an unfinished run by epochs. Resume it with {flags} and the settings that it began with, "
+            "or choose another folder."
+        )
+
+
 def check_is_free(out: Path) -> None:
     """It must be new, empty, or an unfinished run."""
     if (out / MANIFEST_NAME).exists():
@@ -30,15 +43,16 @@ def check_is_free(out: Path) -> None:
 @contextmanager
 def replacing(out: Path, overwrite: bool) -> Iterator[Path]:
     """Yield the folder to train into. It has a fixed name, so that a killed run can be resumed."""
-    new, old = (out.resolve().with_name(f".{out.resolve().name}.{ending}") for ending in ("new", "old"))
+    place = out.resolve()
+    new = place.with_name(f".{place.name}.new")
+    old = place.with_name(f".{place.name}.old")
     if old.is_dir():  # A run was killed while it swapped the two.
-        _finish_swap(out.resolve(), new, old)
+        _finish_swap(place, new, old)
     has_model = (out / MANIFEST_NAME).exists()
     if not overwrite or not (has_model or is_run(out)):
         check_is_free(out)
         yield out
         return
-    out = out.resolve()
     if has_model and not stored_manifest(out).seen_pairs:
         raise OvczslError(f"{out} holds a pretrained model, which training never replaces. Choose another folder.")
     try:
@@ -46,8 +60,8 @@ def replacing(out: Path, overwrite: bool) -> Iterator[Path]:
             shutil.rmtree(new)
         yield new
         if (new / MANIFEST_NAME).exists():
-            out.rename(old)
-            _finish_swap(out, new, old)
+            place.rename(old)
+            _finish_swap(place, new, old)
     except OSError as error:
         raise OvczslError(f"Cannot write {out}: {error}. Check the disk space and permissions.") from error
 

@@ -2,13 +2,18 @@
 
 from dataclasses import dataclass
 
-Figures = dict[str, float | None]
+from ovczsl.learn.learning import Figures
 
 
 @dataclass(frozen=True)
 class TrainSummary:
-    """`zero_shot` and `trained` hold shares of held-out answers that are right, or None where there were none.
+    """How a run did on held-out photos, before and after training.
 
+    >>> summary = ovczsl.train("my-photos", "exports/summarised", thin=True)
+    >>> list(summary.trained)
+    ['pair', 'seen', 'unseen']
+
+    `zero_shot` and `trained` hold shares of answers that are right, or None where there were none.
     Their keys are `pair`, `seen` and `unseen`. Training by epochs adds `auc`, and several groups add `group NAME`.
     `zero_shot` is None for a method that has no pretrained model.
     """

@@ -2,8 +2,10 @@
 
 import hashlib
 from collections import Counter
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from ovczsl.embeddings.photo_cache import HashedPhoto
 from ovczsl.errors import DatasetError
@@ -14,7 +16,9 @@ from ovczsl.inputs.data.layouts import load_dataset
 from ovczsl.inputs.data.splitting import validation_split
 from ovczsl.inputs.vocabulary.words import Pair
 from ovczsl.progress import log
-from ovczsl.training.recipes.recipe import Recipe
+from ovczsl.runs.plan import Plan
+
+AnyPhoto = TypeVar("AnyPhoto")
 
 
 @dataclass(frozen=True)
@@ -37,13 +41,14 @@ class RunPhotos:
         return hashlib.sha256(repr((rows, self.dataset.pairs)).encode()).hexdigest()
 
 
-def load_photos(source: Path, recipe: Recipe, skip_bad_images: bool) -> RunPhotos:
+def load_photos(plan: Plan) -> RunPhotos:
     """With `keep` at best, some photos are set aside if the data set has none for validation."""
-    dataset = load_dataset(source)
+    recipe = plan.recipe
+    dataset = load_dataset(plan.source)
     vocabulary_of(dataset, open_world=False)  # Refuses words that a model folder could not take.
     needed = {photo.path for photo in dataset.photos if photo.phase != "test"}
     digests = readable_digests(needed)
-    review(dataset, needed - digests.keys(), skip_bad_images)
+    review(dataset, needed - digests.keys(), plan.skip_bad_images)
     usable = [photo for photo in dataset.photos if photo.phase != "test" and photo.path in digests]
     usable.sort(key=lambda photo: (digests[photo.path], photo.pair))
     listed = dict(dataset.listed)
@@ -53,34 +58,37 @@ def load_photos(source: Path, recipe: Recipe, skip_bad_images: bool) -> RunPhoto
         if recipe.keep == "best":
             usable = validation_split(usable, [digests[photo.path] for photo in usable], recipe.seed)
             listed["val"] = frozenset(photo.pair for photo in usable if photo.phase == "val")
-            log.info(
-                f"Keeping {sum(photo.phase == 'val' for photo in usable):,} of {len(usable):,} photos for validation"
-            )
-    train = _capped([photo for photo in usable if photo.phase == "train"], recipe.images.photos_per_pair)
+            count = sum(photo.phase == "val" for photo in usable)
+            log.info(f"Keeping {count:,} of {len(usable):,} photos for validation")
+    train = [photo for photo in usable if photo.phase == "train"]
+    train = capped(train, recipe.images.photos_per_pair, lambda photo: [photo.pair])
     val = [photo for photo in usable if photo.phase == "val"][: recipe.images.val_photos or None]
     listed["train"] = frozenset(photo.pair for photo in train)
-    _check_enough(source, listed["train"], val, recipe)
+    _check_enough(plan, listed["train"], val)
     # By name, so that nothing of their labels is left, not even their order.
     test_paths = sorted(photo.path for photo in dataset.photos_of("test"))
     return RunPhotos(Dataset(dataset.root, train + val, listed), digests, test_paths)
 
 
-def _capped(photos: list[Photo], per_pair: int) -> list[Photo]:
-    counts: Counter[Pair] = Counter()
+def capped(photos: list[AnyPhoto], per_pair: int, kinds_of: Callable[[AnyPhoto], list[Hashable]]) -> list[AnyPhoto]:
+    """A photo is kept if any of its things is among the first of its kind."""
+    counts: Counter[Hashable] = Counter()
     kept = []
     for photo in photos:
-        counts[photo.pair] += 1
-        if not per_pair or counts[photo.pair] <= per_pair:
+        kinds = kinds_of(photo)
+        counts.update(kinds)
+        if not per_pair or any(counts[kind] <= per_pair for kind in kinds):
             kept.append(photo)
     if len(kept) < len(photos):
         log.info(f"Training on {len(kept):,} of {len(photos):,} photos, as images.photos_per_pair is {per_pair}")
     return kept
 
 
-def _check_enough(source: Path, seen: frozenset[Pair], val: list[Photo], recipe: Recipe) -> None:
+def _check_enough(plan: Plan, seen: frozenset[Pair], val: list[Photo]) -> None:
+    source = plan.source
     if len(seen) < 2:
         raise DatasetError(f"{source} has training photos of {len(seen)} pair(s). Give photos of at least two pairs.")
-    if not val and recipe.keep == "best":
+    if not val and plan.recipe.keep == "best":
         raise DatasetError(
             f"{source} has too few photos to keep any for validation. Give at least four of some pair, "
             "or train without validation: --set keep=last."

@@ -1,37 +1,26 @@
-"""The adapter by epochs: a linear head for each training word, added to a frozen image-text model's own scores."""
+"""A linear head for each training word, trained by epochs and added to a frozen image-text model's own scores."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import dropout, one_hot
 
-from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.inputs.vocabulary.words import Pair
 from ovczsl.research.methods.base import PretrainedMethod
 from ovczsl.research.methods.task import Task
+from ovczsl.runs.recipe import Dropout, Section
 from ovczsl.scoring.corrections import places_among
-from ovczsl.training.recipes.recipe import Dropout, Section
 
 
-class AdapterSettings(Section):
+class LinearSettings(Section):
     dropout: Dropout = 0.3
 
 
-class Adapter(PretrainedMethod):
+class Linear(PretrainedMethod):
     """The heads start at zero. They move probability among the training words, and take none from other words."""
 
-    Settings = AdapterSettings
-    defaults: ClassVar[dict[str, Any]] = {
-        "epochs": 40,
-        "batch_size": 64,
-        "precision": "fp32",
-        "optimiser": {"rate": 0.06, "average": True},
-        "images": {"backbone": DEFAULT_MODEL},
-        "text": {"input": "words"},
-        "nel": {"smoothing": 0.0, "true_share": 0.95},
-    }
+    Settings = LinearSettings
 
     centre: Tensor
     spread: Tensor
@@ -39,14 +28,15 @@ class Adapter(PretrainedMethod):
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
-        self.settings = AdapterSettings(**task.recipe.model)
+        self.settings = LinearSettings(**task.recipe.model)
         self._counts = [len(task.attributes), len(task.objects)]
         self.heads = nn.Linear(task.feature_width, sum(self._counts))
         for weights in self.heads.parameters():
             nn.init.zeros_(weights)
-        # Any one object will do: what it adds to every attribute's score cancels out.
+        # What the object adds to every attribute's score cancels out. The training pairs give the words their context.
         _, commonest = task.pairs[int(task.labels.mode().values)]
-        attributes = task.texts.pairs([(attribute, commonest) for attribute in task.attributes])
+        probes = [(attribute, commonest) for attribute in task.attributes]
+        attributes = task.texts.pairs(probes + task.pairs)[: len(probes)]
         self.register_buffer("word_texts", torch.cat([attributes, task.texts.words(task.objects)]), persistent=False)
         self.register_buffer("centre", torch.zeros(task.feature_width))
         self.register_buffer("spread", torch.ones(()))

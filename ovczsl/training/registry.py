@@ -1,0 +1,126 @@
+"""Every method of training: the settings that it uses, its defaults, and what runs it. Torch is loaded on demand."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
+
+from ovczsl.defaults import DEFAULT_METHOD, DEFAULT_MODEL
+from ovczsl.errors import OvczslError
+from ovczsl.installs import require
+from ovczsl.runs.plan import Plan
+from ovczsl.runs.recipe import Recipe
+from ovczsl.runs.recipe_files import checked, flattened, given_settings, merge
+from ovczsl.runs.summary import TrainSummary
+from ovczsl.training.adapter import train_adapter
+
+if TYPE_CHECKING:
+    from ovczsl.research.methods.base import Method
+
+
+@dataclass(frozen=True)
+class Learner(ABC):
+    """`uses` has keys of a recipe, whole sections of it, and flags. `defaults` is laid under the user's recipe."""
+
+    uses: set[str]
+    defaults: Mapping[str, Any]
+
+    def takes(self, key: str) -> bool:
+        return key in self.uses or key.partition(".")[0] in self.uses
+
+    def completed(self, recipe: Recipe) -> Recipe:
+        return recipe
+
+    @abstractmethod
+    def train(self, plan: Plan) -> TrainSummary | None:
+        """Among several processes, only the first one writes and has a summary."""
+
+
+class ClosedForm(Learner):
+    def train(self, plan: Plan) -> TrainSummary | None:
+        return train_adapter(plan)
+
+
+@dataclass(frozen=True)
+class ByEpochs(Learner):
+    """`network` names a module of `ovczsl.research.methods` and its subclass of `Method`."""
+
+    network: str
+
+    def load(self) -> "type[Method]":
+        require("train", "Training by epochs")
+        kind: type[Method] = resolve_name(f"ovczsl.research.methods.{self.network}")
+        return kind
+
+    def completed(self, recipe: Recipe) -> Recipe:
+        kind = self.load()
+        kind.check(recipe)
+        return recipe.model_copy(update={"model": checked(kind.Settings, recipe.model, "model.").model_dump()})
+
+    def train(self, plan: Plan) -> TrainSummary | None:
+        from ovczsl.research import run
+
+        return run.train(self.load(), plan)
+
+
+_ALL = {"method", "seed", "images.backbone", "images.photos_per_pair", "images.val_photos"}
+_LOOP = {"epochs", "batch_size", "precision", "keep", "top_k", "open_world", "feasibility", "optimiser"}
+_NEL_LOSS = {"nel.enabled", "nel.k", "nel.smoothing", "nel.true_share", "nel.pair_weight", "nel.draw"}
+_BY_EPOCHS = _ALL | _LOOP | _NEL_LOSS | {"nel.leakage", "nel.lists", "nel.words"}
+_PAPERS = _BY_EPOCHS | {"images", "text", "nel.similarity", "model"}
+
+_PRETRAINED = {"images.backbone": DEFAULT_MODEL, "precision": "fp32"}
+_BASELINE = {"epochs": 60, "optimiser.rate": 3e-4, "optimiser.weight_decay": 5e-5}
+_LINEAR = _PRETRAINED | {
+    "epochs": 40,
+    "batch_size": 64,
+    "optimiser": {"rate": 0.06, "average": True},
+    "text.input": "words",
+    "nel": {"smoothing": 0.0, "true_share": 0.95},
+}
+_FINETUNE = _PRETRAINED | {"epochs": 20, "optimiser.rate": 1e-4, "text.template": "a photo of {}"}
+_EPICA = {
+    "epochs": 25,
+    "batch_size": 64,
+    "optimiser": {"rate": 1e-3, "milestones": [5, 10, 15, 20], "factor": 0.5},
+    "text": {"input": "words", "standardise": True},
+}
+
+METHODS: dict[str, Learner] = {
+    "adapter": ClosedForm(_ALL | {"--thin", "--group-columns"}, _PRETRAINED | {"keep": "last"}),
+    "linear": ByEpochs(_BY_EPOCHS | {"--thin", "model"}, _LINEAR, "linear:Linear"),
+    "finetune": ByEpochs(_BY_EPOCHS | {"--thin", "text.template"}, _FINETUNE, "finetune:FineTune"),
+    "oadis": ByEpochs(_PAPERS | {"nel.word_weight"}, _BASELINE | {"epochs": 30, "batch_size": 64}, "oadis:OADis"),
+    "le": ByEpochs(_PAPERS, _BASELINE, "le:LabelEmbed"),
+    "compcos": ByEpochs(_PAPERS, _BASELINE, "compcos:CompCos"),
+    "epica": ByEpochs(_PAPERS | {"transductive"}, _EPICA, "epica:EpiCA"),
+}
+_AS_TYPED = {
+    "nel.enabled": "nel.enabled (--nel)",
+    "transductive.enabled": "transductive.enabled (--transductive, --unlabelled)",
+    "--group-columns": "groups (--group-columns)",
+}
+
+
+def load_recipe(file: Path | None, *layers: Mapping[str, Any] | Iterable[str]) -> Recipe:
+    """The method's defaults, then a TOML file, then each layer of single settings."""
+    given = given_settings(file, *layers)
+    name = str(given.get("method", DEFAULT_METHOD)).strip().lower()
+    if name not in METHODS:
+        raise OvczslError(f"Unknown method {name!r}. Use {', '.join(METHODS)}.")
+    defaults = given_settings(None, METHODS[name].defaults)
+    recipe = checked(Recipe, merge(defaults, given) | {"method": name}, "")
+    refuse_unused(name, flattened(given))
+    return METHODS[name].completed(recipe)
+
+
+def refuse_unused(method: str, keys: Iterable[str]) -> None:
+    unused = [key for key in keys if not METHODS[method].takes(key)]
+    if not unused:
+        return
+    others = [name for name, learner in METHODS.items() if all(map(learner.takes, unused))]
+    other_way = f", or choose a method that does: --method {' or '.join(others)}" if others else ""
+    names = ", ".join(_AS_TYPED.get(key, key) for key in unused)
+    raise OvczslError(f"The method {method} does not use {names}. Leave that out{other_way}.")
