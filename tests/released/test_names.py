@@ -6,9 +6,9 @@ from operator import attrgetter
 import pytest
 
 import ovczsl
-from ovczsl.research.recipe_loading import load_recipe
+from ovczsl.runs.recipe_files import flattened
 from ovczsl.serving.settings import Settings
-from ovczsl.training.recipes.files import flattened
+from ovczsl.training.registry import load_recipe
 from tests.released.pages import COMMANDS
 
 LOADING = "--model --device --precision --encoding"

@@ -210,7 +210,7 @@ def test_each_box_teaches_its_own_thing(folder, tmp_path, monkeypatch):
         rows += [[f"{number}.png", colour, "wall", *box] for colour, box in zip(colours, halves, strict=True)]
     toy.write_rows(tmp_path / "labels.csv", rows)
     ovczsl.train(tmp_path, tmp_path / "out", model=folder)
-    pictures = count_calls(monkeypatch, PatchEncoder, "encode")
+    pictures = count_calls(monkeypatch, PatchEncoder, "embed")
     ovczsl.train(tmp_path, tmp_path / "out", model=folder, overwrite=True)
     assert not pictures
     scene = ovczsl.describe(tmp_path / "2.png", boxes=halves, model=tmp_path / "out")

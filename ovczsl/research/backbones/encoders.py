@@ -11,23 +11,15 @@ from torch import Tensor, nn
 from ovczsl.arrays import Vectors
 from ovczsl.embeddings.photo_cache import HashedPhoto
 from ovczsl.formats.folder.manifest import Calibration, Prompts
-from ovczsl.inputs.vocabulary.words import Pair
 from ovczsl.research.backbones.features import Features
 from ovczsl.research.methods.base import Method
+from ovczsl.research.methods.task import Texts
 
 
-class Encoders(ABC):
-    """Also the `Texts` of a task."""
-
+class Encoders(Texts, ABC):
     logit_scale = 1.0
     # Changes with the weights of either encoder.
     fingerprint: str
-
-    @abstractmethod
-    def words(self, words: Sequence[str]) -> Tensor: ...
-
-    @abstractmethod
-    def pairs(self, pairs: Sequence[Pair]) -> Tensor: ...
 
     @abstractmethod
     def similarity(self, words: Sequence[str]) -> dict[str, Vectors]:
@@ -56,7 +48,8 @@ class FunctionModule(nn.Module):
 
     def __init__(self, function: Callable[..., Any], *modules: nn.Module) -> None:
         super().__init__()
-        self.function, self.parts = function, nn.ModuleList(modules)
+        self.function = function
+        self.parts = nn.ModuleList(modules)
 
     def forward(self, *inputs: Tensor) -> Any:
         return self.function(*inputs)

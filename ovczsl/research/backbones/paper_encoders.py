@@ -41,7 +41,10 @@ _PAIR_GRAPH, _SCORER_GRAPH = "pairs.onnx", "scorer.onnx"
 
 class PaperEncoders(Encoders):
     def __init__(self, recipe: Recipe, seen: Sequence[Pair], hardware: Hardware, reads_cells: bool) -> None:
-        self._recipe, self._seen, self._hardware, self._reads_cells = recipe, seen, hardware, reads_cells
+        self._recipe = recipe
+        self._seen = seen
+        self._hardware = hardware
+        self._reads_cells = reads_cells
         self._backbone = ResNet(recipe.images.backbone)
         self._source = open_text_source(recipe.text.encoder)
         self.fingerprint = f"{self._backbone.digest} {self._source.digest}"
@@ -83,6 +86,7 @@ class PaperEncoders(Encoders):
         write_module(FunctionModule(embed_image, backbone, method), {"pixels": pixels}, destination / _VARIANT.image)
         write_module(FunctionModule(method.pair, method), {"text": method.seen_texts[:8]}, destination / _PAIR_GRAPH)
         fields = _write_cross_scorer(method, embed_image(pixels), destination)
+        sources = [self._recipe.images.backbone, self._recipe.text.encoder]
         return fields | {
             "preprocessing": PREPROCESSING,
             "text_window": self._write_text_encoder(destination),
@@ -90,14 +94,13 @@ class PaperEncoders(Encoders):
             "calibration": calibration,
             "pair_network": PairNetwork(graph=_PAIR_GRAPH, reads=self._recipe.text.input),
             "variants": {REFERENCE_PRECISION: _VARIANT},
-            "provenance": {
-                "source": f"{Path(self._recipe.images.backbone).name}, {Path(self._recipe.text.encoder).name}"
-            },
+            "provenance": {"source": ", ".join(Path(name).name for name in sources)},
         }
 
     def _write_text_encoder(self, destination: Path) -> TextWindow:
-        network, tokenizer, table, window = self._source.parts()
-        tokenizer_path, table_path = destination / TOKENIZER_NAME, destination / TOKEN_TABLE_NAME
+        network, tokenizer, table, window = self._source.parts
+        tokenizer_path = destination / TOKENIZER_NAME
+        table_path = destination / TOKEN_TABLE_NAME
         tokenizer.save(str(tokenizer_path))
         np.save(table_path, table)
         reader = PromptReader(tokenizer_path, table_path, window)
@@ -113,11 +116,10 @@ class PaperEncoders(Encoders):
         return window
 
     def _standardised(self, vectors: Tensor) -> Tensor:
-        return (
-            (vectors - self._centre_and_spread[0]) / self._centre_and_spread[1]
-            if self._recipe.text.standardise
-            else vectors
-        )
+        if not self._recipe.text.standardise:
+            return vectors
+        centre, spread = self._centre_and_spread
+        return (vectors - centre) / spread
 
     @cached_property
     def _centre_and_spread(self) -> tuple[Tensor, float]:
@@ -131,7 +133,8 @@ class PaperEncoders(Encoders):
 
 
 def _write_cross_scorer(method: Method, images: Tensor, destination: Path) -> dict[str, Any]:
-    if (cross := method.cross_scoring()) is None:
+    cross = method.cross_scoring()
+    if cross is None:
         return {}
     inputs = {"images": images.detach(), "pairs": method.pair(method.seen_texts[[0, 1, 0]]).detach()}
     compare = FunctionModule(lambda images, pairs: cross.compare(images, pairs[None]), method)

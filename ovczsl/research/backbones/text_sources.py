@@ -36,7 +36,8 @@ class MeanOfTokens(nn.Module):
 
     def __init__(self, encoder: nn.Module | None, margin: int) -> None:
         super().__init__()
-        self.encoder, self.margin = encoder, margin
+        self.encoder = encoder
+        self.margin = margin
 
     def forward(self, tokens: Tensor, pool_at: Tensor) -> Tensor:
         places = torch.arange(tokens.shape[1])
@@ -53,6 +54,7 @@ class TextSource(ABC):
     def vectors(self, prompts: Sequence[str]) -> dict[str, Vectors]:
         """A vector for each prompt that can be read."""
 
+    @property
     @abstractmethod
     def parts(self) -> tuple[MeanOfTokens, Tokenizer, Vectors, TextWindow]:
         """What a model folder needs: the graph, the tokenizer, the token table and the window."""
@@ -81,8 +83,9 @@ class SentenceEncoder(TextSource):
 
     def vectors(self, prompts: Sequence[str]) -> dict[str, Vectors]:
         found = self._cache.get(list(set(prompts)))
-        if new := sorted(set(prompts) - found.keys()):
-            network, tokenizer, table, window = self.parts()
+        new = sorted(set(prompts) - found.keys())
+        if new:
+            network, tokenizer, table, window = self.parts
             tokens = {prompt: tokenizer.encode(prompt).ids for prompt in new}
             new = [p for p in new if window.unknown_id not in tokens[p] and len(tokens[p]) <= window.length]
             new.sort(key=lambda prompt: len(tokens[prompt]))
@@ -97,11 +100,8 @@ class SentenceEncoder(TextSource):
                 found |= batch
         return found
 
-    def parts(self) -> tuple[MeanOfTokens, Tokenizer, Vectors, TextWindow]:
-        return self._parts
-
     @cached_property
-    def _parts(self) -> tuple[MeanOfTokens, Tokenizer, Vectors, TextWindow]:
+    def parts(self) -> tuple[MeanOfTokens, Tokenizer, Vectors, TextWindow]:
         import transformers
 
         model = load_pretrained(self._folder)
@@ -120,16 +120,19 @@ class WordVectors(TextSource):
     """GloVe, word2vec or fastText. A name of several words gets their mean."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self.digest = path, sha256_of(path) if path.is_file() else ""
+        self._path = path
+        self.digest = sha256_of(path) if path.is_file() else ""
         self._asked: set[str] = set()
         self._found: dict[str, Vectors] = {}
 
     def vectors(self, prompts: Sequence[str]) -> dict[str, Vectors]:
-        if new := set(prompts) - self._asked:
+        new = set(prompts) - self._asked
+        if new:
             self._found |= read_word_vectors(self._path, new, may_find_none=True)
             self._asked |= new
         return {prompt: self._found[prompt] for prompt in prompts if prompt in self._found}
 
+    @property
     def parts(self) -> tuple[MeanOfTokens, Tokenizer, Vectors, TextWindow]:
         needed = {word for prompt in self._found for word in WORD_BREAK.split(spoken(prompt))}
         rows: dict[str, Vectors] = {}

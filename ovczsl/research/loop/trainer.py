@@ -28,11 +28,16 @@ _SAVE_SECONDS = 5
 
 def rate_after(history: Sequence[Epoch], settings: OptimiserSettings) -> float:
     cuts = sum(len(history) >= milestone for milestone in settings.milestones)
-    best, waited, patience = -math.inf, 0, settings.patience
+    best = -math.inf
+    waited = 0
+    patience = settings.patience
     for figure in (epoch.validation for epoch in history if settings.patience and epoch.validation is not None):
-        best, waited = max(best, figure), 0 if figure > best else waited + 1
+        waited = 0 if figure > best else waited + 1
+        best = max(best, figure)
         if waited >= patience:
-            cuts, waited, patience = cuts + 1, 0, patience + 1
+            cuts += 1
+            waited = 0
+            patience += 1
     return settings.rate * settings.factor**cuts
 
 
@@ -45,7 +50,8 @@ class Trainer:
 
     def fit(self, checkpoint: RunCheckpoint, path: Path) -> None:
         """Go on from the checkpoint to its recipe's last epoch, and leave the best weights in the method."""
-        accelerator, recipe = self.hardware.accelerator, checkpoint.recipe
+        accelerator = self.hardware.accelerator
+        recipe = checkpoint.recipe
         optimiser = self._restore(checkpoint)
         module = accelerator.prepare_model(self.objective())
         saved_at = -math.inf
@@ -68,7 +74,8 @@ class Trainer:
 
     def run_epoch(self, module: nn.Module, optimiser: torch.optim.Optimizer, finished: int) -> float:
         """`module` is the objective, or its wrapper for several processes."""
-        accelerator, batches = self.hardware.accelerator, self.start_epoch(finished)
+        accelerator = self.hardware.accelerator
+        batches = self.start_epoch(finished)
         module.train()
         total = torch.zeros((), device=self.hardware.device)
         for step in track(self.steps(batches), f"Epoch {finished + 1}", len(batches), "batch"):
@@ -96,11 +103,11 @@ class Trainer:
 
     def start_epoch(self, finished: int) -> list[Tensor]:
         """This process's share of each batch. Batches are of even size, so that the last one is not tiny."""
-        recipe, accelerator = self.method.task.recipe, self.hardware.accelerator
+        recipe = self.method.task.recipe
+        accelerator = self.hardware.accelerator
         order = torch.from_numpy(np.random.default_rng([recipe.seed, finished]).permutation(len(self.features)))
-        torch.manual_seed(
-            int(np.random.default_rng([recipe.seed, finished, accelerator.process_index, 1]).integers(2**62))
-        )
+        random = np.random.default_rng([recipe.seed, finished, accelerator.process_index, 1])
+        torch.manual_seed(int(random.integers(2**62)))
         self.method.start_epoch(finished)
         return [
             self.method.photos_needed(batch[accelerator.process_index % len(batch) :: accelerator.num_processes])
@@ -109,16 +116,16 @@ class Trainer:
 
     def validate(self) -> float | None:
         is_main = self.hardware.accelerator.is_main_process
-        figure: float | None = broadcast_object_list(
-            [self.validation.figure(self.method) if self.validation and is_main else None]
-        )[0]
-        return figure
+        figures = [self.validation.figure(self.method) if self.validation and is_main else None]
+        broadcast_object_list(figures)
+        return figures[0]
 
     def _restore(self, checkpoint: RunCheckpoint) -> torch.optim.Optimizer:
         settings = checkpoint.recipe.optimiser
         optimiser = torch.optim.Adam(self.method.parameters(), weight_decay=settings.weight_decay, fused=True)
         if not checkpoint.history:
-            checkpoint.at_start, checkpoint.best = self.validate(), _copied(self.method.state_dict())
+            checkpoint.at_start = self.validate()
+            checkpoint.best = _copied(self.method.state_dict())
             return optimiser
         self.method.load_state_dict(checkpoint.last)
         state: dict[int, dict[str, Tensor]] = {}
@@ -135,10 +142,11 @@ class Trainer:
         checkpoint.save(path)
 
     def _report(self, checkpoint: RunCheckpoint) -> None:
-        epoch, number = checkpoint.history[-1], len(checkpoint.history)
-        figure = (
-            f", validation {self.validation.measure} {100 * (epoch.validation or 0):.2f}" if self.validation else ""
-        )
+        epoch = checkpoint.history[-1]
+        number = len(checkpoint.history)
+        figure = ""
+        if self.validation:
+            figure = f", validation {self.validation.measure} {100 * (epoch.validation or 0):.2f}"
         log.info(f"Epoch {number}/{checkpoint.recipe.epochs}: loss {epoch.loss:.4f}{figure}, {epoch.seconds:.1f} s")
 
 

@@ -47,7 +47,8 @@ def generalised_cross_entropy(log_probabilities: Tensor, q: float) -> Tensor:
 class _BothLosses(nn.Module):
     def __init__(self, method: Method, pools: list[Pool]) -> None:
         super().__init__()
-        self.method, self._logits_of = method, [method.pseudo_label_logits(pool.candidates) for pool in pools]
+        self.method = method
+        self._logits_of = [method.pseudo_label_logits(pool.candidates) for pool in pools]
 
     def forward(self, features: Tensor, labels: Tensor, *guessed: Tensor) -> Tensor:
         """`guessed` is a pool's number, some of its photos' features, and their pseudo-labels."""
@@ -71,19 +72,23 @@ class TransductiveTrainer(Trainer):
 
     @classmethod
     def after(cls, first: Trainer, unlabelled: Pool) -> "TransductiveTrainer":
-        recipe, validation, balancing = first.method.task.recipe, first.validation, None
+        recipe = first.method.task.recipe
+        validation = first.validation
+        balancing = None
         settings = recipe.transductive
         if validation and settings.balance and settings.candidates == "all" and validation.measure == "AUC":
             validation, balancing = validation.halves()
         pools = [] if validation and settings.photos == "val" else [unlabelled]
-        if validation and len(candidates := candidates_among(validation.pair_columns, recipe)) > 1:
+        candidates = candidates_among(validation.pair_columns, recipe) if validation else []
+        if validation and len(candidates) > 1:
             pools.append(Pool(validation.features, candidates))
         return cls(first.method, first.features, validation, first.hardware, pools, balancing)
 
     @torch.no_grad()
     def pseudo_labels(self) -> list[PseudoLabels]:
         """For each pool, the photos whose best pair is `ratio` times as likely as their second, and that pair."""
-        settings, seen = self.method.task.recipe.transductive, set(self.method.task.pairs)
+        settings = self.method.task.recipe.transductive
+        seen = set(self.method.task.pairs)
         bias = best_bias(self.balancing.top_scores(self.method)) if self.balancing else 0
         chosen = []
         for pool in self.pools:
@@ -119,7 +124,8 @@ class TransductiveTrainer(Trainer):
             yield *step, number, features, pairs[some].to(self.hardware.device)
 
     def _account_of(self, pool: Pool, confident: PseudoLabels) -> str:
-        guesses, seen = [pool.candidates[pair] for pair in confident.pairs.tolist()], set(self.method.task.pairs)
+        guesses = [pool.candidates[pair] for pair in confident.pairs.tolist()]
+        seen = set(self.method.task.pairs)
         start = f"Confident of {len(guesses):,} of {len(pool.features):,}"
         unseen = f"{sum(pair not in seen for pair in guesses):,} as unseen pairs"
         if self.validation is None or pool.features is not self.validation.features:

@@ -76,7 +76,8 @@ def _start_as_product(hidden: nn.Linear, output: nn.Linear) -> None:
     So each four units start as |a + b| - |a - b|, which grows like the product of a and b. Those are the same
     projection of the two inputs, weighted to make up for the LSTM's small outputs.
     """
-    width, units = output.in_features, torch.arange(output.in_features)
+    width = output.in_features
+    units = torch.arange(output.in_features)
     directions = nn.init.orthogonal_(torch.empty(width, width))[units // 4]
     signs = torch.tensor([[1, 1], [-1, -1], [1, -1], [-1, 1]])[units % 4]
     hidden.weight.copy_(torch.cat([3 * signs[:, :1] * directions, 0.3 * signs[:, 1:] * directions], dim=1))
@@ -176,12 +177,16 @@ class EpiCA(Method):
 
     def compare(self, images: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
         """From `rows` [photos or 1, pairs, n] to scores [photos, pairs] and attention [photos, pairs, 2, cells]."""
-        width, attends = self.settings.width, self.settings.cross_attention
-        cells, words = images.unflatten(1, (-1, width)), rows.unflatten(2, (2, -1))
-        cell_gates, word_gates = self.gates(cells).mT[:, None], words[..., :2]
+        width = self.settings.width
+        attends = self.settings.cross_attention
+        cells = images.unflatten(1, (-1, width))
+        words = rows.unflatten(2, (2, -1))
+        cell_gates = self.gates(cells).mT[:, None]
+        word_gates = words[..., :2]
         directions, *of_words = words[..., 2:].split(width, dim=3)
         relevance = (directions.flatten(1, 2) @ normalize(cells, dim=2).mT).unflatten(1, (-1, 2)).float().relu()
-        over_words, over_cells = self._attention(relevance, context=2), self._attention(relevance, context=3)
+        over_words = self._attention(relevance, context=2)
+        over_cells = self._attention(relevance, context=3)
 
         # The gates' logits for each attended cell and word, and from them its share of the pooled vector.
         cell_logits = (over_words * word_gates[..., :1]).sum(dim=2) if attends else 0

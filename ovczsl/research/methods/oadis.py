@@ -53,6 +53,11 @@ def draw_partners(shared: Tensor, other: Tensor) -> Tensor:
     return torch.where(choices > 0, order[picks.clamp(max=len(keys) - 1)], torch.arange(len(keys), device=keys.device))
 
 
+def _both_partners(words: Tensor) -> Tensor:
+    attributes, objects = words.unbind(dim=1)
+    return torch.stack([draw_partners(attributes, objects), draw_partners(objects, attributes)])
+
+
 class _WordBranch(nn.Module):
     """Names the attribute, or the object, in a weighted mean of cells."""
 
@@ -66,7 +71,8 @@ class _WordBranch(nn.Module):
         self.head = nn.Linear(settings.hidden, settings.width)
         self.embed_word = nn.Sequential(nn.Dropout(_WORD_DROPOUT), nn.Linear(self.texts.shape[1], settings.width))
         self.neighbours = None if lists is None else Neighbourhood(words, lists, task.texts.words, task.recipe.nel)
-        self._temperature, self._nel_share = settings.temperature, task.recipe.nel.word_weight
+        self._temperature = settings.temperature
+        self._nel_share = task.recipe.nel.word_weight
 
     def forward(self, shown: Tensor, labels: Tensor) -> Tensor:
         """`shown` is [anchor and partner, batch, width]."""
@@ -114,8 +120,7 @@ class OADis(Method):
 
     def start_epoch(self, finished_epochs: int) -> None:
         if self.settings.partners == "dataset":
-            attributes, objects = self.words_of.cpu()[self.task.labels].unbind(dim=1)
-            self._partners = torch.stack([draw_partners(attributes, objects), draw_partners(objects, attributes)])
+            self._partners = _both_partners(self.words_of.cpu()[self.task.labels])
 
     def photos_needed(self, photos: Tensor) -> Tensor:
         return photos if self.settings.partners == "batch" else torch.cat([photos, *self._partners[:, photos]])
@@ -126,8 +131,10 @@ class OADis(Method):
         attributes, objects = self.words_of[labels].unbind(dim=1)
         has_partner = other_labels != labels
         by_attribute, by_object = (torch.stack(affinity(cells[0], *other)) for other in self._compared(cells, others))
-        shown_attribute, other_object = self.attributes.head(by_attribute[:2]), self.objects.head(by_attribute[2])
-        shown_object, other_attribute = self.objects.head(by_object[:2]), self.attributes.head(by_object[2])
+        shown_attribute = self.attributes.head(by_attribute[:2])
+        other_object = self.objects.head(by_attribute[2])
+        shown_object = self.objects.head(by_object[:2])
+        other_attribute = self.attributes.head(by_object[2])
 
         pairs = self.pair(self.seen_texts)
         queries = normalize(self.embed_image(cells[0].mean(dim=1))) / settings.temperature
@@ -165,8 +172,7 @@ class OADis(Method):
         if self.settings.partners == "dataset":
             labels = labels.view(3, -1)
             return [self._cells(part) for part in features.chunk(3)], None, labels[0], labels[1:]
-        attributes, objects = self.words_of[labels].unbind(dim=1)
-        others = torch.stack([draw_partners(attributes, objects), draw_partners(objects, attributes)])
+        others = _both_partners(self.words_of[labels])
         return [self._cells(features)], others, labels, labels[others]
 
     def _compared(self, cells: list[Tensor], others: Tensor | None) -> list[tuple[Tensor, Tensor]]:
@@ -182,4 +188,4 @@ class OADis(Method):
         sides = zip((self.task.attributes, self.task.objects), counts, strict=True)
         lone = [word for words, pairs in sides for word, count in zip(words, pairs, strict=True) if count == 1]
         for warning in name_and_count("Words of just one pair, left out of the terms that need a partner", lone):
-            log.warning(f"{warning}")
+            log.warning(warning)

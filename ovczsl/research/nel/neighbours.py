@@ -66,7 +66,7 @@ def find_neighbours(dataset: Dataset, settings: NelSettings, similarity: Similar
     if lacking == dataset.seen_attributes | dataset.seen_objects:
         raise DatasetError("No training word has any neighbours. Check nel.lists and nel.similarity.")
     for warning in name_and_count("Training words without neighbours", lacking):
-        log.warning(f"{warning}")
+        log.warning(warning)
     attested = frozenset(map(_stems, words)) if numbering_of(words).listed is not None else frozenset()
     lists = NeighbourLists(
         {word: list(row) for word, row in attributes.items() if word in dataset.seen_attributes},
@@ -84,7 +84,8 @@ def _nearest(words: list[str], candidates: Sequence[str], similarity: Similarity
     names = [name for name in candidates if name in vectors]
     if not names:
         return {}
-    table, stems = unit(np.stack([vectors[name] for name in names])), np.array(list(map(_stem, names)))
+    table = unit(np.stack([vectors[name] for name in names]))
+    stems = np.array(list(map(_stem, names)))
     lists = {}
     for word in filter(vectors.__contains__, words):
         cosines = table @ unit(vectors[word])
@@ -125,7 +126,8 @@ def _read_published(folder: Path) -> tuple[ScoredLists, ScoredLists, dict[Pair, 
         except (AttributeError, TypeError) as error:
             raise DatasetError(f"{files[0]} holds no neighbour lists. Get it again from the release.") from error
 
-    attributes, objects = read("Neighbor_attr_*.pkl"), read("Neighbor_obj_*.pkl")
+    attributes = read("Neighbor_attr_*.pkl")
+    objects = read("Neighbor_obj_*.pkl")
     if not attributes or not objects:
         raise DatasetError(
             f"{folder} lacks Neighbor_attr_*.pkl or Neighbor_obj_*.pkl. Set nel.lists to the OV-CZSL release's folder "

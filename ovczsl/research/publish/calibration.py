@@ -45,7 +45,8 @@ def fit_scale(scores: np.ndarray, is_right: np.ndarray) -> float:
     """The inverse temperature at which the best pair's probability best foretells that it is right."""
     behind = torch.from_numpy(scores - scores.max(axis=1, keepdims=True))
     # Platt's softened targets, so that a small set without mistakes does not ask for certainty.
-    right, wrong = is_right.sum(), (~is_right).sum()
+    right = is_right.sum()
+    wrong = (~is_right).sum()
     targets = np.where(is_right, (right + 1) / (right + 2), 1 / (wrong + 2) if wrong else 0)
 
     def brier(scale: float) -> float:
@@ -76,7 +77,9 @@ def _fit_priors(method: Method, scores: Scores, labels: Positions, pair_columns:
     is_unseen = (task.grid_of(task.pairs) < 0).numpy()
     if not is_unseen.any():
         return None
-    low, high, spread = feasible[is_unseen].min(), feasible[is_unseen].max(), float(np.ptp(scores))
+    low = feasible[is_unseen].min()
+    high = feasible[is_unseen].max()
+    spread = float(np.ptp(scores))
     if task.recipe.feasibility == "mask":
         tried = [-spread * (feasible < threshold) for threshold in np.linspace(low, high, _THRESHOLDS_TRIED)]
     else:
