@@ -41,7 +41,7 @@ def read_photos(plan: Plan) -> tuple[list[LabelledPhoto], list[LabelledPhoto]]:
     if plan.group_columns is not None or lists_things(plan.source):
         return _read_things(plan)
     photos = load_photos(plan)
-    phases: dict[str, list[LabelledPhoto]] = {"train": [], "val": []}
+    phases: dict[str | None, list[LabelledPhoto]] = {"train": [], "val": []}
     for path, (attribute, thing), phase in photos.dataset.photos:
         phases[phase].append(LabelledPhoto(photos.digests[path], path, [Label({PLAIN_GROUP: attribute}, thing)]))
     return phases["train"], phases["val"]

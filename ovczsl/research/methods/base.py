@@ -37,8 +37,9 @@ class Method(nn.Module, ABC):
         super().__init__()
         self.task = task
         self.register_buffer("seen_texts", self.texts_of(task.pairs), persistent=False)
-        lists = task.neighbours
-        self.pair_neighbours = lists and Neighbourhood(task.pairs, lists.pairs, self.texts_of, task.recipe.nel)
+        self.pair_neighbours: Neighbourhood | None = None
+        if task.neighbours is not None:
+            self.pair_neighbours = Neighbourhood(task.pairs, task.neighbours.pairs, self.texts_of, task.recipe.nel)
 
     @classmethod
     def check(cls, recipe: Recipe) -> None:
