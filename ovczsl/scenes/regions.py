@@ -29,10 +29,10 @@ class Grid:
         is_high = shares >= SCENES.apart * shares.max()
         # High patches start at -1, and each area gets a positive number. Pillow fills only a copy of an array.
         canvas = Image.fromarray(-is_high.astype(np.int32).reshape(self._side, -1)).copy()
-        for number, (row, column) in enumerate(np.argwhere(canvas).tolist(), 1):
+        for number, (row, column) in enumerate(np.argwhere(np.asarray(canvas)).tolist(), 1):
             if canvas.getpixel((column, row)) == -1:
                 ImageDraw.floodfill(canvas, (column, row), number, border=0)
-        numbers = np.ravel(canvas)
+        numbers = np.asarray(canvas).ravel()
         areas = [numbers == number for number in np.unique(numbers[is_high])]
         return sorted(areas, key=lambda flags: -shares[flags].sum())
 
