@@ -6,14 +6,14 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ovczsl.arrays import Positions, Vectors
 from ovczsl.collection.shelves import PHOTOS, Block, read_blocks
-from ovczsl.collection.store import Database
 from ovczsl.files import atomic_file
+from ovczsl.formats.sqlite import Database, number_of
 from ovczsl.progress import log, track
 from ovczsl.runtime.devices import Device
 from ovczsl.runtime.vector_index import GpuIndex, faiss_device
@@ -21,31 +21,38 @@ from ovczsl.runtime.vector_index import GpuIndex, faiss_device
 # From this many vectors on, a collection has an index.
 LEAST_VECTORS = 1_000_000
 # A search scans about this many codes, and at least this share of them.
-_CODES_SCANNED, _LEAST_SHARE = 300_000, 0.05
+_CODES_SCANNED = 300_000
+_LEAST_SHARE = 0.05
 # It proposes at least this many, and twice as many as the hits wanted.
 _CANDIDATES = 512
 _MOST_LISTS_ON_GPU = 2048
 _SAMPLES_PER_LIST = 64
 
 
+class _Loaded(NamedTuple):
+    codes: Any
+    on_gpu: GpuIndex | None
+    last: int
+    file: Path | None
+
+
 class ApproximateIndex:
     """Vectors are sorted into lists by k-means, and coded in 2 bits a number. The file's name has its last number."""
 
     def __init__(self, folder: Path, device: Device) -> None:
-        self._folder, self._device, self._lock = folder, device, threading.Lock()
-        self._index: Any = None
-        self._on_gpu: Any = None
-        self._last = 0
-        self._file: Path | None = None
+        self._folder = folder
+        self._device = device
+        self._lock = threading.Lock()
+        self._loaded: _Loaded | None = None
 
     def candidates(self, database: Database, query: Vectors, top_k: int) -> tuple[Positions, int]:
         """The likeliest numbers, and the last number that the index knows."""
         import faiss
 
         with self._lock:
-            if self._index is None or self._newest() not in {None, self._file}:
-                self._load(database)
-            index, last, on_gpu = self._index, self._last, self._on_gpu
+            if self._loaded is None or self._newest() not in {None, self._loaded.file}:
+                self._loaded = self._load(database)
+            index, on_gpu, last, _ = self._loaded
         lists = math.ceil(index.nlist * min(max(_CODES_SCANNED / index.ntotal, _LEAST_SHARE), 1))
         settings = faiss.SearchParametersIVF()
         settings.nprobe = min(lists, _MOST_LISTS_ON_GPU) if on_gpu else lists
@@ -56,28 +63,30 @@ class ApproximateIndex:
         """After an update."""
         with self._lock:
             if vector_count(database) >= LEAST_VECTORS:
-                self._load(database, extend=True)
+                self._loaded = self._load(database, extend=True)
 
-    def _load(self, database: Database, extend: bool = False) -> None:
+    def _load(self, database: Database, extend: bool = False) -> _Loaded:
         import faiss
 
-        self._index, count, gpu = None, vector_count(database), faiss_device(self._device).gpu
+        self._loaded = None  # Two would not fit in memory.
+        count = vector_count(database)
+        gpu = faiss_device(self._device).gpu
         index, last = self._read()
         # Codes of removed vectors stay in it, and lists that were made for far fewer vectors grow slow.
         if index is None or (extend and (index.ntotal > 1.25 * count or _list_count(count) > 2 * index.nlist)):
             log.info(f"Building the search index of {self._folder}")
-            index, last, extend = _trained(database, count, for_gpu=gpu is not None), 0, True
-        if extend:
+            index = _trained(database, count, for_gpu=gpu is not None)
+            last = 0
+        if extend or not last:
             first = last
             for numbers, _, packed in track(read_blocks(database, PHOTOS, first), "Indexing", None, "block"):
                 index.add_with_ids(packed.vectors(), numbers)
                 last = int(numbers[-1])
             if last > first:
                 self._write(index, last)
-        self._on_gpu = (
-            GpuIndex(index, gpu, half_tables=True) if gpu is not None and isinstance(index, faiss.IndexIVFPQ) else None
-        )
-        self._index, self._last, self._file = index, last, self._newest()
+        if gpu is not None and isinstance(index, faiss.IndexIVFPQ):
+            return _Loaded(index, GpuIndex(index, gpu, half_tables=True), last, self._newest())
+        return _Loaded(index, None, last, self._newest())
 
     def _newest(self) -> Path | None:
         return max(self._folder.glob(f"index-{'[0-9]' * 12}.faiss"), default=None)
@@ -86,7 +95,8 @@ class ApproximateIndex:
         """A lost or damaged file counts as none."""
         import faiss
 
-        if path := self._newest():
+        path = self._newest()
+        if path:
             with suppress(RuntimeError, MemoryError):
                 return faiss.read_index(str(path)), int(path.stem.removeprefix("index-"))
         return None, 0
@@ -105,7 +115,7 @@ class ApproximateIndex:
 
 
 def vector_count(database: Database) -> int:
-    return int(database.execute("SELECT count(*) FROM contents").fetchone()[0])
+    return number_of(database, "SELECT count(*) FROM contents")
 
 
 def vectors_numbered(database: Database, numbers: Positions) -> Iterator[Block]:
@@ -121,7 +131,8 @@ def _trained(database: Database, count: int, for_gpu: bool) -> Any:
     """A GPU lacks the 4-bit codes that a CPU scans fastest. Codes hold what is left after a list's centre."""
     import faiss
 
-    lists, query = _list_count(count), "SELECT number FROM contents WHERE abs(random() % ?) < ?"
+    lists = _list_count(count)
+    query = "SELECT number FROM contents WHERE abs(random() % ?) < ?"
     sampled = np.array(database.execute(query, [count, max(lists * _SAMPLES_PER_LIST, 10_000)]).fetchall()).ravel()
     sample = np.concatenate([block.packed.vectors() for block in vectors_numbered(database, sampled)])
     width = sample.shape[1]

@@ -1,18 +1,16 @@
 """An opened collection, as the library, `tag` and the server all use it."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 from ovczsl.arrays import Vectors
 from ovczsl.collection import queries
 from ovczsl.collection.approximate import ApproximateIndex
 from ovczsl.collection.search import Hit, Searcher
-from ovczsl.collection.store import Database, Store, is_collection, settings_of
+from ovczsl.collection.store import Settings, Store, is_collection
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.embeddings.identity import check_encoder
 from ovczsl.errors import QuestionError
 from ovczsl.inputs.sources import FilePath
-from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
 from ovczsl.model.model import Model
 from ovczsl.scoring.ranking import check_top_k
 
@@ -20,11 +18,11 @@ from ovczsl.scoring.ranking import check_top_k
 class CollectionParts:
     """A store, with a model that has its encoder."""
 
-    def __init__(self, folder: Path, model: Model) -> None:
-        self.store, self.model = Store(folder), model
-        with self.store.reading() as database:
-            check_encoder(settings_of(database)["encoder"], model.folder, folder)
-        self.index = ApproximateIndex(folder, model.device)
+    def __init__(self, folder: FilePath, model: Model) -> None:
+        self.store = Store(folder)
+        self.model = model
+        check_encoder(self.store.settings().encoder, model.folder, self.store.folder)
+        self.index = ApproximateIndex(self.store.folder, model.device)
         self._searcher = Searcher(self.index)
 
     def search(
@@ -39,19 +37,10 @@ class CollectionParts:
             if like or text is not None:
                 query = queries.near(self.model, like() if like else self.model.embed_texts([text])[0])
             else:
-                query = queries.of_pair(self.model, attribute, thing, described_words(database))
+                query = queries.of_pair(self.model, attribute, thing, Settings.of(database).words)
             return self._searcher.search(database, query, top_k)
-
-
-def described_words(database: Database) -> Vocabulary | None:
-    """The vocabulary whose things the collection holds."""
-    fields = settings_of(database)["vocabulary"]
-    return fields and Vocabulary.load(fields)
 
 
 def own_model(path: FilePath) -> str:
     """The model of a collection's last update, or else the default one."""
-    if not is_collection(path):
-        return DEFAULT_MODEL
-    with Store(Path(path).expanduser().absolute()).reading() as database:
-        return str(settings_of(database)["model"])
+    return Store(path).settings().model if is_collection(path) else DEFAULT_MODEL

@@ -36,13 +36,15 @@ def near(model: Model, vector: Vectors) -> Query:
 def of_pair(model: Model, attribute: str | None, thing: str | None, described: Vocabulary | None) -> Query:
     """Among things, if the collection has those of this object."""
     pair = Vocabulary(*(["any" if word is None else word] for word in (attribute, thing)))
-    if described and thing is not None and thing in (objects := WordList("objects", described.objects)):
+    objects = WordList("objects", described.objects if described else ())
+    if described and thing is not None and thing in objects:
         return _among_things(model, attribute and pair.attributes[0], objects.find(thing, "search"), described)
     if attribute is None or thing is None:
         return near(model, model.embed_texts([attribute or thing])[0])
-    table, direction = model.scorer.index(pair), model.scorer.lone_vector(pair) if model.has_joint_space else None
+    direction = model.scorer.lone_vector(pair) if model.has_joint_space else None
     if direction is not None and model.scorer.corrections(pair) is None:
         return near(model, direction)
+    table = model.scorer.index(pair)
     return Query(lambda packed: table.scores(packed.vectors())[:, 0], direction)
 
 

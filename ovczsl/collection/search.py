@@ -13,19 +13,26 @@ from ovczsl.arrays import Scores, largest
 from ovczsl.collection import approximate
 from ovczsl.collection.approximate import ApproximateIndex, vector_count, vectors_numbered
 from ovczsl.collection.queries import Query
-from ovczsl.collection.shelves import PHOTOS, THINGS, Block, Shelf, scores_of
-from ovczsl.collection.store import Database, settings_of
+from ovczsl.collection.shelves import Block, Shelves, scores_of
+from ovczsl.collection.store import Settings
+from ovczsl.formats.sqlite import Database, number_of
 from ovczsl.inputs.questions import Box
-from ovczsl.keeping import kept
 
-_HELD_BYTES = 2**31
 _OF_PHOTO = "SELECT place, id, path, NULL FROM photos WHERE content = ? ORDER BY place"
 _OF_THING = "SELECT place, id, path, box FROM things JOIN photos USING (content) WHERE number = ? ORDER BY place"
 
 
 @dataclass(frozen=True)
 class Hit:
-    """`id` is the id column's text, or else the path, which `image` always is. `box` is that of the thing found."""
+    """A photo that a search found.
+
+    >>> photos = ovczsl.Collection.open("catalogue")
+    >>> _ = photos.update(["examples/apple.png"])
+    >>> photos.search("apple")[0]
+    Hit(id='...apple.png', image='...apple.png', score=0..., box=None)
+
+    `id` is the id column's text, or else the path, which `image` always is. `box` is that of the thing found.
+    """
 
     id: str
     image: str
@@ -33,7 +40,11 @@ class Hit:
     box: Box | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        """The JSON form, the same as the command line prints."""
+        """The JSON form, the same as the command line prints.
+
+        >>> ovczsl.Hit("sku-1", "a.jpg", 0.5).to_dict()
+        {'id': 'sku-1', 'image': 'a.jpg', 'score': 0.5}
+        """
         texts = {name: os.fsencode(getattr(self, name)).decode(errors="backslashreplace") for name in ("id", "image")}
         return texts | {"score": self.score} | ({"box": list(self.box)} if self.box else {})
 
@@ -43,44 +54,41 @@ class Searcher:
 
     def __init__(self, index: ApproximateIndex) -> None:
         self._index = index
-        self._shelves = kept(lambda thing: Shelf(THINGS, thing) if thing else Shelf(PHOTOS), 64, _HELD_BYTES)
+        self._shelves = Shelves()
         self._is_large: dict[object, bool] = {}
 
     def search(self, database: Database, query: Query, top_k: int) -> list[Hit]:
         hits = self._best(database, query, top_k)
-        # An index proposes only so many.
-        return (
-            self._best(database, query._replace(direction=None), top_k)
-            if len(hits) < top_k and query.direction is not None
-            else hits
-        )
+        if len(hits) < top_k and query.direction is not None:  # An index proposes only so many.
+            return self._best(database, query._replace(direction=None), top_k)
+        return hits
 
     def _best(self, database: Database, query: Query, top_k: int) -> list[Hit]:
         numbers, scores = scores_of(self._blocks(database, query, top_k), query.score)
         hits: dict[int, Hit] = {}
+        lookup = _OF_THING if query.object else _OF_PHOTO
         for place in _best_first(scores, top_k):
-            for photo, its_id, path, box in database.execute(
-                _OF_THING if query.object else _OF_PHOTO, [int(numbers[place])]
-            ):
+            for photo, its_id, path, edges in database.execute(lookup, [int(numbers[place])]):
                 image = os.fsdecode(path)
-                hits.setdefault(
-                    photo, Hit(its_id or image, image, float(scores[place]), box and tuple(json.loads(box)))
-                )
+                box = edges and tuple(json.loads(edges))
+                hits.setdefault(photo, Hit(its_id or image, image, float(scores[place]), box))
             if len(hits) >= top_k:
                 break
         return list(hits.values())[:top_k]
 
     def _blocks(self, database: Database, query: Query, top_k: int) -> Iterator[Block]:
-        shelf = self._shelves(query.object)
-        removals = settings_of(database)["removals"]
+        removals = Settings.of(database).removals
         if query.direction is None or not self._has_index(database, removals):
-            return shelf.blocks(database, removals)
+            return self._shelves.blocks(database, query.object, removals)
         numbers, last = self._index.candidates(database, query.direction, top_k)
-        return chain(vectors_numbered(database, numbers), shelf.blocks(database, removals, after=last))
+        return chain(
+            vectors_numbered(database, numbers), self._shelves.blocks(database, query.object, removals, after=last)
+        )
 
     def _has_index(self, database: Database, removals: int) -> bool:
         """Counting a million rows takes as long as a search, so the answer is kept until they change."""
-        state, known = (removals, *database.execute("SELECT max(number) FROM contents").fetchone()), self._is_large
+        state = removals, number_of(database, "SELECT max(number) FROM contents")
+        known = self._is_large
         if state not in known:
             self._is_large = known = {state: vector_count(database) >= approximate.LEAST_VECTORS}
         return known[state]
@@ -91,4 +99,5 @@ def _best_first(scores: Scores, count: int) -> Iterator[int]:
     done = 0
     while done < len(scores):
         yield from largest(scores.astype(np.float64), count)[done:].tolist()
-        done, count = count, 4 * count
+        done = count
+        count *= 4

@@ -2,22 +2,24 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
+from cachetools import LRUCache
 
 from ovczsl.arrays import Positions, Scores
 from ovczsl.collection.packing import Packed
-from ovczsl.collection.store import Database
+from ovczsl.formats.sqlite import Database
 from ovczsl.runtime.devices import thread_count
 
 # Each gives a number, a weight for its score, and a vector.
 PHOTOS = "SELECT number, 1, vector FROM vectors WHERE number > ? ORDER BY number"
-THINGS = "SELECT number, score, vector FROM things WHERE number > ? AND object = ? ORDER BY number"
-_ROWS_PER_BLOCK, _MOST_HELD = 4096, 1_000_000
+_THINGS = "SELECT number, score, vector FROM things WHERE number > ? AND object = ? ORDER BY number"
+_ROWS_PER_BLOCK = 4096
+_HELD_BYTES = 2**31
 
 
 class Block(NamedTuple):
@@ -33,36 +35,44 @@ def read_blocks(database: Database, query: str, *values: object) -> Iterator[Blo
         yield Block(np.array(numbers), np.array(weights, np.float32), Packed.of(blobs))
 
 
-def scores_of(blocks: Iterable[Block], score: Callable[[Packed], Scores]) -> tuple[Positions, Scores]:
+def scores_of(blocks: Iterator[Block], score: Callable[[Packed], Scores]) -> tuple[Positions, Scores]:
     """The numbers, and their weighted scores. A few blocks at a time, since they may come straight from the disk."""
-    numbers, scores, waiting = [np.empty(0, np.int64)], [np.empty(0, np.float32)], iter(blocks)
+    numbers = [np.empty(0, np.int64)]
+    scores = [np.empty(0, np.float32)]
     with ThreadPoolExecutor(thread_count() or os.cpu_count()) as threads:
-        while turn := list(islice(waiting, 32)):
+        while turn := list(islice(blocks, 32)):
             numbers += [block.numbers for block in turn]
             scores += threads.map(lambda block: block.weights * score(block.packed), turn)
     return np.concatenate(numbers), np.concatenate(scores)
 
 
-class Shelf:
-    """The rows of one query. New rows only ever have higher numbers, so only a removal means reading all again."""
+class Shelves:
+    """A shelf for the photos, and one for each object's things. Those longest unused make room for the others."""
 
-    def __init__(self, query: str, *values: object) -> None:
-        self._query, self._values, self._lock = query, values, threading.Lock()
-        self._state: object = None
-        self._blocks: list[Block] = []
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._held: LRUCache[str | None, tuple[object, list[Block]]] = LRUCache(
+            _HELD_BYTES, lambda shelf: _size_of(shelf[1])
+        )
 
-    @property
-    def size_in_bytes(self) -> int:
-        return sum(block.packed.levels.nbytes for block in self._blocks)
-
-    def blocks(self, database: Database, removals: int, after: int = 0) -> Iterator[Block]:
+    def blocks(self, database: Database, thing: str | None, removals: int, after: int = 0) -> Iterator[Block]:
         """Those with numbers above `after`. What is too much to hold is read anew each time."""
         with self._lock:
-            if self._state != (removals, after):
-                self._state, self._blocks = (removals, after), []
-            if self._blocks and len(self._blocks[-1].numbers) < _ROWS_PER_BLOCK:
-                self._blocks.pop()
-            last = int(self._blocks[-1].numbers[-1]) if self._blocks else after
-            new = read_blocks(database, self._query, last, *self._values)
-            self._blocks += islice(new, -(-_MOST_HELD // _ROWS_PER_BLOCK) - len(self._blocks))
-            return chain(list(self._blocks), new)
+            state, held = self._held.pop(thing, (None, []))
+            # New rows only ever have higher numbers, so only a removal means reading all again.
+            held = [block for block in held if state == (removals, after) and len(block.numbers) == _ROWS_PER_BLOCK]
+            last = int(held[-1].numbers[-1]) if held else after
+            new = read_blocks(database, _THINGS, last, thing) if thing else read_blocks(database, PHOTOS, last)
+            self._held[thing] = (removals, after), held
+            for block in new:
+                held = [*held, block]
+                if _size_of(held) > _HELD_BYTES:
+                    break
+                # The cache measures a shelf only as it is put in.
+                del self._held[thing]
+                self._held[thing] = (removals, after), held
+            return chain(held, new)
+
+
+def _size_of(blocks: list[Block]) -> int:
+    return sum(array.nbytes for numbers, weights, packed in blocks for array in (numbers, weights, *packed))

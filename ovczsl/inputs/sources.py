@@ -14,9 +14,6 @@ from ovczsl.progress import log
 
 FilePath = str | os.PathLike[str]
 Source = FilePath | Iterable[FilePath]
-
-
-NO_PHOTOS = "The source has no photos. Give a folder of photos, or a list of their paths."
 _HEADERS = [["image"], ["path"]]
 
 
@@ -75,7 +72,8 @@ def find_column(name: str, columns: list[str]) -> str:
 
 def _of_table(path: Path) -> Listing:
     others = column_names(path, _HEADERS, DatasetError)
-    del others[own := "image" if "image" in others else "path"]
+    own = "image" if "image" in others else "path"
+    del others[own]
     rows = (
         (
             unescaped(cells[own]) or f"(empty, line {line})",

@@ -1,5 +1,6 @@
 import json
 import shutil
+import tracemalloc
 from dataclasses import asdict
 
 import numpy as np
@@ -7,9 +8,10 @@ import pytest
 
 import ovczsl
 from ovczsl.arrays import unit
-from ovczsl.collection import approximate, shelves
+from ovczsl.collection import approximate, pages, shelves
 from ovczsl.collection.packing import pack
-from ovczsl.collection.store import Store
+from ovczsl.collection.pages import read_embeddings
+from ovczsl.collection.store import Settings, Store
 from tests.helpers import APPLE, GROUPS, ROOT, WORDS, assert_still_holds, run_cli, save_photo
 from tests.toy import write_rows
 
@@ -19,10 +21,11 @@ def scored(hits):
     return {hit.image: hit.score for hit in hits}
 
 
-@pytest.mark.parametrize("most_held", [2, 1000])
-def test_scores_are_the_cosines_of_the_public_vectors(collection, photos, model, most_held, monkeypatch):
+@pytest.mark.parametrize("most_held", [1, 400, 10**6])
+def test_scores_are_the_cosines_of_the_public_vectors(photos, folder, model, most_held, tmp_path, monkeypatch):
     monkeypatch.setattr(shelves, "_ROWS_PER_BLOCK", 2)
-    monkeypatch.setattr(shelves, "_MOST_HELD", most_held)
+    monkeypatch.setattr(shelves, "_HELD_BYTES", most_held)
+    collection = ovczsl.Collection.open(tmp_path / "c", folder, "cpu", "fp32")
     assert collection.search("red dress") == []
     collection.update(photos)
     paths = list(map(str, sorted(photos.iterdir())))
@@ -151,9 +154,45 @@ def test_the_commands(photos, folder, tmp_path):
     assert not (tmp_path / "typo").exists()
 
 
+def test_shelves_that_grow_stay_within_their_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(shelves, "_ROWS_PER_BLOCK", 50)
+    monkeypatch.setattr(shelves, "_HELD_BYTES", 10**6)
+    store = Store(tmp_path / "c")
+    store.create(Settings("", {}))
+    held = shelves.Shelves()
+    [vector] = pack(np.ones((1, 1000), np.float32))
+    tracemalloc.start()
+    try:
+        with store.writing() as database:
+            for count in (200, 400, 600):
+                for thing in "abcd":
+                    database.executemany("INSERT INTO things VALUES (NULL, 1, ?, 1, '', ?)", [(thing, vector)] * 200)
+                    assert sum(len(block.numbers) for block in held.blocks(database, thing, 0)) == count
+                    assert 0.4e6 < tracemalloc.get_traced_memory()[0] < 1.1e6
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_collection_hands_out_the_embeddings_of_its_photos(collection, photos, model, tmp_path, monkeypatch):
+    monkeypatch.setattr(pages, "_PAGE", 2)
+    store = Store(tmp_path / "collection")
+    with store.reading() as database:
+        assert read_embeddings(database)[1].vectors.shape == model.embed_images([]).shape
+    rows = [[f"sku-{number}", f"photos/{number}.png"] for number in (3, 9, 8, 7, 0, 1)]
+    collection.update(write_rows(tmp_path / "shop.csv", [["sku", "image"], *rows]), id_column="sku", vocabulary=GROUPS)
+    with store.reading() as database:
+        ids, embeddings = read_embeddings(database, with_things=True)
+    paths = [photos / f"{number}.png" for number in (3, 0, 1)]
+    assert ids == ["sku-3", "sku-0", "sku-1"]
+    assert embeddings.vectors == pytest.approx(model.embed_images(paths), abs=1e-4)
+    described = [[(one.object, one.box) for one in model.describe(path, GROUPS, min_score=0.05)] for path in paths]
+    assert any(described)
+    assert [[(one.object, one.box) for one in things] for things in embeddings.things] == described
+
+
 def test_the_codes_for_a_gpu_find_a_vector(tmp_path):
     vectors = unit(np.random.default_rng(0).normal(size=(400, 32)).astype(np.float32))
-    (store := Store(tmp_path / "c")).create()
+    (store := Store(tmp_path / "c")).create(Settings("", {}))
     with store.writing() as database:
         database.executemany("INSERT INTO vectors VALUES (?, ?)", enumerate(pack(vectors), start=1))
         database.execute("INSERT INTO contents (number) SELECT number FROM vectors")

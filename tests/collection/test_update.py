@@ -7,8 +7,8 @@ from dataclasses import asdict
 import pytest
 
 import ovczsl
-from ovczsl.collection import store
 from ovczsl.collection.update import Update
+from ovczsl.formats.collection import DATABASE_NAME, STEPS
 from tests.helpers import GROUPS, ROOT, run_cli, save_photo
 from tests.toy import write_rows
 
@@ -76,17 +76,17 @@ def test_searches_go_on_during_an_update_and_an_interruption_keeps_what_was_done
     record, found = Update.record, []
 
     def record_and_look(self, path, outcome):
-        if len(found) == 4:
-            raise KeyboardInterrupt
-        record(self, path, outcome)
         found.append(len(everything(collection)))
+        record(self, path, outcome)
+        if len(found) == 5:
+            raise KeyboardInterrupt
         with pytest.raises(ovczsl.OvczslError, match="Another run"):
             collection.update(photos)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Update, "record", record_and_look)
         collection.update(photos)
-    assert found == [1, 2, 3, 4]
+    assert found == [0, 1, 2, 3, 4]
     assert news(collection.update(photos)) == {"photos": 6, "unchanged": 4, "added": 2, "encoded": 2}
 
 
@@ -129,11 +129,11 @@ def test_only_the_same_encoder_opens_it(photos, folders, tmp_path):
             ovczsl.tag(
                 tmp_path / "c", tmp_path / "tags.csv", {"pairs": [["red", "ice"]]}, model=other, precision="fp32"
             )
-    with closing(sqlite3.connect(tmp_path / "c" / store.DATABASE_NAME)) as database:
+    with closing(sqlite3.connect(tmp_path / "c" / DATABASE_NAME)) as database:
         with database:
             database.execute("UPDATE settings SET value = json_set(value, '$.fingerprint', '') WHERE name = 'encoder'")
         assert len(ovczsl.Collection.open(tmp_path / "c", precision="fp32")) == 6, "another export of one checkpoint"
-        database.execute(f"PRAGMA user_version = {store.FORMAT_VERSION + 1}")
+        database.execute(f"PRAGMA user_version = {len(STEPS) + 1}")
     with pytest.raises(ovczsl.OvczslError, match="Upgrade"):
         ovczsl.Collection.open(tmp_path / "c")
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
+from unittest.mock import patch
 
 import ray
 from ray._private import ray_constants
@@ -45,7 +46,8 @@ def connected(address: str | None, workers: int | None) -> Iterator[None]:
 def _private_head(workers: int | None) -> Iterator[str]:
     """Yields its address."""
     cores = max(int(get_num_cpus(override_docker_cpu_warning=True)), workers or 0)
-    with _on_loopback():
+    # Ray's processes read the variables. This one read them when it imported Ray, so its setting is changed too.
+    with patch.dict(os.environ, _PRIVATE), patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
         ensure_token_if_auth_enabled()  # As `ray.init` does for a cluster of its own.
         settings = RayParams(num_cpus=cores, include_dashboard=False, no_monitor=True)
         head = _HeadWithoutApiServer(settings, head=True, shutdown_at_exit=False, ray_init_cluster=True)
@@ -53,20 +55,3 @@ def _private_head(workers: int | None) -> Iterator[str]:
             yield head.address
         finally:
             head.kill_all_processes(check_alive=False, allow_graceful=True)
-
-
-@contextmanager
-def _on_loopback() -> Iterator[None]:
-    """Ray's processes read the variables. This one read them when it imported Ray, so its setting is changed too."""
-    variables, was_open = {name: os.environ.get(name) for name in _PRIVATE}, ray_constants.ENABLE_RAY_CLUSTER
-    os.environ.update(_PRIVATE)
-    ray_constants.ENABLE_RAY_CLUSTER = False
-    try:
-        yield
-    finally:
-        ray_constants.ENABLE_RAY_CLUSTER = was_open
-        for name, value in variables.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value

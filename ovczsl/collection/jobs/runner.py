@@ -1,54 +1,71 @@
-"""Where a job runs."""
+"""Doing a job on the photos that wait, here or on Ray. Each outcome is saved as it comes, so a kill loses little."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from ovczsl.collection.jobs.job import Job, ModelChoice, Outcomes
+from ovczsl.collection.jobs.job import Job
+from ovczsl.collection.jobs.worklist import waiting
 from ovczsl.errors import OvczslError
-from ovczsl.formats.folder.names import ModelName, is_hub_name
+from ovczsl.formats.folder.names import ModelName
+from ovczsl.formats.sqlite import Database
 from ovczsl.installs import require
 from ovczsl.model.model import Model
 from ovczsl.model.options import LoadOptions
 from ovczsl.progress import track
 
 
+class Ledger(NamedTuple):
+    """Where a job's progress is kept. The query `waiting` selects keys, and `record` stores a key's outcome."""
+
+    database: Database
+    waiting: str
+    record: Callable[[str, str], object]
+
+
+@dataclass(frozen=True)
 class Runner:
-    def __init__(self, engine: str, address: str | None, workers: int | None) -> None:
-        self._on_ray, self._address, self._workers = _is_ray(engine, address, workers), address, workers
+    options: LoadOptions
+    engine: str = "local"
+    address: str | None = None
+    workers: int | None = None
 
-    def load(self, model: ModelName, device: str, precision: str, encoding: str) -> tuple[Model, ModelChoice]:
-        """A cluster's machines choose their own precision, and this one may lack their GPUs."""
-        loaded = Model.load(model, LoadOptions(*(("cpu", "auto") if self._address else (device, precision)), encoding))
-        name = str(model) if is_hub_name(model) else str(loaded.folder.path)
-        return loaded, ModelChoice(name, device, precision, loaded.scorer.encoding)
+    def __post_init__(self) -> None:
+        if self._is_ray:
+            require("ray", "The engine ray")
+        elif str(self.engine).strip().lower() != "local":
+            raise OvczslError(f"Unknown engine {self.engine!r}. Use local or ray.")
+        elif self.address or self.workers:
+            raise OvczslError("An address and workers are settings of Ray. Use the engine 'ray', or leave them out.")
+        if self.workers is not None and (not isinstance(self.workers, int) or self.workers < 1):
+            raise OvczslError(f"workers is {self.workers!r}. Give a whole number from 1 up.")
 
-    def precision_of(self, model: Model, choice: ModelChoice) -> str:
+    @property
+    def _is_ray(self) -> bool:
+        return str(self.engine).strip().lower() == "ray"
+
+    def load(self, model: ModelName) -> Model:
+        """This machine may lack a cluster's GPUs."""
+        return Model.load(model, LoadOptions("cpu", encoding=self.options.encoding) if self.address else self.options)
+
+    def precision_of(self, model: Model) -> str:
         """That of every photo of a job, or `auto` where a cluster's machines choose their own."""
-        return choice.precision.strip().lower() if self._address else model.precision
+        return self.options.precision.strip().lower() if self.address else model.precision
 
-    def run(self, job: Job, model: Model, choice: ModelChoice, keys: Iterator[str], count: int, title: str) -> Outcomes:
-        """On Ray, in any order."""
-        work = job.start(model)  # Also for Ray: a bad word is named here, and not by every worker.
-        if self._on_ray:
+    def run(self, job: Job, model: Model, ledger: Ledger, title: str) -> None:
+        keys, count = waiting(ledger.database, ledger.waiting)
+        if not count:
+            return
+        if self._is_ray:
             from ovczsl.collection.jobs.cluster import run_on_ray
 
-            shared = replace(choice, precision=self.precision_of(model, choice))
-            outcomes = run_on_ray(job, shared, keys, count, self._address, self._workers)
+            job.start(model)  # A bad word is named here, and not by every worker.
+            options = replace(self.options, precision=self.precision_of(model), encoding=model.scorer.encoding)
+            outcomes = run_on_ray(job, model.name, options, keys, count, self.address, self.workers)
         else:
-            outcomes = work(keys)
+            outcomes = job.outcomes(model, keys)
         with closing(outcomes):
-            yield from track(outcomes, title, count, "photo")
-
-
-def _is_ray(engine: str, address: str | None, workers: int | None) -> bool:
-    name = str(engine).strip().lower()
-    if name not in {"local", "ray"}:
-        raise OvczslError(f"Unknown engine {engine!r}. Use local or ray.")
-    if name == "local" and (address or workers):
-        raise OvczslError("An address and workers are settings of Ray. Use the engine 'ray', or leave them out.")
-    if workers is not None and (not isinstance(workers, int) or workers < 1):
-        raise OvczslError(f"workers is {workers!r}. Give a whole number from 1 up.")
-    if name == "ray":
-        require("ray", "The engine ray")
-    return name == "ray"
+            for key, outcome in track(outcomes, title, count, "photo"):
+                with ledger.database:
+                    ledger.record(key, outcome)

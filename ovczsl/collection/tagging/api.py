@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Unpack
 
 from ovczsl.collection.jobs.runner import Runner
-from ovczsl.collection.store import is_collection
-from ovczsl.collection.tagging.columns import carried_columns, distinct
+from ovczsl.collection.store import Store, is_collection
 from ovczsl.collection.tagging.files import FilePhotos
 from ovczsl.collection.tagging.output import Row, writer_for
 from ovczsl.collection.tagging.stored import StoredPhotos
-from ovczsl.collection.tagging.tagger import PairJob, SceneJob, TagRun
+from ovczsl.collection.tagging.tagger import PairJob, SceneJob
 from ovczsl.defaults import DEFAULT_MIN_SCORE
 from ovczsl.errors import OvczslError
 from ovczsl.files import atomic_file
@@ -20,12 +20,17 @@ from ovczsl.formats.folder.names import ModelName
 from ovczsl.inputs.questions import Question
 from ovczsl.inputs.sources import FilePath, Source, find_column, no_photo_was_read
 from ovczsl.inputs.vocabulary.vocabulary import VocabularySource, load_vocabulary
+from ovczsl.model.options import LoadKeywords, LoadOptions
 from ovczsl.scoring.ranking import check_top_k
 
 
 @dataclass(frozen=True)
 class TagSummary:
-    """The photos written, and how many of them hold an error in place of tags."""
+    """The photos written, and how many of them hold an error in place of tags.
+
+    >>> ovczsl.tag(["examples/apple.png", "gone.png"], "two.jsonl", {"pairs": [["red", "apple"]]})
+    TagSummary(photos=2, errors=1)
+    """
 
     photos: int
     errors: int
@@ -41,17 +46,18 @@ def tag(
     engine: str = "local",
     address: str | None = None,
     workers: int | None = None,
-    device: str = "auto",
-    precision: str = "auto",
-    encoding: str = "auto",
     describe: bool = False,
     known_column: str | None = None,
     min_score: float | None = None,
     id_column: str | None = None,
     keep_columns: bool | Iterable[str] = False,
     overwrite: bool = False,
+    **loading: Unpack[LoadKeywords],
 ) -> TagSummary:
     """Write the tags of each photo of a folder tree, a list or a collection.
+
+    >>> ovczsl.tag("examples", "tags.csv", {"attributes": ["red", "green"], "objects": ["apple", "car"]}).photos
+    2
 
     The arguments are the flags of `ovczsl tag`.
     """
@@ -59,25 +65,23 @@ def tag(
     if not describe and (known_column, min_score) != (None, None):
         raise OvczslError("A known column and min_score are settings of describe. Add --describe, or leave them out.")
     least = Question.checked(min_score=DEFAULT_MIN_SCORE if min_score is None else min_score).min_score
-    runner, out = Runner(engine, address, workers), Path(out).expanduser()
-    write, progress = writer_for(out), out.with_name(f"{out.name}.progress")
+    runner = Runner(LoadOptions(**loading), engine, address, workers)
+    out = Path(out).expanduser()
+    write = writer_for(out)
+    tally = _Tally()
     try:
         with ExitStack() as stack:
-            photos = _open_source(source, stack)
+            photos = _open_source(source, out, runner, stack)
             known = None if known_column is None else find_column(known_column, photos.columns)
-            words = (
-                None
-                if vocabulary is None
-                else load_vocabulary(vocabulary, distinct(known, photos.cells()) if known else [])
-            )
+            objects = dict.fromkeys(cells[known] for cells in photos.cells() if cells[known]) if known else {}
+            words = None if vocabulary is None else load_vocabulary(vocabulary, list(objects))
             _check_is_free(out, source, overwrite)
-            loaded, choice = runner.load(photos.own_model if model is None else model, device, precision, encoding)
+            loaded = runner.load(photos.own_model if model is None else model)
             words = words or photos.own_words or loaded.scorer.own_vocabulary
-            job = SceneJob(words, least, bool(known)) if describe else PairJob(words, top_k)
-            layout, carried = carried_columns(job.layout(), photos.columns, id_column, keep_columns)
+            job = SceneJob(words, least, known) if describe else PairJob(words, top_k)
+            layout = job.layout().carrying(photos.columns, id_column, keep_columns)
             out.parent.mkdir(parents=True, exist_ok=True)
-            rows = photos.rows(TagRun(job, loaded, choice, runner, carried, known, progress))
-            tally = _Tally()
+            rows = photos.rows(job, loaded, layout)
             with atomic_file(out, overwrite) as file:
                 write(file, tally.counting(rows), layout)
     except OSError as error:
@@ -88,10 +92,10 @@ def tag(
     return TagSummary(tally.photos, tally.errors)
 
 
-def _open_source(source: Source, stack: ExitStack) -> FilePhotos | StoredPhotos:
+def _open_source(source: Source, out: Path, runner: Runner, stack: ExitStack) -> FilePhotos | StoredPhotos:
     if isinstance(source, str | os.PathLike) and is_collection(source):
-        return StoredPhotos(Path(source).expanduser().absolute(), stack)
-    return FilePhotos(source, stack)
+        return StoredPhotos(Store(source), stack)
+    return FilePhotos(source, out.with_name(f"{out.name}.progress"), runner, stack)
 
 
 @dataclass
@@ -104,7 +108,8 @@ class _Tally:
         for row in rows:
             self.photos += 1
             if row["error"] is not None:
-                self.errors, self.first_failed = self.errors + 1, self.first_failed or row
+                self.errors += 1
+                self.first_failed = self.first_failed or row
             yield row
 
 

@@ -3,12 +3,13 @@
 import codecs
 import csv
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from ovczsl.errors import OvczslError, VocabularyError
+from ovczsl.inputs.sources import find_column
 from ovczsl.inputs.tables import escaped_row
 
 FORMAT_VERSION = 1
@@ -16,7 +17,8 @@ _PAIR_COLUMNS = {"attribute": "string", "object": "string", "score": "double"}
 _EDGES = ("left", "top", "right", "bottom")
 _LAST_COLUMNS = {"error": "string", "format_version": "int32"}
 # Rows become Arrow columns a few at a time. Row groups are far larger, as the writer keeps a record of each.
-_CELLS_AT_ONCE, _BYTES_PER_GROUP = 2**16, 2**25
+_CELLS_AT_ONCE = 2**16
+_BYTES_PER_GROUP = 2**25
 
 Row = dict[str, Any]
 
@@ -26,8 +28,8 @@ class Layout(NamedTuple):
 
     columns: dict[str, str]
     spread: Callable[[Row], list[Row]]
-    # Those that come from the source, after `image`.
-    carried: Sequence[str] = ()
+    # Those that come from the source, after `image`, with the source's name for each.
+    carried: Mapping[str, str] = {}
 
     def header(self) -> dict[str, str]:
         return dict.fromkeys(["image", *self.carried], "string") | self.columns | _LAST_COLUMNS
@@ -38,12 +40,22 @@ class Layout(NamedTuple):
             shared |= {"error": row["error"] and row["error"]["message"], "format_version": FORMAT_VERSION}
             yield from (shared | cells for cells in self.spread(row))
 
-    def free_name(self, column: str) -> str:
-        """For a column of the source, which must not take the place of one of ours."""
-        taken = {name.lower() for name in (*self.header(), "predictions", "things")}
-        while column.lower() in taken:
-            column = f"source_{column}"
-        return column
+    def carrying(self, columns: list[str], id_column: str | None, keep: bool | Iterable[str]) -> "Layout":
+        """With some of the source's `columns`, none of which may take the place of one of ours."""
+        carried = {} if id_column is None else {"id": find_column(id_column, columns)}
+        if isinstance(keep, bool):
+            keep = columns if keep else []
+        for column in dict.fromkeys(find_column(name, columns) for name in ([keep] if isinstance(keep, str) else keep)):
+            taken = {name.lower() for name in (*self.header(), *carried, "predictions", "things")}
+            name = column
+            while name.lower() in taken:
+                name = f"source_{name}"
+            if column.lower() != "id" or carried.get("id") != column:
+                carried[name] = column
+        return self._replace(carried=carried)
+
+    def picked(self, cells: Mapping[str, str]) -> dict[str, str]:
+        return {name: cells[column] for name, column in self.carried.items()}
 
 
 Writer = Callable[[BinaryIO, Iterator[Row], Layout], None]
@@ -88,7 +100,8 @@ def _write_lines(file: BinaryIO, rows: Iterator[Row], _: Layout) -> None:
 
 
 def _write_csv(file: BinaryIO, rows: Iterator[Row], layout: Layout) -> None:
-    writer, header = csv.writer(codecs.getwriter("utf-8")(file)), layout.header()
+    writer = csv.writer(codecs.getwriter("utf-8")(file))
+    header = layout.header()
     writer.writerow(escaped_row(header))
     for row in layout.flat(rows):
         writer.writerow(escaped_row(map(row.get, header)))
@@ -98,7 +111,8 @@ def _write_parquet(file: BinaryIO, rows: Iterator[Row], layout: Layout) -> None:
     import pyarrow
     from pyarrow import parquet
 
-    schema, flat = pyarrow.schema(layout.header()), layout.flat(rows)
+    schema = pyarrow.schema(layout.header())
+    flat = layout.flat(rows)
     with parquet.ParquetWriter(file, schema) as writer:
         batches: list[Any] = []
         while some := list(islice(flat, max(_CELLS_AT_ONCE // len(schema), 1))):

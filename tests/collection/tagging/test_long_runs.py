@@ -7,11 +7,12 @@ import pytest
 from pyarrow import parquet
 
 import ovczsl
-from ovczsl.collection.jobs.cluster import _share_out, choice_for_worker
-from ovczsl.collection.jobs.job import ModelChoice
-from ovczsl.collection.jobs.runner import Runner
+from ovczsl.collection.job import IndexJob
+from ovczsl.collection.jobs.cluster import _share_out, options_for_worker
+from ovczsl.collection.jobs.runner import Ledger, Runner
 from ovczsl.collection.tagging import api, output
 from ovczsl.embeddings.images import ImageEncoder
+from ovczsl.model.options import LoadOptions
 from tests.helpers import WORDS, save_photo
 
 
@@ -92,19 +93,19 @@ def test_wide_parquet_has_few_row_groups(tmp_path):
 
 def test_ray_workers_get_a_device_and_a_precision_that_they_can_use(monkeypatch):
     monkeypatch.setattr("ray.nodes", lambda: [{"Alive": True, "Resources": {"CPU": 8, "GPU": 2}}])
-    on_gpu, on_cpu = ModelChoice("m", "cuda:1", "fp16", "words"), ModelChoice("m", "auto", "int8", "words")
+    on_gpu, on_cpu = LoadOptions("cuda:1", "fp16", "words"), LoadOptions("auto", "int8", "words")
     assert [_share_out(choice, None, 100) for choice in (on_gpu, on_cpu)] == [(2, 4, 1), (8, 1, 0)]
-    assert [choice_for_worker(on_gpu, 1).device, choice_for_worker(on_cpu, 0).device] == ["cuda", "cpu"]
+    assert [options_for_worker(on_gpu, 1).device, options_for_worker(on_cpu, 0).device] == ["cuda", "cpu"]
 
 
 @pytest.mark.slow
 def test_a_photo_that_kills_every_worker_ends_the_job(folder):
-    class Deadly:
-        def start(self, _):
+    class Deadly(IndexJob):
+        def outcomes(self, *_):
             import os
 
-            return lambda paths: os._exit(1)
+            os._exit(1)
 
-    runner = Runner("ray", None, 1)
-    with pytest.raises(ovczsl.OvczslError, match="A Ray worker failed"):
-        list(runner.run(Deadly(), *runner.load(folder, "cpu", "fp32", "auto"), iter(["a.png"]), 1, "Tagging"))
+    runner = Runner(LoadOptions("cpu", "fp32"), "ray", workers=1)
+    with closing(sqlite3.connect(":memory:")) as database, pytest.raises(ovczsl.OvczslError, match="worker failed"):
+        runner.run(Deadly(None), runner.load(folder), Ledger(database, "SELECT 'a.png'", print), "Tagging")

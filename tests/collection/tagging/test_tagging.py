@@ -11,8 +11,8 @@ import pytest
 from pyarrow import parquet
 
 import ovczsl
-from ovczsl.collection.tagging import journal
 from ovczsl.embeddings.images import ImageEncoder
+from ovczsl.formats import progress
 from tests.helpers import CLI, WORDS, save_photo
 from tests.servers import listening_for_fetches, wait_until
 
@@ -161,7 +161,7 @@ def test_a_killed_job_goes_on_but_only_as_the_same_job(tag, many, folders, tmp_p
 
 def test_progress_of_a_newer_format_is_refused_and_kept(tag, few, tmp_path):
     with closing(sqlite3.connect(tmp_path / "tags.csv.progress")) as database:
-        database.execute(f"PRAGMA user_version = {journal.FORMAT_VERSION + 1}")
+        database.execute(f"PRAGMA user_version = {len(progress.STEPS) + 1}")
     with pytest.raises(ovczsl.OvczslError, match="Upgrade"):
         tag(few, tmp_path / "tags.csv")
     assert (tmp_path / "tags.csv.progress").exists()
