@@ -6,7 +6,7 @@ from tempfile import TemporaryFile
 
 from ovczsl.errors import OvczslError, VocabularyError
 from ovczsl.formats.named_vocabulary import NewerVocabulary, read_vocabulary, write_vocabulary
-from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
+from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, fields_of
 from ovczsl.keeping import kept
 from ovczsl.serving.refusals import Refusal
 from ovczsl.serving.schemas import NAME_PATTERN
@@ -18,7 +18,7 @@ _KEPT_IN_MEMORY = 64
 class VocabularyStore:
     def __init__(self, folder: Path) -> None:
         self._folder = folder.expanduser()
-        self._read = kept(lambda path, _stamp: read_vocabulary(path), _KEPT_IN_MEMORY)
+        self._read = kept(lambda path, _stamp: Vocabulary(**read_vocabulary(path)), _KEPT_IN_MEMORY)
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
             TemporaryFile(dir=self._folder).close()
@@ -38,7 +38,7 @@ class VocabularyStore:
         """Whether the name is new."""
         path = self._path(name)
         is_new = not path.exists()
-        write_vocabulary(path, vocabulary)
+        write_vocabulary(path, fields_of(vocabulary))
         return is_new
 
     def get(self, name: str) -> Vocabulary:
@@ -49,8 +49,9 @@ class VocabularyStore:
             return self._read(path, (status.st_ino, status.st_mtime_ns, status.st_size))
         except NewerVocabulary as error:
             raise Refusal(409, "newer_format", str(error)) from error
-        except VocabularyError as error:
-            raise Refusal(409, "damaged_vocabulary", str(error)) from error
+        except (ValueError, KeyError, TypeError, VocabularyError) as error:
+            message = f"The vocabulary {path.stem!r} is damaged. PUT it again."
+            raise Refusal(409, "damaged_vocabulary", message) from error
         except FileNotFoundError:
             raise _unknown(name) from None
 
