@@ -51,7 +51,8 @@ def save_labelled_drawings(folder):
 
 
 def test_every_public_name_has_an_example():
-    assert [name for name in PUBLIC if not examples_of(name).examples] == []
+    lacking = [name for name in PUBLIC if not examples_of(name).examples]
+    assert not lacking, f"these have no >>> example: {', '.join(lacking)}"
 
 
 @pytest.mark.default_model
