@@ -36,6 +36,17 @@ def test_a_released_page_can_be_followed(name, tmp_path, monkeypatch, request):
     assert not page.left
 
 
+@pytest.mark.parametrize("flags", ["--epochs 1", "--epochs 1 --nel --set nel.words=words.yaml --set nel.k=2"])
+def test_the_adapter_refuses_the_flags_of_the_loop_and_linear_takes_them(flags, toy_photos, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("words.yaml").write_text("attributes: [pink, lime, navy]\nobjects: [soot, rock, ice]\n")
+    line = f"ovczsl train {shutil.copytree(toy_photos, 'my-photos')} --out exports/mine --thin {flags}"
+    with pytest.raises(ovczsl.OvczslError, match="--method linear"):
+        run_command(line)
+    assert "AUC" in run_command(f"{line} --method linear")
+    assert ovczsl.predict("my-photos/1.png", model="exports/mine")[0].object in ("coal", "stone", "snow")
+
+
 def follows(name):
     return lambda follower: FOLLOWERS.setdefault(name, follower)
 
@@ -338,7 +349,7 @@ def _training(page, fixture):
     assert "on 48 photos" in page.run("ovczsl train my-photos")
     # The papers' methods download their encoders and train for hours, so they stop once their recipe is loaded.
     recipes = []
-    fixture("monkeypatch").setattr(run, "train", lambda _, recipe, *__, **___: recipes.append(recipe))
+    fixture("monkeypatch").setattr(run, "train", lambda _, plan: recipes.append(plan.recipe))
     for part in ("--recipe", "--transductive", "--nel"):
         page.run(part)
     oadis, epica, compcos = recipes

@@ -9,6 +9,7 @@ import ovczsl
 from ovczsl.runs.recipe_files import flattened
 from ovczsl.serving.settings import Settings
 from ovczsl.training.registry import load_recipe
+from tests.helpers import ROOT
 from tests.released.pages import COMMANDS
 
 LOADING = "--model --device --precision --encoding"
@@ -55,6 +56,9 @@ RECIPE_KEYS = {
     "transductive.": "epochs rate steps ratio q candidates balance",
     "model.": "cross_attention gated_pooling centre_cells norm_over residual",
 }
+RECIPES = """adapter compcos-mit-states-open compcos-ut-zappos-cpu epica-cpu epica-mit-states epica-ut-zappos
+epica-mit-states-conventional epica-ut-zappos-conventional finetune finetune-nel finetune-zero-shot le-cpu oadis-cgqa
+oadis-cpu oadis-mit-states oadis-ut-zappos-cpu oadis-vaw-czsl"""
 
 
 @pytest.mark.parametrize("command", FLAGS)
@@ -83,6 +87,11 @@ def test_an_error_is_an_ovczsl_error(name):
 def test_a_recipe_has_its_keys():
     named = {section + key for section, keys in RECIPE_KEYS.items() for key in keys.split()}
     assert named <= flattened(load_recipe(None, ["method=epica"]).model_dump()).keys()
+
+
+@pytest.mark.parametrize("name", RECIPES.split())
+def test_a_recipe_file_loads(name):
+    assert load_recipe(ROOT / "training" / f"{name}.toml").method == name.split("-")[0]
 
 
 def test_the_servers_flags_are_also_variables(monkeypatch):
