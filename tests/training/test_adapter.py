@@ -123,7 +123,9 @@ def test_rows_take_every_form_of_image(toy_photos, folder, tmp_path):
 
 
 @pytest.mark.parametrize("pairs", [[("red", "coal"), ("red", "snow")], [("red", "coal"), ("blue", "coal")]])
-def test_one_attribute_or_one_object_will_do(pairs, folder, tmp_path):
+def test_one_attribute_or_one_object_will_do(pairs, folder, tmp_path, monkeypatch):
+    # Which precision is fastest varies, and the tiny encoder in int8 can hardly tell the two greys apart.
+    monkeypatch.setattr("ovczsl.runtime.tuning.Tuning.best", "fp32")
     ovczsl.train(
         [(toy.draw(*pair, seed), *pair) for pair in pairs for seed in range(6)], tmp_path / "out", model=folder
     )

@@ -86,8 +86,11 @@ def test_words_that_training_never_had_keep_their_order_and_match(adapted, folde
 
 def test_training_words_take_no_probability_from_the_others(adapted, folder):
     run, _ = adapted
-    words = ovczsl.Vocabulary([*toy.COLOURS, "sliced"], [run.method.task.pairs[0][1]])
-    run_scores, zero_shot = torch_scores(run, words), folder_scores(folder, run.photos.hashed("val"), words)
+    # The training objects are the attributes' context, and the heads are balanced on the commonest of them.
+    words = ovczsl.Vocabulary([*toy.COLOURS, "sliced"], list(toy.THINGS))
+    columns = [thing == run.method.task.pairs[0][1] for _, thing in words]
+    run_scores = torch_scores(run, words)[:, columns]
+    zero_shot = folder_scores(folder, run.photos.hashed("val"), words)[:, columns]
     trained, before = (torch.from_numpy(run.method.scale * s).softmax(dim=1) for s in (run_scores, zero_shot))
     assert (trained[:, :3] - before[:, :3]).abs().max() > 0.3
     torch.testing.assert_close(trained[:, 3], before[:, 3], atol=1e-4, rtol=0)
