@@ -86,14 +86,15 @@ def test_words_that_training_never_had_keep_their_order_and_match(adapted, folde
 
 def test_training_words_take_no_probability_from_the_others(adapted, folder):
     run, _ = adapted
-    # The training objects are the attributes' context, and the heads are balanced on the commonest of them.
-    words = ovczsl.Vocabulary([*toy.COLOURS, "sliced"], list(toy.THINGS))
+    # The heads are balanced on the commonest object, in the context of the training words.
+    words = ovczsl.Vocabulary(run.method.task.attributes, run.method.task.objects)
     columns = [thing == run.method.task.pairs[0][1] for _, thing in words]
-    run_scores = torch_scores(run, words)[:, columns]
-    zero_shot = folder_scores(folder, run.photos.hashed("val"), words)[:, columns]
-    trained, before = (torch.from_numpy(run.method.scale * s).softmax(dim=1) for s in (run_scores, zero_shot))
-    assert (trained[:, :3] - before[:, :3]).abs().max() > 0.3
-    torch.testing.assert_close(trained[:, 3], before[:, 3], atol=1e-4, rtol=0)
+    before = run.method.scale * torch.from_numpy(folder_scores(folder, run.photos.hashed("val"), words)[:, columns])
+    [features] = run.trainer.validation.features.batches([torch.arange(len(before))])
+    added = run.method.eval().image(features).detach()[:, features.shape[1] :]
+    trained = before + run.method.scale * added[:, :3]
+    assert (trained.softmax(dim=1) - before.softmax(dim=1)).abs().max() > 0.3
+    torch.testing.assert_close(trained.logsumexp(dim=1), before.logsumexp(dim=1), atol=1e-4, rtol=0)
 
 
 def test_the_calibration_error_is_that_of_predicts_own_scores(adapted, toy_photos, folder):
