@@ -1,4 +1,9 @@
-"""Pair vectors as sums of word vectors. `docs/architecture.md` has the formulas."""
+"""Pair vectors as sums of word vectors. `docs/architecture.md` has the formulas.
+
+An attribute's shift is mixed with its mean shift on the carrier's most typical objects, in phrases such as "apple
+sliced", which need no word endings in many languages. An object gains part of what it does, more than the other
+objects, beside the most typical attributes.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""Every figure of the protocol, as fractions. A figure that is undefined is None."""
+"""Every figure of the protocol, as fractions. A figure that is undefined is None.
+
+The field's evaluator adds its bias of 1000 in float32, which rounds close scores into ties; this one does not. A photo
+whose label is not a candidate always misses, and is in no group.
+"""
 
 from collections import Counter
 from typing import Any

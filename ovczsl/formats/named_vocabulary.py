@@ -6,9 +6,10 @@ from typing import Any
 
 from ovczsl.errors import OvczslError
 from ovczsl.files import write_atomically
+from ovczsl.formats.versions import migrated, unchanged
 
-# Version 2 adds groups, `applies_to` and `read_as`. All are optional, so version 1 needs no migration.
-FORMAT_VERSION = 2
+# Version 2 adds groups, `applies_to` and `read_as`, which are all optional.
+_STEPS = [unchanged]
 
 
 class NewerVocabulary(OvczslError):
@@ -16,12 +17,10 @@ class NewerVocabulary(OvczslError):
 
 
 def write_vocabulary(path: Path, fields: dict[str, Any]) -> None:
-    write_atomically(path, json.dumps({"format_version": FORMAT_VERSION, "vocabulary": fields}))
+    write_atomically(path, json.dumps({"format_version": len(_STEPS) + 1, "vocabulary": fields}))
 
 
 def read_vocabulary(path: Path) -> dict[str, Any]:
     """Its fields, in today's form."""
-    stored = json.loads(path.read_bytes())
-    if stored["format_version"] > FORMAT_VERSION:
-        raise NewerVocabulary(f"A newer ovczsl stored the vocabulary {path.stem!r}. Upgrade the server.")
+    stored = migrated(json.loads(path.read_bytes()), _STEPS, f"The vocabulary {path.stem!r}", NewerVocabulary)
     return {**stored["vocabulary"]}

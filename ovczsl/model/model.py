@@ -130,7 +130,7 @@ class Model:
     def _locator(self, vocabulary: Vocabulary) -> PatchLocator | None:
         patches = self._encoders.patches()
         encode = partial(encode_words, self.text, self.folder.manifest.prompts)
-        return patches and PatchLocator(patches, encode, self.scorer, vocabulary)
+        return None if patches is None else PatchLocator(patches, encode, self.scorer, vocabulary)
 
 
 def _open_for(model: ModelName, device: Device, precision: str) -> ModelFolder:

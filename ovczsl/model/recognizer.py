@@ -101,7 +101,8 @@ class Recognizer:
         [Result(...), ImageError(...)]
 
         A bad image raises its `ImageError` in its turn, after which the iterator can go on. With `return_errors`,
-        the error is yielded in place of the result.
+        the error is yielded in place of the result. A list is read ahead. From any other iterable, the next photo is
+        taken only when the next result is asked for.
         """
         check_top_k(top_k)
         _check_is_several(images, "predict_many")

@@ -1,4 +1,7 @@
-"""The same job on Ray Data. It needs the `ray` extra."""
+"""The same job on Ray Data. It needs the `ray` extra.
+
+Only paths and rows cross the network. All waiting paths go to Ray's object store, at about a byte a character.
+"""
 
 import os
 from collections.abc import Iterator

@@ -29,6 +29,7 @@ class EpiCASettings(Section):
     norm_over: Literal["context", "queries"] = "context"
     residual: bool = False
     dropout: Dropout = 0.0
+    # Takes the training photos' mean off each region. The paper does not.
     centre_cells: bool = False
 
 

@@ -6,7 +6,10 @@ from torch.nn.functional import normalize
 
 
 def feasibility(attributes: Tensor, objects: Tensor, seen: Tensor) -> Tensor:
-    """[attributes, objects], from -1 to 1. `seen` holds the word positions of the training pairs."""
+    """[attributes, objects], from -1 to 1. `seen` holds the word positions of the training pairs.
+
+    It is the mean of the object's best cosine with an object seen with the attribute, and of the reverse.
+    """
     seen_attributes, seen_objects = seen.unbind(dim=1)
     by_object = _nearest_partner(objects, seen_objects, seen_attributes, len(attributes))
     by_attribute = _nearest_partner(attributes, seen_attributes, seen_objects, len(objects))
