@@ -9,7 +9,7 @@ from ovczsl.collection.search import Hit, Searcher
 from ovczsl.collection.store import Settings, Store, is_collection
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.embeddings.identity import check_encoder
-from ovczsl.errors import QuestionError
+from ovczsl.errors import OvczslError, QuestionError
 from ovczsl.inputs.sources import FilePath
 from ovczsl.model.model import Model
 from ovczsl.scoring.ranking import check_top_k
@@ -24,6 +24,14 @@ class CollectionParts:
         check_encoder(self.store.settings().encoder, model.folder, self.store.folder)
         self.index = ApproximateIndex(self.store.folder, model.device)
         self._searcher = Searcher(self.index)
+
+    def is_ready(self) -> bool:
+        """False while the collection is gone or cannot be used."""
+        try:
+            self.store.settings()
+        except OvczslError:
+            return False
+        return True
 
     def search(
         self, text: str | None, attribute: str | None, thing: str | None, like: Callable[[], Vectors] | None, top_k: int
