@@ -85,9 +85,9 @@ def fill(folder: Path, blocks: Iterator[Vectors]) -> None:
             numbers = range(block * BLOCK + 1, (block + 1) * BLOCK + 1)
             photos = [(n, str(n), f"{folder.parent}/photos/{n:07}.jpg".encode()) for n in numbers]
             with database:
-                database.executemany("INSERT INTO photos VALUES (?1, ?2, NULL, ?3, 0, 0, NULL, ?1, 0, NULL)", photos)
+                database.executemany("INSERT INTO photos VALUES (?1, ?1, ?2, NULL, ?3, NULL, NULL, ?1, NULL)", photos)
                 database.executemany(
-                    "INSERT INTO contents VALUES (?, ?, 0, '')", [(n, n.to_bytes(16)) for n in numbers]
+                    "INSERT INTO contents VALUES (?, ?, 0, '', NULL)", [(n, n.to_bytes(16)) for n in numbers]
                 )
                 database.executemany("INSERT INTO vectors VALUES (?, ?)", zip(numbers, pack(vectors), strict=True))
 

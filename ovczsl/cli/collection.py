@@ -19,6 +19,7 @@ def index(
     out: Annotated[Path, typer.Option(help="The collection's folder. If it exists, it is brought up to date.")],
     id_column: common.IdColumn = None,
     vocabulary: Annotated[Path | None, typer.Option(help="A file of words, to store each photo's things too.")] = None,
+    prune: Annotated[bool, typer.Option("--prune", help="Delete the photos that are set aside, for good.")] = False,
     model: common.ModelOrOwn = None,
     engine: common.Engine = "local",
     address: common.Address = None,
@@ -33,15 +34,21 @@ def index(
     with redirect_stdout(sys.stderr):  # Ray prints its news, and stdout is for results.
         photos = ovczsl.Collection.open(out, model, device, precision)
         done = photos.update(
-            source, id_column=id_column, vocabulary=vocabulary, engine=engine, address=address, workers=workers
+            source,
+            id_column=id_column,
+            vocabulary=vocabulary,
+            engine=engine,
+            address=address,
+            workers=workers,
+            prune=prune,
         )
     common.say(
         f"{typer.format_filename(out)} has {done.photos:,} photos: {done.added:,} added, {done.changed:,} changed, "
         f"{done.moved:,} moved, {done.removed:,} removed. "
         f"{done.encoded:,} were encoded, and {done.errors:,} could not be read."
     )
-    if not done.photos:
-        raise ovczsl.DatasetError("No photo of the source could be read. The warnings above say why.")
+    if done.set_aside:
+        log.info(f"Photos that are set aside until they come back, or until --prune deletes them: {done.set_aside:,}")
 
 
 def search(

@@ -3,7 +3,7 @@
 from ovczsl.collection.jobs.runner import Runner
 from ovczsl.collection.parts import CollectionParts, own_model
 from ovczsl.collection.search import Hit
-from ovczsl.collection.store import Settings, Store, is_collection
+from ovczsl.collection.store import CAN_BE_FOUND, Settings, Store, is_collection
 from ovczsl.collection.update import Update, UpdateSummary
 from ovczsl.defaults import DEFAULT_HITS
 from ovczsl.embeddings.identity import encoder_record
@@ -52,13 +52,13 @@ class Collection:
             raise OvczslError(f"{path} already exists, and is no collection. Choose another folder.")
         loaded = Model.load(own_model(path) if model is None else model, LoadOptions(device, precision, encoding))
         if not is_collection(path):
-            store.create(Settings(loaded.name, encoder_record(loaded.folder).model_dump()))
+            store.create(Settings.new(loaded.name, encoder_record(loaded.folder).model_dump()))
         return cls(CollectionParts(path, loaded))
 
     def __len__(self) -> int:
         """The number of photos that can be found."""
         with self._parts.store.reading() as database:
-            return number_of(database, "SELECT count(content) FROM photos")
+            return number_of(database, f"SELECT count(*) FROM photos WHERE {CAN_BE_FOUND}")
 
     def update(
         self,
@@ -69,14 +69,16 @@ class Collection:
         engine: str = "local",
         address: str | None = None,
         workers: int | None = None,
+        prune: bool = False,
     ) -> UpdateSummary:
-        """Make the collection hold exactly the photos of `source`. Only new and changed ones are encoded.
+        """Make the photos of `source` those that can be found. Only new, changed and stale ones are encoded.
 
         >>> photos = ovczsl.Collection.open("shop")
         >>> photos.update(["examples/apple.png"]).encoded, photos.update(["examples/apple.png"]).encoded
         (1, 0)
 
         With a `vocabulary`, their things are stored too. It and `id_column` are remembered for later updates.
+        Photos that are missing, unreadable or no longer listed are set aside, and only `prune` deletes them.
         """
         if is_collection(source):
             raise DatasetError(f"{source} is a collection. Give the folder or the list of its photos.")
@@ -87,12 +89,13 @@ class Collection:
         if words:
             model.scenes(words)  # A word that the model cannot read is refused before it is stored.
         with self._parts.store.writing() as database:
-            settings = Settings.of(database)
+            settings = self._parts.checked_settings(database)
             if id_column is None and listing.columns:
                 id_column = settings.id_column
             column = None if id_column is None else find_column(id_column, listing.columns)
-            summary = Update(database, model, words or settings.words).run(listing, column, runner)
-            self._parts.index.refresh(database)
+            update = Update(database, self._parts.store.folder, model, words or settings.words)
+            summary = update.run(listing, column, runner, prune)
+            self._parts.index.refresh(database, Settings.of(database))
         return summary
 
     def search(

@@ -12,6 +12,7 @@ import numpy as np
 
 from ovczsl.arrays import Positions, Vectors
 from ovczsl.collection.shelves import PHOTOS, Block, read_blocks
+from ovczsl.collection.store import Settings
 from ovczsl.files import atomic_file
 from ovczsl.formats.sqlite import Database, number_of
 from ovczsl.progress import log, track
@@ -33,7 +34,7 @@ class _Loaded(NamedTuple):
     codes: Any
     on_gpu: GpuIndex | None
     last: int
-    file: Path | None
+    source: object
 
 
 class ApproximateIndex:
@@ -45,33 +46,33 @@ class ApproximateIndex:
         self._lock = threading.Lock()
         self._loaded: _Loaded | None = None
 
-    def candidates(self, database: Database, query: Vectors, top_k: int) -> tuple[Positions, int]:
+    def candidates(self, database: Database, settings: Settings, query: Vectors, top_k: int) -> tuple[Positions, int]:
         """The likeliest numbers, and the last number that the index knows."""
         import faiss
 
         with self._lock:
-            if self._loaded is None or self._newest() not in {None, self._loaded.file}:
-                self._loaded = self._load(database)
+            if self._loaded is None or self._loaded.source != self._source(settings):
+                self._loaded = self._load(database, settings)
             index, on_gpu, last, _ = self._loaded
         lists = math.ceil(index.nlist * min(max(_CODES_SCANNED / index.ntotal, _LEAST_SHARE), 1))
-        settings = faiss.SearchParametersIVF()
-        settings.nprobe = min(lists, _MOST_LISTS_ON_GPU) if on_gpu else lists
-        numbers = (on_gpu or index).search(query[None], max(_CANDIDATES, 2 * top_k), params=settings)[1][0]
+        reach = faiss.SearchParametersIVF()
+        reach.nprobe = min(lists, _MOST_LISTS_ON_GPU) if on_gpu else lists
+        numbers = (on_gpu or index).search(query[None], max(_CANDIDATES, 2 * top_k), params=reach)[1][0]
         return numbers[numbers >= 0], last
 
-    def refresh(self, database: Database) -> None:
+    def refresh(self, database: Database, settings: Settings) -> None:
         """After an update."""
         with self._lock:
             if vector_count(database) >= LEAST_VECTORS:
-                self._loaded = self._load(database, extend=True)
+                self._loaded = self._load(database, settings, extend=True)
 
-    def _load(self, database: Database, extend: bool = False) -> _Loaded:
+    def _load(self, database: Database, settings: Settings, extend: bool = False) -> _Loaded:
         import faiss
 
         self._loaded = None  # Two would not fit in memory.
         count = vector_count(database)
         gpu = faiss_device(self._device).gpu
-        index, last = self._read()
+        index, last = self._read(settings)
         # Codes of removed vectors stay in it, and lists that were made for far fewer vectors grow slow.
         if index is None or (extend and (index.ntotal > 1.25 * count or _list_count(count) > 2 * index.nlist)):
             log.info(f"Building the search index of {self._folder}")
@@ -83,32 +84,40 @@ class ApproximateIndex:
                 index.add_with_ids(packed.vectors(), numbers)
                 last = int(numbers[-1])
             if last > first:
-                self._write(index, last)
+                self._write(settings, index, last)
         if gpu is not None and isinstance(index, faiss.IndexIVFPQ):
-            return _Loaded(index, GpuIndex(index, gpu, half_tables=True), last, self._newest())
-        return _Loaded(index, None, last, self._newest())
+            return _Loaded(index, GpuIndex(index, gpu, half_tables=True), last, self._source(settings))
+        return _Loaded(index, None, last, self._source(settings))
 
-    def _newest(self) -> Path | None:
-        return max(self._folder.glob(f"index-{'[0-9]' * 12}.faiss"), default=None)
+    def _files(self, settings: Settings) -> list[Path]:
+        """This collection's own, the newest last."""
+        return sorted(self._folder.glob(f"{settings.index_name}-{'[0-9]' * 12}.faiss"))
 
-    def _read(self) -> tuple[Any, int]:
-        """A lost or damaged file counts as none."""
+    def _source(self, settings: Settings) -> object:
+        """It changes when the index in memory may no longer be the right one."""
+        with suppress(IndexError, OSError):
+            path = self._files(settings)[-1]
+            return settings.identity, path, path.stat().st_mtime_ns
+        return settings.edition
+
+    def _read(self, settings: Settings) -> tuple[Any, int]:
+        """A lost or damaged file counts as none. On Windows, FAISS itself opens only paths in ASCII."""
         import faiss
 
-        path = self._newest()
-        if path:
-            with suppress(RuntimeError, MemoryError):
-                return faiss.read_index(str(path)), int(path.stem.removeprefix("index-"))
+        with suppress(IndexError, OSError, RuntimeError, MemoryError):
+            path = self._files(settings)[-1]
+            with path.open("rb") as file:
+                return faiss.read_index(faiss.PyCallbackIOReader(file.read)), int(path.stem.rpartition("-")[2])
         return None, 0
 
-    def _write(self, index: Any, last: int) -> None:
+    def _write(self, settings: Settings, index: Any, last: int) -> None:
         import faiss
 
-        path = self._folder / f"index-{last:012}.faiss"
+        path = self._folder / f"{settings.index_name}-{last:012}.faiss"
         try:
             with atomic_file(path) as file:
-                faiss.write_index(index, file.name)
-            for other in set(self._folder.glob("index-*.faiss")) - {path}:
+                faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))
+            for other in set(self._files(settings)) - {path}:
                 other.unlink(missing_ok=True)
         except (OSError, RuntimeError) as error:
             log.warning(f"Cannot keep the search index in {self._folder} ({error}), so it will be built again.")

@@ -18,7 +18,7 @@ LEAST_STORED_SCORE = 0.05
 
 @dataclass(frozen=True)
 class IndexJob(Job):
-    """An outcome has `error`, or `digest`, `vector` and `things`. Bytes are in hexadecimal."""
+    """An outcome has `error`, or `digest`, `vector`, `things` and `precision`. Bytes are in hexadecimal."""
 
     vocabulary: Vocabulary | None
     hashes = True
@@ -35,7 +35,8 @@ class IndexJob(Job):
         def outcome_of(_: str, photo: Photo) -> Outcome:
             found = scenes.locate(photo.embeddings, Question(min_score=LEAST_STORED_SCORE)) if scenes else []
             things = [(word_key(word), score, box, pack(vector[None])[0].hex()) for word, score, box, vector in found]
-            return {"digest": photo.digest.hex(), "vector": pack(photo.embeddings.vectors)[0].hex(), "things": things}
+            whole = pack(photo.embeddings.vectors)[0].hex()
+            return {"digest": photo.digest.hex(), "vector": whole, "things": things, "precision": model.precision}
 
         return outcome_of
 

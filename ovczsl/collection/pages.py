@@ -14,7 +14,7 @@ from ovczsl.formats.sqlite import Database
 
 _PHOTOS = """
 SELECT coalesce(id, path), coalesce(name, path), cells, error, content, vector
-FROM photos LEFT JOIN vectors ON number = content ORDER BY place
+FROM photos LEFT JOIN vectors ON vectors.number = content AND error IS NULL WHERE place IS NOT NULL ORDER BY place
 """
 _THINGS = "SELECT object, score, box, vector FROM things WHERE content = ? ORDER BY number"
 _NOT_YET = "This photo has not been encoded yet. Run `ovczsl index` again."
@@ -37,7 +37,8 @@ def read_pages(database: Database, with_things: bool = False) -> Iterator[tuple[
     while rows := cursor.fetchmany(_PAGE):
         photos = []
         for its_id, name, values, error, _, vector in rows:
-            cells = dict(zip(settings.columns, json.loads(values), strict=True)) if values else {}
+            stored = json.loads(values or "{}")
+            cells = {column: stored.get(column, "") for column in settings.columns}
             photos.append(StoredPhoto(os.fsdecode(its_id), name, cells, None if vector else error or _NOT_YET))
         blobs = [vector for *_, vector in rows if vector]
         things = [_things_of(database, content) for *_, content, vector in rows if vector] if with_things else None

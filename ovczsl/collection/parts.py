@@ -1,5 +1,6 @@
 """An opened collection, as the library, `tag` and the server all use it."""
 
+import json
 from collections.abc import Callable
 
 from ovczsl.arrays import Vectors
@@ -9,8 +10,10 @@ from ovczsl.collection.search import Hit, Searcher
 from ovczsl.collection.store import Settings, Store, is_collection
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.embeddings.identity import check_encoder
-from ovczsl.errors import OvczslError, QuestionError
+from ovczsl.errors import ModelError, OvczslError, QuestionError
+from ovczsl.formats.sqlite import Database
 from ovczsl.inputs.sources import FilePath
+from ovczsl.keeping import kept
 from ovczsl.model.model import Model
 from ovczsl.scoring.ranking import check_top_k
 
@@ -21,14 +24,32 @@ class CollectionParts:
     def __init__(self, folder: FilePath, model: Model) -> None:
         self.store = Store(folder)
         self.model = model
-        check_encoder(self.store.settings().encoder, model.folder, self.store.folder)
         self.index = ApproximateIndex(self.store.folder, model.device)
         self._searcher = Searcher(self.index)
+        self._refusal_of = kept(self._why_not_its_encoder)
+        with self.store.reading() as database:
+            self.checked_settings(database)
+
+    def checked_settings(self, database: Database) -> Settings:
+        """Checked at each use, because another collection may have taken the folder."""
+        settings = Settings.of(database)
+        refusal = self._refusal_of(json.dumps(settings.encoder))
+        if refusal:
+            raise ModelError(refusal)
+        return settings
+
+    def _why_not_its_encoder(self, record: str) -> str | None:
+        try:
+            check_encoder(json.loads(record), self.model.folder, self.store.folder)
+        except ModelError as error:
+            return str(error)
+        return None
 
     def is_ready(self) -> bool:
         """False while the collection is gone or cannot be used."""
         try:
-            self.store.settings()
+            with self.store.reading() as database:
+                self.checked_settings(database).check_is_whole(self.store.folder)
         except OvczslError:
             return False
         return True
@@ -42,11 +63,13 @@ class CollectionParts:
                 "A search takes one of these: a text, an attribute and an object, or a photo to be like."
             )
         with self.store.reading() as database:
+            settings = self.checked_settings(database)
             if like or text is not None:
                 query = queries.near(self.model, like() if like else self.model.embed_texts([text])[0])
             else:
-                query = queries.of_pair(self.model, attribute, thing, Settings.of(database).words)
-            return self._searcher.search(database, query, top_k)
+                query = queries.of_pair(self.model, attribute, thing, settings.words)
+            settings.check_is_whole(self.store.folder, with_things=query.object is not None)
+            return self._searcher.search(database, settings, query, top_k)
 
 
 def own_model(path: FilePath) -> str:

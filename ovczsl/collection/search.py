@@ -14,12 +14,15 @@ from ovczsl.collection import approximate
 from ovczsl.collection.approximate import ApproximateIndex, vector_count, vectors_numbered
 from ovczsl.collection.queries import Query
 from ovczsl.collection.shelves import Block, Shelves, scores_of
-from ovczsl.collection.store import Settings
-from ovczsl.formats.sqlite import Database, number_of
+from ovczsl.collection.store import CAN_BE_FOUND, Settings
+from ovczsl.formats.sqlite import Database
 from ovczsl.inputs.questions import Box
 
-_OF_PHOTO = "SELECT place, id, path, NULL FROM photos WHERE content = ? ORDER BY place"
-_OF_THING = "SELECT place, id, path, box FROM things JOIN photos USING (content) WHERE number = ? ORDER BY place"
+_OF_PHOTO = f"SELECT place, id, path, NULL FROM photos WHERE content = ? AND {CAN_BE_FOUND} ORDER BY +place"
+_OF_THING = f"""
+SELECT place, id, path, box FROM things JOIN photos USING (content)
+WHERE things.number = ? AND {CAN_BE_FOUND} ORDER BY +place
+"""
 
 
 @dataclass(frozen=True)
@@ -57,14 +60,14 @@ class Searcher:
         self._shelves = Shelves()
         self._is_large: dict[object, bool] = {}
 
-    def search(self, database: Database, query: Query, top_k: int) -> list[Hit]:
-        hits = self._best(database, query, top_k)
+    def search(self, database: Database, settings: Settings, query: Query, top_k: int) -> list[Hit]:
+        hits = self._best(database, settings, query, top_k)
         if len(hits) < top_k and query.direction is not None:  # An index proposes only so many.
-            return self._best(database, query._replace(direction=None), top_k)
+            return self._best(database, settings, query._replace(direction=None), top_k)
         return hits
 
-    def _best(self, database: Database, query: Query, top_k: int) -> list[Hit]:
-        numbers, scores = scores_of(self._blocks(database, query, top_k), query.score)
+    def _best(self, database: Database, settings: Settings, query: Query, top_k: int) -> list[Hit]:
+        numbers, scores = scores_of(self._blocks(database, settings, query, top_k), query.score)
         hits: dict[int, Hit] = {}
         lookup = _OF_THING if query.object else _OF_PHOTO
         for place in _best_first(scores, top_k):
@@ -76,22 +79,21 @@ class Searcher:
                 break
         return list(hits.values())[:top_k]
 
-    def _blocks(self, database: Database, query: Query, top_k: int) -> Iterator[Block]:
-        removals = Settings.of(database).removals
-        if query.direction is None or not self._has_index(database, removals):
-            return self._shelves.blocks(database, query.object, removals)
-        numbers, last = self._index.candidates(database, query.direction, top_k)
+    def _blocks(self, database: Database, settings: Settings, query: Query, top_k: int) -> Iterator[Block]:
+        edition = settings.edition
+        if query.direction is None or not self._has_index(database, edition):
+            return self._shelves.blocks(database, query.object, edition)
+        numbers, last = self._index.candidates(database, settings, query.direction, top_k)
         return chain(
-            vectors_numbered(database, numbers), self._shelves.blocks(database, query.object, removals, after=last)
+            vectors_numbered(database, numbers), self._shelves.blocks(database, query.object, edition, after=last)
         )
 
-    def _has_index(self, database: Database, removals: int) -> bool:
+    def _has_index(self, database: Database, edition: str) -> bool:
         """Counting a million rows takes as long as a search, so the answer is kept until they change."""
-        state = removals, number_of(database, "SELECT max(number) FROM contents")
         known = self._is_large
-        if state not in known:
-            self._is_large = known = {state: vector_count(database) >= approximate.LEAST_VECTORS}
-        return known[state]
+        if edition not in known:
+            self._is_large = known = {edition: vector_count(database) >= approximate.LEAST_VECTORS}
+        return known[edition]
 
 
 def _best_first(scores: Scores, count: int) -> Iterator[int]:

@@ -55,22 +55,22 @@ class Shelves:
             _HELD_BYTES, lambda shelf: _size_of(shelf[1])
         )
 
-    def blocks(self, database: Database, thing: str | None, removals: int, after: int = 0) -> Iterator[Block]:
+    def blocks(self, database: Database, thing: str | None, edition: str, after: int = 0) -> Iterator[Block]:
         """Those with numbers above `after`. What is too much to hold is read anew each time."""
         with self._lock:
             state, held = self._held.pop(thing, (None, []))
-            # New rows only ever have higher numbers, so only a removal means reading all again.
-            held = [block for block in held if state == (removals, after) and len(block.numbers) == _ROWS_PER_BLOCK]
+            # Within an edition, no row changes and new ones have higher numbers.
+            held = [block for block in held if state == (edition, after) and len(block.numbers) == _ROWS_PER_BLOCK]
             last = int(held[-1].numbers[-1]) if held else after
             new = read_blocks(database, _THINGS, last, thing) if thing else read_blocks(database, PHOTOS, last)
-            self._held[thing] = (removals, after), held
+            self._held[thing] = (edition, after), held
             for block in new:
                 held = [*held, block]
                 if _size_of(held) > _HELD_BYTES:
                     break
                 # The cache measures a shelf only as it is put in.
                 del self._held[thing]
-                self._held[thing] = (removals, after), held
+                self._held[thing] = (edition, after), held
             return chain(held, new)
 
 

@@ -2,35 +2,70 @@
 
 import json
 import os
+import sqlite3
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from filelock import FileLock, Timeout
+from pydantic import TypeAdapter, ValidationError
 
+from ovczsl.collection import connections
 from ovczsl.errors import OvczslError
 from ovczsl.files import new_folder
-from ovczsl.formats.collection import DATABASE_NAME, open_collection
+from ovczsl.formats.collection import DATABASE_NAME
+from ovczsl.formats.folder.manifest import EncoderRecord
 from ovczsl.formats.sqlite import Database
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
+
+# Of a row of `photos`. Any other that has a content is set aside.
+CAN_BE_FOUND = "(content IS NOT NULL AND place IS NOT NULL AND error IS NULL)"
 
 
 @dataclass(frozen=True)
 class Settings:
-    """`model` is that of the last update. `removals` tells searches that some vectors in their memory are gone."""
+    """`model` is that of the last update.
+
+    `identity` is the collection's own for life. `edition` is drawn anew when its vectors change, so even two copies
+    that went different ways have different ones. `lacks` says that there is no whole state to answer from yet.
+    """
 
     model: str
     encoder: dict[str, Any]
-    removals: int = 0
-    id_column: str | None = None
-    columns: list[str] = field(default_factory=list)
-    vocabulary: dict[str, Any] | None = None
+    identity: str
+    edition: str
+    index_name: str
+    id_column: str | None
+    columns: list[str]
+    vocabulary: dict[str, Any] | None
+    lacks: Literal["photos", "things"] | None
+
+    @classmethod
+    def new(cls, model: str, encoder: dict[str, Any]) -> "Settings":
+        identity = uuid.uuid4().hex
+        return cls(model, encoder, identity, identity, f"index-{identity}", None, [], None, None)
 
     @classmethod
     def of(cls, database: Database) -> "Settings":
-        return cls(**{name: json.loads(value) for name, value in database.execute("SELECT * FROM settings")})
+        stored = dict(database.execute("SELECT * FROM settings"))
+        values = {}
+        for name, adapter in _ADAPTERS.items():
+            try:
+                values[name] = adapter.validate_json(stored.get(name, ""))
+                if name == "encoder":
+                    EncoderRecord.model_validate(values[name])
+            except ValidationError as error:
+                raise sqlite3.DatabaseError(f"its setting {name!r} is damaged") from error
+        return cls(**values)
+
+    def check_is_whole(self, folder: Path, with_things: bool = False) -> None:
+        if self.lacks == "photos" or (self.lacks and with_things):
+            raise OvczslError(
+                f"{folder} does not have all its {self.lacks} yet. Wait for `ovczsl index`, or run it again."
+            )
 
     def write(self, database: Database) -> None:
         rows = [(name, json.dumps(value)) for name, value in vars(self).items()]
@@ -40,6 +75,9 @@ class Settings:
     def words(self) -> Vocabulary | None:
         """The vocabulary whose things the collection holds."""
         return Vocabulary.load(self.vocabulary) if self.vocabulary else None
+
+
+_ADAPTERS: dict[str, TypeAdapter[Any]] = {field.name: TypeAdapter(field.type) for field in fields(Settings)}
 
 
 def is_collection(path: object) -> bool:
@@ -58,26 +96,25 @@ class Store:
         self.folder = Path(folder).expanduser().absolute()
 
     def create(self, settings: Settings) -> None:
-        with new_folder(self.folder) as staging, open_collection(staging, create=True) as database, database:
-            settings.write(database)
+        with new_folder(self.folder) as staging:
+            connections.create(staging)
+            with connections.writing(staging) as database, database:
+                settings.write(database)
 
     def settings(self) -> Settings:
         with self.reading() as database:
             return Settings.of(database)
 
-    @contextmanager
-    def reading(self) -> Iterator[Database]:
+    def reading(self) -> AbstractContextManager[Database]:
         """It sees one state of the collection, whatever an update does meanwhile."""
-        with open_collection(self.folder) as database:
-            database.execute("BEGIN")
-            yield database
+        return connections.reading(self.folder)
 
     @contextmanager
     def writing(self) -> Iterator[Database]:
         """A `with` block on the database is one transaction."""
+        require_collection(self.folder)  # The lock would make the folder.
         try:
-            with FileLock(self.folder / "update.lock", timeout=0), open_collection(self.folder) as database:
-                database.execute("PRAGMA synchronous = NORMAL")
+            with FileLock(self.folder / "update.lock", timeout=0), connections.writing(self.folder) as database:
                 yield database
         except Timeout:
             raise OvczslError(f"Another run is updating {self.folder}. Wait for it.") from None

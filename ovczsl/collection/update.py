@@ -1,16 +1,25 @@
-"""Bringing a collection in line with its source. Each step is a transaction, so a kill at any point loses little."""
+"""Bringing a collection in line with its source.
+
+Photos are encoded first, and then all changes show at once. So a kill loses little, and leaves the old state whole.
+"""
 
 import hashlib
 import json
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
 
 from ovczsl.collection.job import IndexJob
 from ovczsl.collection.jobs.job import digest_of_file
 from ovczsl.collection.jobs.runner import Ledger, Runner
 from ovczsl.collection.jobs.worklist import Entry, list_anew, waiting
-from ovczsl.collection.store import Settings
+from ovczsl.collection.makers import Maker, is_current_without_maker
+from ovczsl.collection.matching import match_photos
+from ovczsl.collection.pending import Pending, open_pending
+from ovczsl.collection.store import CAN_BE_FOUND, Settings
+from ovczsl.collection.switch import switch
 from ovczsl.errors import DatasetError
 from ovczsl.formats.sqlite import Database, number_of
 from ovczsl.inputs.sources import Listing
@@ -20,37 +29,29 @@ from ovczsl.model.model import Model
 from ovczsl.progress import log, track
 
 MAX_VECTORS = 100_000_000
-_SCRATCH = """
+# A file whose stamp is unchanged has the digest that it had. `fresh` has the contents that need no encoding.
+_SCRATCH = f"""
 CREATE TEMP TABLE before AS
-    SELECT coalesce(id, path) AS key, path, size, time, content, is_waiting FROM photos WHERE content IS NOT NULL;
-CREATE INDEX temp.before_by_key ON before (key);
+    SELECT photos.number, place, id, path, stamp, content, digest, {CAN_BE_FOUND} AS was_found
+    FROM photos LEFT JOIN contents ON contents.number = content;
+CREATE UNIQUE INDEX temp.before_by_number ON before (number);
 CREATE INDEX temp.before_by_path ON before (path);
-CREATE TEMP TABLE unread (path, place, size, PRIMARY KEY (path, place)) WITHOUT ROWID;
+CREATE TEMP TABLE files (path PRIMARY KEY, place, size, stamp, digest, error) WITHOUT ROWID;
+INSERT INTO files
+    SELECT path, min(place), size, stamp || ' ' || inode, (
+        SELECT digest FROM before WHERE path = listed.path AND stamp = listed.stamp || ' ' || listed.inode
+    ), NULL
+    FROM listed GROUP BY path;
+CREATE TEMP TABLE fresh (digest PRIMARY KEY, number) WITHOUT ROWID;
 """
-# A changed photo keeps its old vector, and so stays searchable, until it has a new one.
-_REPLACE_PHOTOS = """
-INSERT INTO photos (id, name, path, size, time, cells, content, is_waiting)
-SELECT nullif(identity, listed.path), nullif(name, listed.path), listed.path, listed.size, listed.time, cells, content,
-    (before.size = listed.size AND before.time = listed.time AND NOT is_waiting AND objects = ?) IS NOT TRUE
-FROM listed
-    LEFT JOIN before ON before.rowid = (SELECT rowid FROM before WHERE path = listed.path)
-    LEFT JOIN contents ON number = content
-ORDER BY listed.place, listed.path, listed.rowid
-"""
-_KEPT = """
-SELECT count(*), total(before.content != photos.content),
-    total(before.content = photos.content AND before.path != photos.path)
-FROM photos JOIN before ON key = coalesce(id, photos.path) WHERE photos.content IS NOT NULL
-"""
-# Contents that went under one key and came under another.
-_RENAMED = """
-SELECT total(min(came, went)) FROM (
-    SELECT content, count(*) AS came FROM photos
-    WHERE content IS NOT NULL AND coalesce(id, path) NOT IN (SELECT key FROM before) GROUP BY content
-) JOIN (
-    SELECT content, count(*) AS went FROM before
-    WHERE key NOT IN (SELECT coalesce(id, path) FROM photos WHERE content IS NOT NULL) GROUP BY content
-) USING (content)
+_UNENCODED = "NOT EXISTS (SELECT 1 FROM fresh WHERE fresh.digest = files.digest)"
+_UNRECORDED = "FROM files JOIN contents USING (digest) WHERE maker IS NULL AND objects = ?"
+_KEPT = f"""
+SELECT count(*), total(before.digest != contents.digest),
+    total(before.digest = contents.digest AND before.path != now.path)
+FROM (SELECT * FROM photos WHERE {CAN_BE_FOUND}) AS now
+    JOIN before USING (number) JOIN contents ON contents.number = now.content
+WHERE was_found
 """
 
 
@@ -59,9 +60,10 @@ class UpdateSummary:
     """What an update did.
 
     >>> ovczsl.Collection.open("apples").update(["examples/apple.png"])
-    UpdateSummary(photos=1, added=1, changed=0, moved=0, removed=0, unchanged=0, encoded=1, errors=0)
+    UpdateSummary(photos=1, added=1, changed=0, moved=0, removed=0, unchanged=0, encoded=1, errors=0, set_aside=0)
 
-    `photos` can now be found, and `errors` more could not be read. `encoded` went through the model.
+    `photos` can now be found, and `errors` more could not be read. `encoded` went through the model. `removed` can
+    no longer be found, and `set_aside` counts all such photos whose vectors are still kept.
     """
 
     photos: int
@@ -72,27 +74,42 @@ class UpdateSummary:
     unchanged: int
     encoded: int
     errors: int
+    set_aside: int = 0
 
 
 class Update:
-    def __init__(self, database: Database, model: Model, words: Vocabulary | None) -> None:
+    def __init__(self, database: Database, folder: Path, model: Model, words: Vocabulary | None) -> None:
         self._database = database
+        self._folder = folder
         self._model = model
         self._words = words
         self._objects = _digest_of_objects(words) if words else ""
+        self._maker_of = cache(partial(Maker.of, model, has_things=bool(words)))
         self._encoded = 0
 
-    def run(self, listing: Listing, id_column: str | None, runner: Runner) -> UpdateSummary:
-        self._database.executescript(_SCRATCH)
-        self._take(listing, id_column)
-        self._find_moved()
-        ledger = Ledger(self._database, "SELECT DISTINCT path FROM unread", self.record)
-        runner.run(IndexJob(self._words), self._model, ledger, "Encoding")
-        self._drop_unused()
+    def run(self, listing: Listing, id_column: str | None, runner: Runner, prune: bool) -> UpdateSummary:
+        database = self._database
+        old = Settings.of(database)
+        self._list(listing, id_column)
+        if not number_of(database, "SELECT count(*) FROM before"):
+            with database:
+                replace(old, lacks="photos").write(database)
+        self._encode(runner)
+        self._check_any_was_read(old)
+        keeps_ids = id_column is None or id_column.lower() == (old.id_column or "").lower()
+        match_photos(database, id_column is not None, keeps_ids)
+        new = replace(
+            old,
+            model=self._model.name,
+            id_column=id_column or old.id_column,
+            columns=listing.columns or old.columns,
+            vocabulary=fields_of(self._words) if self._words else None,
+            lacks=None,
+        )
+        switch(database, new, keeps_ids, prune)
         return self._summary()
 
-    def _take(self, listing: Listing, id_column: str | None) -> None:
-        """The source's rows become the collection's. If they are refused, nothing has changed."""
+    def _list(self, listing: Listing, id_column: str | None) -> None:
         list_anew(self._database, _entries(listing, id_column), id_column)
         files, example = self._database.execute("SELECT count(size), min(path) FROM listed").fetchone()
         if not files:
@@ -100,71 +117,79 @@ class Update:
                 f"None of the source's photos is there, such as {os.fsdecode(example)}. Is its disk mounted? "
                 "Nothing was dropped."
             )
-        with self._database as database:
-            database.execute("DELETE FROM photos")
-            database.execute(_REPLACE_PHOTOS, [self._objects])
-            database.execute("INSERT INTO unread SELECT path, place, size FROM photos WHERE is_waiting")
-            settings = replace(Settings.of(database), id_column=id_column, columns=listing.columns)
-            fields = fields_of(self._words) if self._words else None
-            replace(settings, model=self._model.name, vocabulary=fields).write(database)
+        self._database.executescript(_SCRATCH)
 
-    def _find_moved(self) -> None:
+    def _encode(self, runner: Runner) -> None:
+        with open_pending(self._folder, self._database) as pending:
+            self._compare_files()
+            self._vouch_for_unrecorded()
+            self._find_fresh()
+            query = f"SELECT path FROM files WHERE {_UNENCODED} ORDER BY place, path"
+            ledger = Ledger(self._database, query, partial(self.record, pending))
+            runner.run(IndexJob(self._words), self._model, ledger, "Encoding")
+        self._find_fresh()
+
+    def _compare_files(self) -> None:
         """Only a file whose size is known can be known itself, so the others are not read here."""
-        alike = "SELECT DISTINCT path FROM unread WHERE size IN (SELECT size FROM contents)"
+        alike = "SELECT path FROM files WHERE digest IS NULL AND size IN (SELECT size FROM contents)"
         paths, count = waiting(self._database, alike)
-        query = "SELECT max(number) FROM contents WHERE digest = ? AND objects = ?"
-        for path in track(paths, "Comparing files", count, "photo"):
-            content = number_of(self._database, query, digest_of_file(path), self._objects)
-            if content:
-                with self._database:
-                    self._settle(path, content)
+        with self._database:
+            for path in track(paths, "Comparing files", count, "photo"):
+                self._note(path, digest_of_file(path))
 
-    def record(self, path: str, outcome: str) -> None:
+    def _vouch_for_unrecorded(self) -> None:
+        paths, count = waiting(self._database, f"SELECT min(path) {_UNRECORDED} GROUP BY number", self._objects)
+        change = f"UPDATE OR IGNORE contents SET maker = ? WHERE number IN (SELECT number {_UNRECORDED} AND path = ?)"
+        with self._database as database:
+            for path in track(paths, "Checking vectors", count, "photo"):
+                if is_current_without_maker(path, bool(self._words)):
+                    maker = self._maker_of(None).number_in(database)
+                    database.execute(change, [maker, self._objects, os.fsencode(path)])
+
+    def _find_fresh(self) -> None:
+        add = "INSERT OR IGNORE INTO fresh SELECT digest, number FROM contents WHERE maker = ? AND objects = ?"
+        with self._database as database:
+            for number, *fields in database.execute("SELECT * FROM makers").fetchall():
+                if Maker(*fields).is_current(self._model, bool(self._words)):
+                    database.execute(add, [number, self._objects])
+
+    def record(self, pending: Pending, path: str, outcome: str) -> None:
         fields = json.loads(outcome)
         if "error" in fields:
-            return self._settle(path, None, fields["error"])
-        database = self._database
-        digest = bytes.fromhex(fields["digest"])
-        size = number_of(database, "SELECT size FROM unread WHERE path = ?", os.fsencode(path))
-        database.execute("INSERT OR IGNORE INTO contents (digest, size) VALUES (?, ?)", [digest, size])
-        number = number_of(database, "SELECT number FROM contents WHERE digest = ?", digest)
-        database.execute("UPDATE contents SET objects = ? WHERE number = ?", [self._objects, number])
-        database.execute("INSERT OR IGNORE INTO vectors VALUES (?, ?)", [number, bytes.fromhex(fields["vector"])])
-        self._remove("DELETE FROM things WHERE content = ?", number)
-        for word, score, box, vector in fields["things"]:
-            thing = number, word, score, json.dumps(box), bytes.fromhex(vector)
-            database.execute("INSERT INTO things VALUES (NULL, ?, ?, ?, ?, ?)", thing)
-        self._settle(path, number)
+            return self._note(path, None, fields["error"])
+        size = number_of(self._database, "SELECT size FROM files WHERE path = ?", os.fsencode(path))
+        pending.add(size, self._objects, self._maker_of(fields["precision"]), outcome)
+        self._note(path, bytes.fromhex(fields["digest"]))
         self._encoded += 1
 
-    def _drop_unused(self) -> None:
-        """Vectors go last, because until now they could be those of a moved photo."""
-        unused = "SELECT number FROM contents WHERE NOT EXISTS (SELECT 1 FROM photos WHERE content = number)"
-        with self._database:
-            for table, column in [("things", "content"), ("vectors", "number"), ("contents", "number")]:
-                self._remove(f"DELETE FROM {table} WHERE {column} IN ({unused})")
+    def _note(self, path: str, digest: bytes | None, error: str | None = None) -> None:
+        change = "UPDATE files SET digest = ?, error = ? WHERE path = ?"
+        self._database.execute(change, [digest, error, os.fsencode(path)])
+
+    def _check_any_was_read(self, old: Settings) -> None:
+        read, error = self._database.execute("SELECT count(digest), min(error) FROM files").fetchone()
+        if not read:
+            with self._database:
+                old.write(self._database)
+            raise DatasetError(f"No photo of the source could be read, so nothing was changed. One error: {error}")
 
     def _summary(self) -> UpdateSummary:
         database = self._database
-        for (error,) in database.execute("SELECT error FROM photos WHERE error IS NOT NULL LIMIT 5"):
+        for (error,) in database.execute("SELECT error FROM next WHERE error IS NOT NULL LIMIT 5"):
             log.warning(f"{error}")
-        photos, errors = database.execute("SELECT count(content), count(error) FROM photos").fetchone()
+        photos = number_of(database, f"SELECT count(*) FROM photos WHERE {CAN_BE_FOUND}")
         kept, changed, moved = map(int, database.execute(_KEPT).fetchone())
-        renamed = number_of(database, _RENAMED)
-        added = photos - kept - renamed
-        removed = number_of(database, "SELECT count(*) FROM before") - kept - renamed
-        unchanged = kept - changed - moved
-        return UpdateSummary(photos, added, changed, moved + renamed, removed, unchanged, self._encoded, errors)
-
-    def _settle(self, path: str, content: int | None, error: str | None = None) -> None:
-        places = "SELECT place FROM unread WHERE path = ?"
-        change = f"UPDATE photos SET content = ?, error = ?, is_waiting = 0 WHERE place IN ({places})"
-        self._database.execute(change, [content, error, os.fsencode(path)])
-        self._database.execute("DELETE FROM unread WHERE path = ?", [os.fsencode(path)])
-
-    def _remove(self, statement: str, *values: object) -> None:
-        if self._database.execute(statement, values).rowcount:
-            self._database.execute("UPDATE settings SET value = value + 1 WHERE name = 'removals'")
+        return UpdateSummary(
+            photos=photos,
+            added=photos - kept,
+            changed=changed,
+            moved=moved,
+            removed=number_of(database, "SELECT total(was_found) FROM before") - kept,
+            unchanged=kept - changed - moved,
+            encoded=self._encoded,
+            errors=number_of(database, "SELECT count(error) FROM next"),
+            set_aside=number_of(database, "SELECT count(content) FROM photos") - photos,
+        )
 
 
 def _digest_of_objects(vocabulary: Vocabulary) -> str:
@@ -182,5 +207,5 @@ def _entries(listing: Listing, id_column: str | None) -> Iterator[Entry]:
         identity = photo.cells[id_column] if id_column else os.fsencode(photo.path)
         if not identity:
             raise DatasetError(f"The row of {photo.name} has no {id_column}. Give each row one, or use another column.")
-        cells = json.dumps([*photo.cells.values()], ensure_ascii=False) if photo.cells else None
+        cells = json.dumps(dict(photo.cells), ensure_ascii=False) if photo.cells else None
         yield Entry(photo, identity, photo.path, cells)

@@ -1,13 +1,13 @@
-"""A collection's SQLite file. `docs/collections.md` defines the format."""
+"""A collection's SQLite files. `docs/collections.md` defines the format."""
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+import json
+import sqlite3
+import uuid
 
-from ovczsl.formats.sqlite import Database, Step, connected, upgrade, version_of
+from ovczsl.formats.sqlite import Database, Step
 
 DATABASE_NAME = "collection.sqlite"
+PENDING_NAME = "update.sqlite"
 # Numbers are never used twice, so an old search index stays true.
 _VERSION_1 = """
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT);
@@ -24,18 +24,52 @@ CREATE TABLE things (
 CREATE INDEX things_by_content ON things (content);
 CREATE INDEX things_by_object ON things (object);
 """
-STEPS: list[Step] = [_VERSION_1]
+_TABLES_OF_VERSION_2 = """
+ALTER TABLE photos RENAME TO old_photos;
+CREATE TABLE photos (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, place INTEGER, id TEXT, name BLOB, path BLOB, stamp TEXT, cells TEXT,
+    content INTEGER, error TEXT
+);
+INSERT INTO photos SELECT place, place, id, name, path, NULL, with_names(cells), content, error FROM old_photos;
+DROP TABLE old_photos;
+CREATE INDEX photos_by_content ON photos (content);
+CREATE INDEX photos_by_place ON photos (place);
+ALTER TABLE contents RENAME TO old_contents;
+CREATE TABLE contents (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, digest BLOB, size INTEGER, objects TEXT, maker INTEGER,
+    UNIQUE (digest, objects, maker)
+);
+UPDATE sqlite_sequence SET name = 'contents' WHERE name = 'old_contents';
+INSERT INTO contents SELECT *, NULL FROM old_contents;
+DROP TABLE old_contents;
+CREATE TABLE makers (number INTEGER PRIMARY KEY, precision TEXT, graph TEXT, decoder INTEGER, scenes TEXT);
+DELETE FROM settings WHERE name = 'removals'
+"""
+# What a killed update of version 1 left undone.
+_LACKS = """
+SELECT CASE max(content IS NULL) WHEN 1 THEN 'photos' WHEN 0 THEN 'things' END FROM photos WHERE is_waiting
+"""
 
 
-@contextmanager
-def open_collection(folder: Path, create: bool = False) -> Iterator[Database]:
-    # Without `immutable`, SQLite would have to make files beside it, even to read.
-    mode = "mode=rwc" if create else "mode=rw" if os.access(folder, os.W_OK) else "immutable=1"
-    with connected(folder / DATABASE_NAME, mode, 60, "index into a new folder") as database:
-        if create:
-            # Five vectors of 768 numbers fill a page of this size.
-            database.executescript("PRAGMA page_size = 8192; PRAGMA journal_mode = WAL;")
-        # A file without a version is not ours to write to.
-        if create or version_of(database):
-            upgrade(database, STEPS, folder)
-        yield database
+def _version_2(database: Database) -> None:
+    [columns] = database.execute("SELECT max(value) FROM settings WHERE name = 'columns'").fetchone()
+    [lacks] = database.execute(_LACKS).fetchone()
+
+    def with_names(cells: str | None) -> str | None:
+        return cells and json.dumps(dict(zip(json.loads(columns), json.loads(cells), strict=True)), ensure_ascii=False)
+
+    database.create_function("with_names", 1, with_names)
+    try:
+        for statement in _TABLES_OF_VERSION_2.split(";"):
+            database.execute(statement)
+    except sqlite3.OperationalError as error:
+        if "user-defined function" in str(error):
+            raise sqlite3.DatabaseError("its setting 'columns' does not fit its photos") from error
+        raise
+    added = {"identity": uuid.uuid4().hex, "edition": uuid.uuid4().hex, "index_name": "index", "lacks": lacks}
+    database.executemany("INSERT INTO settings VALUES (?, ?)", zip(added, map(json.dumps, added.values()), strict=True))
+
+
+STEPS: list[Step] = [_VERSION_1, _version_2]
+# A row is an outcome of `IndexJob`, with what it needs to become a content.
+PENDING_STEPS: list[Step] = ["CREATE TABLE encoded (size INTEGER, objects TEXT, maker TEXT, outcome TEXT);"]

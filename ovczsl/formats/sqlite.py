@@ -1,9 +1,11 @@
 """SQLite files whose `user_version` is the version of their format."""
 
+import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
+from urllib.parse import quote
 
 from ovczsl.errors import OvczslError
 
@@ -16,7 +18,7 @@ Step = str | Callable[[Database], None]
 def connected(path: Path, mode: str, timeout: float, if_damaged: str) -> Iterator[Database]:
     """`mode` is the query of SQLite's URI. Whatever SQLite raises in the block becomes a clear error."""
     try:
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?{mode}", timeout, uri=True)) as database:
+        with closing(sqlite3.connect(f"{uri_of(path.absolute())}?{mode}", timeout, uri=True)) as database:
             yield database
     except sqlite3.Error as error:
         if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
@@ -25,6 +27,11 @@ def connected(path: Path, mode: str, timeout: float, if_damaged: str) -> Iterato
             f"Cannot use {path}: {error}. Check the disk space and permissions, and run the command again. "
             f"If the file is damaged, {if_damaged}."
         ) from error
+
+
+def uri_of(path: PurePath) -> str:
+    """Slashes are escaped too. SQLite would take the server of a UNC path for the URI's host, and refuse it."""
+    return f"file:{quote(os.fsencode(path), safe='')}"
 
 
 def upgrade(database: Database, steps: Sequence[Step], path: Path) -> None:

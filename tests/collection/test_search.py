@@ -158,7 +158,7 @@ def test_shelves_that_grow_stay_within_their_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(shelves, "_ROWS_PER_BLOCK", 50)
     monkeypatch.setattr(shelves, "_HELD_BYTES", 10**6)
     store = Store(tmp_path / "c")
-    store.create(Settings("", {}))
+    store.create(Settings.new("", {}))
     held = shelves.Shelves()
     [vector] = pack(np.ones((1, 1000), np.float32))
     tracemalloc.start()
@@ -167,7 +167,7 @@ def test_shelves_that_grow_stay_within_their_memory(tmp_path, monkeypatch):
             for count in (200, 400, 600):
                 for thing in "abcd":
                     database.executemany("INSERT INTO things VALUES (NULL, 1, ?, 1, '', ?)", [(thing, vector)] * 200)
-                    assert sum(len(block.numbers) for block in held.blocks(database, thing, 0)) == count
+                    assert sum(len(block.numbers) for block in held.blocks(database, thing, "")) == count
                     assert 0.4e6 < tracemalloc.get_traced_memory()[0] < 1.1e6
     finally:
         tracemalloc.stop()
@@ -192,7 +192,7 @@ def test_a_collection_hands_out_the_embeddings_of_its_photos(collection, photos,
 
 def test_the_codes_for_a_gpu_find_a_vector(tmp_path):
     vectors = unit(np.random.default_rng(0).normal(size=(400, 32)).astype(np.float32))
-    (store := Store(tmp_path / "c")).create(Settings("", {}))
+    (store := Store(tmp_path / "c")).create(Settings.new("", {}))
     with store.writing() as database:
         database.executemany("INSERT INTO vectors VALUES (?, ?)", enumerate(pack(vectors), start=1))
         database.execute("INSERT INTO contents (number) SELECT number FROM vectors")

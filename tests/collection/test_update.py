@@ -9,7 +9,7 @@ import pytest
 import ovczsl
 from ovczsl.collection.update import Update
 from ovczsl.formats.collection import DATABASE_NAME, STEPS
-from tests.helpers import GROUPS, ROOT, run_cli, save_photo
+from tests.helpers import APPLE, GROUPS, ROOT, run_cli, save_photo
 from tests.toy import write_rows
 
 
@@ -37,6 +37,7 @@ def test_only_what_is_new_or_changed_is_encoded(collection, photos, folder, tmp_
     shutil.copy(photos / "4.png", photos / "copy.png")
     decoded.clear()
     expected = {"photos": 7, "added": 2, "changed": 1, "moved": 1, "removed": 1, "unchanged": 3, "encoded": 2}
+    expected |= {"set_aside": 1}
     assert news(collection.update(photos)) == expected
     assert decoded == [str(photos / "0.png"), str(photos / "broken.png")]
     afresh = ovczsl.Collection.open(tmp_path / "afresh", folder, "cpu", "fp32")
@@ -67,17 +68,19 @@ def test_refusals_lose_nothing(collection, photos, tmp_path, monkeypatch):
         patch.setattr("ovczsl.collection.update.MAX_VECTORS", 5)
         collection.update(photos)
     (photos / "1.png").unlink()
-    assert news(collection.update(tmp_path / "shop.csv")) == {"photos": 2, "unchanged": 2, "removed": 1, "errors": 1}
+    expected = {"photos": 2, "unchanged": 2, "removed": 1, "errors": 1, "set_aside": 1}
+    assert news(collection.update(tmp_path / "shop.csv")) == expected
     with pytest.raises(ovczsl.OvczslError, match="is no collection"):
         ovczsl.Collection.open(photos)
 
 
 def test_searches_go_on_during_an_update_and_an_interruption_keeps_what_was_done(collection, photos, monkeypatch):
+    collection.update([APPLE])
     record, found = Update.record, []
 
-    def record_and_look(self, path, outcome):
+    def record_and_look(self, *arguments):
         found.append(len(everything(collection)))
-        record(self, path, outcome)
+        record(self, *arguments)
         if len(found) == 5:
             raise KeyboardInterrupt
         with pytest.raises(ovczsl.OvczslError, match="Another run"):
@@ -86,8 +89,8 @@ def test_searches_go_on_during_an_update_and_an_interruption_keeps_what_was_done
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Update, "record", record_and_look)
         collection.update(photos)
-    assert found == [0, 1, 2, 3, 4]
-    assert news(collection.update(photos)) == {"photos": 6, "unchanged": 4, "added": 2, "encoded": 2}
+    assert found == [1] * 5
+    assert news(collection.update(photos)) == {"photos": 6, "added": 6, "removed": 1, "encoded": 1, "set_aside": 1}
 
 
 def test_a_full_disk_is_named_and_loses_nothing(collection, photos, monkeypatch):

@@ -13,7 +13,7 @@ from ovczsl.progress import log, track
 
 _PAGE = 256
 # Keys, names and paths are bytes, because not every file name is text. A file that is not there has no size.
-_LISTED = "CREATE TEMP TABLE listed (identity UNIQUE, key, cells, place, name, path, size, time, stamp)"
+_LISTED = "CREATE TEMP TABLE listed (identity UNIQUE, key, cells, place, name, path, size, stamp, inode)"
 
 
 class Entry(NamedTuple):
@@ -43,19 +43,20 @@ def list_anew(database: Database, entries: Iterable[Entry], id_column: str | Non
         raise DatasetError("The source has no photos. Give a folder of photos, or a list of their paths.")
 
 
-def waiting(database: Database, query: str) -> tuple[Iterator[str], int]:
+def waiting(database: Database, query: str, *values: object) -> tuple[Iterator[str], int]:
     """The keys that a query selects now, and their count. Read in pages, so that no open read outlasts a commit."""
-    database.executescript(f"DROP TABLE IF EXISTS temp.waiting; CREATE TEMP TABLE waiting AS {query}")
+    database.executescript("DROP TABLE IF EXISTS temp.waiting")
+    database.execute(f"CREATE TEMP TABLE waiting AS {query}", values)
     count = number_of(database, "SELECT count(*) FROM waiting")
     page = f"SELECT * FROM waiting WHERE rowid > ? ORDER BY rowid LIMIT {_PAGE}"
     pages = (database.execute(page, [done]).fetchall() for done in range(0, count, _PAGE))
     return (os.fsdecode(key) for rows in pages for (key,) in rows), count
 
 
-def _stamp_of(path: str) -> tuple[int | None, int | None, str]:
-    """The size, the time, and a text that changes with the file."""
+def _stamp_of(path: str) -> tuple[int | None, str, str]:
+    """The size, a text that changes with the file, and the number that tells it from another of the same name."""
     with suppress(OSError, ValueError):
         status = os.stat(path)  # noqa: PTH116 - a Path for each of a million rows takes seconds
         if stat.S_ISREG(status.st_mode):
-            return status.st_size, status.st_mtime_ns, f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-    return None, None, ""
+            return status.st_size, f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}", str(status.st_ino)
+    return None, "", ""

@@ -19,6 +19,7 @@ class StoredPhotos:
         self._folder = store.folder
         self._database = stack.enter_context(store.reading())
         self._settings = Settings.of(self._database)
+        self._settings.check_is_whole(self._folder)
         self.columns = self._settings.columns
         self.own_model = self._settings.model
         self.own_words = self._settings.words
@@ -28,6 +29,7 @@ class StoredPhotos:
 
     def rows(self, job: TagJob, model: Model, layout: Layout) -> Iterator[Row]:
         check_encoder(self._settings.encoder, model.folder, self._folder)
+        self._settings.check_is_whole(self._folder, with_things=isinstance(job, SceneJob))
         refusal = self._why_not_searchable(job) if isinstance(job, SceneJob) else None
         if refusal and not job.known_column:
             raise refusal
