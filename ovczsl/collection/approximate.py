@@ -107,7 +107,8 @@ class ApproximateIndex:
         with suppress(IndexError, OSError, RuntimeError, MemoryError):
             path = self._files(settings)[-1]
             with path.open("rb") as file:
-                return faiss.read_index(faiss.PyCallbackIOReader(file.read)), int(path.stem.rpartition("-")[2])
+                reader = faiss.PyCallbackIOReader(file.read)  # type: ignore[attr-defined]
+                return faiss.read_index(reader), int(path.stem.rpartition("-")[2])
         return None, 0
 
     def _write(self, settings: Settings, index: Any, last: int) -> None:
@@ -116,7 +117,7 @@ class ApproximateIndex:
         path = self._folder / f"{settings.index_name}-{last:012}.faiss"
         try:
             with atomic_file(path) as file:
-                faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))
+                faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))  # type: ignore[attr-defined]
             for other in set(self._files(settings)) - {path}:
                 other.unlink(missing_ok=True)
         except (OSError, RuntimeError) as error:

@@ -6,9 +6,9 @@ import sqlite3
 import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_type_hints
 
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
@@ -77,7 +77,7 @@ class Settings:
         return Vocabulary.load(self.vocabulary) if self.vocabulary else None
 
 
-_ADAPTERS: dict[str, TypeAdapter[Any]] = {field.name: TypeAdapter(field.type) for field in fields(Settings)}
+_ADAPTERS: dict[str, TypeAdapter[Any]] = {name: TypeAdapter(kind) for name, kind in get_type_hints(Settings).items()}
 
 
 def is_collection(path: object) -> bool:
