@@ -24,6 +24,22 @@ def sha256_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def check_may_replace(path: Path, *openings: str) -> None:
+    """Refuse a file that ovczsl did not write: ours begin with one of `openings`. Call it before any long work too."""
+    marks = tuple(opening.encode() for opening in openings)
+    try:
+        if path.is_file():
+            with path.open("rb") as file:
+                start = file.read(max(map(len, marks)))
+            is_free = not start or start.startswith(marks)
+        else:
+            is_free = not os.path.lexists(path)
+    except OSError as error:
+        raise OvczslError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
+    if not is_free:
+        raise OvczslError(f"{path} exists, and is not as ovczsl writes it. Move it away, or choose another place.")
+
+
 def write_atomically(path: Path, content: str | bytes) -> None:
     with atomic_file(path) as file:
         file.write(content.encode() if isinstance(content, str) else content)

@@ -65,11 +65,12 @@ def search(
     precision: common.Precision = "auto",
 ) -> None:
     """Find the photos of a collection that best fit a text, an attribute of an object, or another photo."""
+    from ovczsl.collection.sheet import check_sheet_path, write_sheet
     from ovczsl.collection.store import require_collection
 
     require_collection(collection)
-    if sheet and sheet.suffix.lower() not in {".html", ".htm"}:
-        raise ovczsl.OvczslError(f"The sheet {sheet} is a web page. End its name with .html.")
+    if sheet:
+        check_sheet_path(sheet)
     photos = ovczsl.Collection.open(collection, model, device, precision)
     hits = photos.search(text, top_k, attribute=attribute, object=thing, like=like)
     if as_json:
@@ -82,8 +83,6 @@ def search(
     elif thing and not hits[0].box:
         log.info(f"These are ranked as whole photos. To find each {thing!r} in a photo, index with it in --vocabulary.")
     if sheet:
-        from ovczsl.collection.sheet import write_sheet
-
         write_sheet(sheet, f"like {like}" if like else " ".join(filter(None, [text, attribute, thing])), hits)
         log.info(f"Wrote {sheet}")
 

@@ -52,19 +52,13 @@ def evaluate(
         raise ovczsl.OvczslError("Give a DATASET to evaluate a model on, or a matrix with --scores.")
     if val_scores and len(val_scores) != len(scores or []):
         raise ovczsl.OvczslError("Give one --val-scores for each --scores, in the same order.")
-    if report is not None:
-        _make_folder(report)
-    from ovczsl.inputs.data.scenes import has_groups
+    from ovczsl.evaluation.api import asks_for_scenes
+    from ovczsl.evaluation.report import prepare_folder
 
-    of_models: dict[str, Any] = {"device": device, "precision": precision, "encoding": encoding}
-    of_models |= {"share_right": share_right, "skip_bad_images": skip_bad_images}
-    if scenes or group_columns or (dataset and has_groups(dataset)):
-        if dataset is None or top_k != 1 or any([scores, val_scores, open_world, softmax, word_vectors, all_pairs]):
-            raise ovczsl.OvczslError(
-                "--scenes takes a DATASET and models, and no setting of the pair protocol. Leave those out."
-            )
-        asked = of_models | {"group_columns": common.typed_words(group_columns)}
-        return _evaluate_scenes(dataset, models or [DEFAULT_MODEL], phase, asked, report, as_json)
+    if report is not None:
+        prepare_folder(report)
+    columns = common.typed_words(group_columns) if group_columns else None
+    of_scenes = asks_for_scenes(dataset, scenes, columns, [scores])
     shared: dict[str, Any] = {"phase": phase, "open_world": open_world, "top_k": top_k, "softmax": softmax}
     shared["word_vectors"] = word_vectors
     evaluations = [
@@ -72,46 +66,31 @@ def evaluate(
         for number, file in enumerate(scores or [])
     ]
     if dataset is not None:
-        shared |= of_models | {"validation_bias": validation_bias, "all_pairs": all_pairs}
+        shared |= {"device": device, "precision": precision, "encoding": encoding, "skip_bad_images": skip_bad_images}
+        shared |= {"validation_bias": validation_bias, "all_pairs": all_pairs, "share_right": share_right}
+        shared |= {"scenes": of_scenes, "group_columns": columns}
         evaluations += [ovczsl.evaluate(dataset, model, **shared) for model in models or [DEFAULT_MODEL]]
 
     fields = [evaluation.to_dict() for evaluation in evaluations]
     if as_json:
         for one in fields:
             common.print_json(one)
+    elif of_scenes:
+        _print_scenes(fields)
     else:
         _print_table(fields)
     if report is not None:
         log.info(f"Wrote {ovczsl.write_report(evaluations, report)}")
 
 
-def _evaluate_scenes(
-    dataset: Path, models: list[str], phase: str, asked: dict[str, Any], report: Path | None, as_json: bool
-) -> None:
-    from ovczsl.evaluation.scene_report import figure_rows, write_scene_report
-    from ovczsl.evaluation.scenes import evaluate_scenes
+def _print_scenes(evaluations: list[summary.Fields]) -> None:
+    from ovczsl.evaluation.scene_report import figure_rows
 
-    evaluations = [evaluate_scenes(dataset, model, phase.strip().lower(), **asked) for model in models]
     for fields in evaluations:
-        for warning in fields["warnings"]:
-            log.warning(f"{warning}")
-        if as_json:
-            common.print_json(fields)
-            continue
         table = common.table("%", *(Column(title, justify="right") for title in ("describe", "whole photo")))
         for row in figure_rows(fields):
             table.add_row(*row)
         common.console().print(f"{fields['model']}: {fields['things']:,} things in {fields['photos']:,} photos", table)
-    if report is not None:
-        log.info(f"Wrote {write_scene_report(evaluations, report)}")
-
-
-def _make_folder(folder: Path) -> None:
-    """Done first, so that a bad path does not come to light after a long run."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise ovczsl.OvczslError(f"Cannot make the folder {folder}: {error.strerror}. Choose another.") from error
 
 
 def _print_table(evaluations: list[summary.Fields]) -> None:

@@ -20,6 +20,7 @@ from ovczsl.evaluation.clusters import WordSpace, cluster_accuracy
 from ovczsl.evaluation.confidence import Confidence
 from ovczsl.evaluation.model_scores import readable_digests, score_chunks, vocabulary_of, with_unlisted_last
 from ovczsl.evaluation.pair_columns import PairColumns
+from ovczsl.evaluation.scenes import evaluate_scenes
 from ovczsl.evaluation.score_files import ScoreSource, open_scores
 from ovczsl.evaluation.thresholds import check_share_right
 from ovczsl.evaluation.top_scores import TopScores, collect_top_scores
@@ -28,7 +29,9 @@ from ovczsl.formats.folder.trained_photos import trained_warnings
 from ovczsl.inputs.data.checks import review
 from ovczsl.inputs.data.dataset import name_and_count
 from ovczsl.inputs.data.layouts import load_dataset
+from ovczsl.inputs.data.scenes import has_groups
 from ovczsl.inputs.data.word_vectors import read_word_vectors
+from ovczsl.inputs.vocabulary.word_lists import as_list
 from ovczsl.model.model import Model
 from ovczsl.model.options import LoadKeywords, LoadOptions
 from ovczsl.progress import log
@@ -46,7 +49,7 @@ FilePath = str | os.PathLike[str]
 
 @dataclass(frozen=True, repr=False)
 class Evaluation:
-    """The four headline figures of the binned curve, as fractions or None if undefined.
+    """The four headline figures of the binned curve, as fractions or None if undefined, as they are for scenes.
 
     >>> ovczsl.evaluate("my-photos").auc is None  # These photos are not split into seen and unseen pairs.
     True
@@ -76,6 +79,19 @@ def mistakes_of(evaluation: Evaluation) -> list[dict[str, Any]]:
     return evaluation._mistakes
 
 
+def is_of_scenes(evaluation: Evaluation) -> bool:
+    return "describe" in evaluation._fields
+
+
+def asks_for_scenes(dataset: FilePath | None, scenes: bool, group_columns: object, pair_settings: list[object]) -> bool:
+    """A table with groups has no pairs, so it is measured as scenes without being asked."""
+    if not (scenes or group_columns is not None or (dataset is not None and has_groups(Path(dataset).expanduser()))):
+        return False
+    if dataset is None or any(pair_settings):
+        raise OvczslError("--scenes takes a DATASET and models, and no setting of the pair protocol. Leave those out.")
+    return True
+
+
 def evaluate(
     dataset: FilePath,
     model: ModelName = DEFAULT_MODEL,
@@ -88,6 +104,8 @@ def evaluate(
     word_vectors: FilePath | None = None,
     skip_bad_images: bool = False,
     all_pairs: bool = False,
+    scenes: bool = False,
+    group_columns: Iterable[str] | None = None,
     share_right: float = DEFAULT_SHARE_RIGHT,
     **loading: Unpack[LoadKeywords],
 ) -> Evaluation:
@@ -99,6 +117,13 @@ def evaluate(
     The arguments are the flags of `ovczsl evaluate`.
     """
     options = LoadOptions(**loading)
+    if asks_for_scenes(dataset, scenes, group_columns, [top_k != 1, open_world, softmax, word_vectors, all_pairs]):
+        table = Path(dataset).expanduser()
+        columns = None if group_columns is None else list(as_list("group_columns", group_columns))
+        fields = evaluate_scenes(table, model, phase.strip().lower(), skip_bad_images, share_right, columns, **loading)
+        for warning in fields["warnings"]:
+            log.warning(f"{warning}")
+        return Evaluation(None, None, None, None, fields)
     settings = _checked_settings(phase, open_world, top_k, softmax)
     check_share_right(share_right)
     data = load_dataset(dataset)

@@ -9,16 +9,23 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ovczsl.errors import OvczslError
-from ovczsl.evaluation import summary
-from ovczsl.evaluation.api import FORMAT_VERSION, Evaluation, mistakes_of
-from ovczsl.files import write_atomically
+from ovczsl.evaluation import scenes, summary
+from ovczsl.evaluation.api import FORMAT_VERSION, Evaluation, is_of_scenes, mistakes_of
+from ovczsl.evaluation.scene_report import render_scenes
+from ovczsl.files import check_may_replace, write_atomically
 from ovczsl.inputs.data.dataset import GROUPS
 from ovczsl.inputs.tables import escaped_row
-from ovczsl.pages import render
+from ovczsl.pages import PAGE_START, render
 
 # Okabe and Ito's colours, which people with colour blindness can tell apart.
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#808080"]
 _MISTAKE_COLUMNS = ("row", "image", "true", "predicted")
+# How each file begins, by which an earlier report is told from a user's own files.
+_OPENINGS = {
+    "report.json": [f'{{\n  "format_version": 1,\n  "{key}": [' for key in ("evaluations", "scene_evaluations")],
+    "mistakes.csv": ["model,row,image,true,predicted\r\n"],
+    "report.html": [PAGE_START],
+}
 
 
 def write_report(evaluations: Evaluation | Iterable[Evaluation], folder: str | os.PathLike[str]) -> Path:
@@ -27,32 +34,48 @@ def write_report(evaluations: Evaluation | Iterable[Evaluation], folder: str | o
     >>> ovczsl.write_report(ovczsl.evaluate("my-photos"), "report").name
     'report.html'
 
-    Several evaluations stand side by side.
+    Several evaluations stand side by side. Scenes have no mistakes.csv. Only an earlier report's files are replaced.
     """
     every = [evaluations] if isinstance(evaluations, Evaluation) else list(evaluations)
     if not every:
         raise OvczslError("A report needs at least one evaluation.")
+    if len(set(map(is_of_scenes, every))) > 1:
+        raise OvczslError("Evaluations of scenes and of pairs have no figure in common. Write a report for each kind.")
     fields = [one.to_dict() for one in every]
+    if is_of_scenes(every[0]):
+        data = {"format_version": scenes.FORMAT_VERSION, "scene_evaluations": fields}
+        files = {"report.html": render_scenes(fields)}
+    else:
+        data = {"format_version": FORMAT_VERSION, "evaluations": fields}
+        files = {"mistakes.csv": _mistakes_table(every), "report.html": _render(fields)}
+    files["report.json"] = json.dumps(data, indent=2, allow_nan=False).encode() + b"\n"
+    prepare_folder(Path(folder))
+    try:
+        for name, content in files.items():
+            write_atomically(Path(folder, name), content)
+    except OSError as error:
+        raise OvczslError(f"Cannot write the report to {folder}: {error}. Choose another folder.") from error
+    return Path(folder, "report.html")
+
+
+def prepare_folder(folder: Path) -> None:
+    """A command does this first too, so that a bad path does not come to light after a long run."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise OvczslError(f"Cannot make the folder {folder}: {error.strerror}. Choose another.") from error
+    for name, openings in _OPENINGS.items():
+        check_may_replace(folder / name, *openings)
+
+
+def _mistakes_table(evaluations: list[Evaluation]) -> bytes:
     table = io.StringIO()
     writer = csv.writer(table)
     writer.writerow(["model", *_MISTAKE_COLUMNS])
-    for one, its in zip(every, fields, strict=True):
-        rows = ([its["model"], *map(mistake.get, _MISTAKE_COLUMNS)] for mistake in mistakes_of(one))
-        writer.writerows(map(escaped_row, rows))
-    data = {"format_version": FORMAT_VERSION, "evaluations": fields}
-    return save_report(folder, data, _render(fields), table.getvalue().encode(errors="backslashreplace"))
-
-
-def save_report(folder: str | os.PathLike[str], data: object, html: bytes, mistakes: bytes | None = None) -> Path:
-    page = Path(folder, "report.html")
-    try:
-        write_atomically(page.with_suffix(".json"), json.dumps(data, indent=2, allow_nan=False) + "\n")
-        if mistakes is not None:
-            write_atomically(page.with_name("mistakes.csv"), mistakes)
-        write_atomically(page, html)
-    except OSError as error:
-        raise OvczslError(f"Cannot write the report to {folder}: {error}. Choose another folder.") from error
-    return page
+    for one in evaluations:
+        model = one.to_dict()["model"]
+        writer.writerows(escaped_row([model, *map(mistake.get, _MISTAKE_COLUMNS)]) for mistake in mistakes_of(one))
+    return table.getvalue().encode(errors="backslashreplace")
 
 
 def _render(evaluations: list[summary.Fields]) -> bytes:

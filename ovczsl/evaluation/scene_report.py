@@ -1,10 +1,8 @@
 """The figures of `evaluate --scenes` as a table, and as a page that draws the mistakes."""
 
 from functools import partial
-from pathlib import Path
 
-from ovczsl.evaluation.report import save_report
-from ovczsl.evaluation.scenes import FORMAT_VERSION, Fields
+from ovczsl.evaluation.scenes import Fields
 from ovczsl.evaluation.summary import percent, threshold_rows, threshold_title
 from ovczsl.pages import render, thumbnail
 from ovczsl.scenes.drawing import draw_boxes
@@ -33,10 +31,9 @@ def figure_rows(fields: Fields) -> list[tuple[str, ...]]:
     return rows + [(f"  {name}", a, b) for (name, a), (_, b) in zip(*map(threshold_rows, thresholds), strict=True)]
 
 
-def write_scene_report(evaluations: list[Fields], folder: Path) -> Path:
+def render_scenes(evaluations: list[Fields]) -> bytes:
     filters: Fields = {"figure_rows": figure_rows, "drawn": _drawn}
-    page = render("ovczsl.evaluation", "scene_report.html", filters, evaluations=evaluations)
-    return save_report(folder, {"format_version": FORMAT_VERSION, "scene_evaluations": evaluations}, page)
+    return render("ovczsl.evaluation", "scene_report.html", filters, evaluations=evaluations)
 
 
 def _drawn(path: str, things: list[Fields]) -> str | None:

@@ -31,9 +31,9 @@ from ovczsl.research.nel.neighbours import NeighbourLists, find_neighbours
 from ovczsl.research.publish import output_folder
 from ovczsl.research.publish.calibration import calibrate, priors_by_column
 from ovczsl.runs.base_model import finish_folder
+from ovczsl.runs.own_files import CHECKPOINT_NAME, RUN_FOLDER, SECOND_CHECKPOINT_NAME
 from ovczsl.runs.photos import RunPhotos, load_photos
 from ovczsl.runs.plan import Plan
-from ovczsl.runs.replacing import CHECKPOINT_NAME, RUN_FOLDER
 from ovczsl.runs.summary import TrainSummary
 
 
@@ -84,7 +84,7 @@ class Run:
         if not any(len(confident.photos) for confident in second.pseudo_labels()):
             log.warning("No unlabelled photo passes the confidence test, so the inductive model is kept")
             return checkpoint
-        path = path.with_name(output_folder.SECOND_CHECKPOINT_NAME)
+        path = path.with_name(SECOND_CHECKPOINT_NAME)
         # The first phase has checked the settings, so a stored second one goes on as it began.
         recipe = RunCheckpoint.load(path).recipe if path.exists() else second_recipe(self.recipe)
         data = f"{checkpoint.data} {checkpoint.best_epoch} {self._unlabelled.fingerprint}"
@@ -123,14 +123,14 @@ class Run:
             calibration = calibration.model_copy(update={"seen_bias": 0.0, "logit_scale": self.encoders.logit_scale})
         accuracy = self._as_served(calibration.seen_bias, priors)
         log.info("Exporting to ONNX")
-        output_folder.remove_model_files(out)
-        fields = self.encoders.write(self.method.cpu().eval(), calibration, out)
-        fields["seen_pairs"] = self.method.task.pairs
-        if priors is not None:
-            np.save(out / PRIORS_NAME, priors)
-        digests = [digest for _, digest in self.photos.hashed("train")]
-        hardware = f"{self.hardware} arithmetic"
-        finish_folder(out, self.recipe.method, digests, fields, training=self.title, hardware=hardware)
+        with output_folder.exporting(out) as staging:
+            fields = self.encoders.write(self.method.cpu().eval(), calibration, staging)
+            fields["seen_pairs"] = self.method.task.pairs
+            if priors is not None:
+                np.save(staging / PRIORS_NAME, priors)
+            digests = [digest for _, digest in self.photos.hashed("train")]
+            hardware = f"{self.hardware} arithmetic"
+            finish_folder(staging, self.recipe.method, digests, fields, training=self.title, hardware=hardware)
         return accuracy
 
     def summary(self, checkpoint: RunCheckpoint, trained: Metrics | None) -> TrainSummary:

@@ -41,7 +41,7 @@ def take_encoders(model: Model, plan: Plan, destination: Path) -> dict[str, Any]
         whole = open_folder(name, all_precisions())  # The new folder may be taken to any machine.
         return fields | {"variants": whole.manifest.variants, "copied": whole.copy(whole.manifest.files, destination)}
     places = [name] if is_hub_name(name) else [str(base.path)]
-    if not is_hub_name(name) and base.path.drive == destination.absolute().drive:
+    if not is_hub_name(name) and base.path.drive == plan.out.absolute().drive:
         # This one finds a base that moved along with the folder.
-        places.insert(0, "./" + Path(os.path.relpath(base.path.resolve(), destination.resolve())).as_posix())
+        places.insert(0, "./" + Path(os.path.relpath(base.path.resolve(), plan.out.resolve())).as_posix())
     return fields | {"variants": {}, "base": places, "encoder": encoder_record(base)}

@@ -12,7 +12,6 @@ from ovczsl.research.backbones.pretrained_encoders import PretrainedEncoders
 from ovczsl.research.hardware import Hardware
 from ovczsl.research.loop.checkpoints import RunCheckpoint
 from ovczsl.runs.plan import Plan
-from ovczsl.runs.replacing import replacing
 from ovczsl.training.registry import load_recipe
 from tests import toy
 
@@ -47,16 +46,6 @@ def test_a_read_error_leaves_the_feature_cache_whole(empty_cache, monkeypatch):
         patch.setattr(Path, "read_bytes", fail)
         table.append(["second"], np.zeros((1, 4)))
     assert FeatureTable("shared").rows(["first"])[np.array([0])].tolist() == [[1] * 4]
-
-
-def test_a_swap_that_a_kill_cut_short_is_finished(folder, tmp_path):
-    for name in (".model.old", ".model.new"):
-        (tmp_path / name).mkdir()
-        shutil.copy(folder / "manifest.json", tmp_path / name)
-    (tmp_path / ".model.old" / "notes.txt").touch()
-    with pytest.raises(ovczsl.OvczslError, match="already holds a model"), replacing(tmp_path / "model", False):
-        pass
-    assert sorted(path.name for path in tmp_path.rglob("*")) == ["manifest.json", "model", "notes.txt"]
 
 
 def test_photos_are_encoded_on_the_cpu_where_only_torch_has_cuda(folder, monkeypatch, capsys):

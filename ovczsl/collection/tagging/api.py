@@ -14,9 +14,10 @@ from ovczsl.collection.tagging.output import Row, writer_for
 from ovczsl.collection.tagging.stored import StoredPhotos
 from ovczsl.collection.tagging.tagger import PairJob, SceneJob
 from ovczsl.defaults import DEFAULT_MIN_SCORE
-from ovczsl.errors import OvczslError
+from ovczsl.errors import DatasetError, OvczslError
 from ovczsl.files import atomic_file
 from ovczsl.formats.folder.names import ModelName
+from ovczsl.formats.sqlite import connected
 from ovczsl.inputs.questions import Question
 from ovczsl.inputs.sources import FilePath, Source, find_column, no_photo_was_read
 from ovczsl.inputs.vocabulary.vocabulary import VocabularySource, load_vocabulary
@@ -84,6 +85,8 @@ def tag(
             rows = photos.rows(job, loaded, layout)
             with atomic_file(out, overwrite) as file:
                 write(file, tally.counting(rows), layout)
+                if overwrite and out.exists():
+                    _check_is_fit_to_replace(out, tally, stack)
     except OSError as error:
         raise OvczslError(f"Cannot write {out}: {error}. Check the disk space and permissions.") from error
     # A caller's own list cannot have been misread, and it gets the count of errors.
@@ -95,7 +98,20 @@ def tag(
 def _open_source(source: Source, out: Path, runner: Runner, stack: ExitStack) -> FilePhotos | StoredPhotos:
     if isinstance(source, str | os.PathLike) and is_collection(source):
         return StoredPhotos(Store(source), stack)
-    return FilePhotos(source, out.with_name(f"{out.name}.progress"), runner, stack)
+    progress = out.with_name(f"{out.name}.progress")
+    _check_is_no_other_database(progress)
+    return FilePhotos(source, progress, runner, stack)
+
+
+def _check_is_no_other_database(progress: Path) -> None:
+    """It would be taken for a new job's, and removed at the end."""
+    if not progress.exists():
+        return
+    with connected(progress, "mode=rw", 0, "delete it") as database:
+        database.execute("PRAGMA locking_mode = EXCLUSIVE")  # As its writer does, for the sake of network drives.
+        tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
+    if tables and not tables >= {"job", "tagged"}:
+        raise OvczslError(f"{progress} is not the progress of a job. Move it away, or choose another output.")
 
 
 @dataclass
@@ -111,6 +127,19 @@ class _Tally:
                 self.errors += 1
                 self.first_failed = self.first_failed or row
             yield row
+
+
+def _check_is_fit_to_replace(out: Path, tally: _Tally, stack: ExitStack) -> None:
+    """Mostly errors mean a drive that is away, or a wrong list. The rows that succeeded wait for the next run."""
+    if tally.photos and 2 * tally.errors <= tally.photos:
+        return
+    if tally.errors == tally.photos:
+        stack.close()  # There is no progress to keep.
+    first = f" The first error: {tally.first_failed['error']['message']}" if tally.first_failed else ""
+    raise DatasetError(
+        f"{tally.photos - tally.errors:,} of {tally.photos:,} photos could be tagged, so {out} is kept as it was. "
+        f"Run the command again when the photos are back, or remove that file first.{first}"
+    )
 
 
 def _check_is_free(out: Path, source: Source, may_replace: bool) -> None:

@@ -82,7 +82,7 @@ class FilePhotos:
             precision = stored["precision"]
             runner = replace(runner, options=replace(runner.options, precision=precision))
             model = runner.load(model.name)
-        manifest = sha256_of(model.folder.path / MANIFEST_NAME)
+        manifest = sha256_of(model.folder.contents / MANIFEST_NAME)
         settings = {"model": manifest} | job.settings() | {"encoding": model.scorer.encoding, "precision": precision}
         changed = [name for name, value in stored.items() if settings.get(name) != value]
         if changed:

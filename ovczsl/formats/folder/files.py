@@ -22,6 +22,8 @@ from ovczsl.formats.folder.manifest import (
 )
 from ovczsl.formats.versions import migrated
 
+# While this folder inside a model's has a manifest, it is the model, and the files around it are being replaced.
+INCOMING_NAME = ".ovczsl-incoming"
 _REPAIR = "Copy the folder again, or export it anew."
 
 
@@ -57,9 +59,11 @@ class ModelFolder:
         self.path = path.absolute()
         self._repair = repair
         self._base_of: dict[str, ModelFolder] = {}
-        self.manifest = stored_manifest(self.path, repair)
+        incoming = self.path / INCOMING_NAME
+        self.contents = incoming if (incoming / MANIFEST_NAME).exists() else self.path
+        self.manifest = stored_manifest(self.contents, repair)
         for name, stored in self.manifest.files.items():
-            if not (self.path / name).is_file() or (self.path / name).stat().st_size != stored.size:
+            if not (self.contents / name).is_file() or (self.contents / name).stat().st_size != stored.size:
                 raise self._damaged(name, "is missing or has the wrong size")
 
     def borrow_encoders(self, other: "ModelFolder") -> None:
@@ -88,12 +92,12 @@ class ModelFolder:
             return self._base_of[name].verified(name)
         for part in self._parts(name):
             try:
-                intact = sha256_of(self.path / part) == self.manifest.files[part].sha256
+                intact = sha256_of(self.contents / part) == self.manifest.files[part].sha256
             except OSError as error:
                 raise self._damaged(part, f"cannot be read ({error.strerror})") from error
             if not intact:
                 raise self._damaged(part, "is damaged")
-        return self.path / name
+        return self.contents / name
 
     def fingerprint(self, names: list[str], *settings: object) -> str:
         """A cache key that changes with the contents of these files or with any of the settings."""
@@ -101,10 +105,10 @@ class ModelFolder:
         return hashlib.sha256(repr((hashes, settings)).encode()).hexdigest()[:32]
 
     def _path_of(self, name: str) -> Path:
-        return self._base_of[name]._path_of(name) if name in self._base_of else self.path / name
+        return self._base_of[name]._path_of(name) if name in self._base_of else self.contents / name
 
     def _parts(self, name: str) -> list[str]:
         return [part for part in (name, weights_name(name)) if part in self.manifest.files]
 
     def _damaged(self, name: str, problem: str) -> ModelError:
-        return ModelError(f"{self.path / name} {problem}. {self._repair}")
+        return ModelError(f"{self.contents / name} {problem}. {self._repair}")

@@ -1,6 +1,5 @@
 """The folder that a run writes: its checkpoint first, and the model's files when training is over."""
 
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,16 +7,15 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ovczsl.errors import OvczslError
+from ovczsl.files import new_folder
+from ovczsl.formats.folder.files import INCOMING_NAME
 from ovczsl.formats.folder.manifest import MANIFEST_NAME
-from ovczsl.formats.folder.trained_photos import TRAINED_PHOTOS_NAME
 from ovczsl.progress import log
 from ovczsl.research.loop.checkpoints import RunCheckpoint
+from ovczsl.runs.own_files import CHECKPOINT_NAME, LOCK_NAME, RUN_FOLDER, remove_if_empty, remove_run_files
 from ovczsl.runs.recipe import Recipe
 from ovczsl.runs.recipe_files import differences
-from ovczsl.runs.replacing import CHECKPOINT_NAME, LOCK_NAME, RUN_FOLDER, check_is_free
-
-SECOND_CHECKPOINT_NAME = "transductive.safetensors"
-_MODEL_FILES = ("*.onnx", "*.onnx.data", "tokenizer.json", "tokens.npy", "priors.npy", TRAINED_PHOTOS_NAME)
+from ovczsl.runs.replacing import check_is_free, settle
 
 
 @contextmanager
@@ -34,18 +32,21 @@ def claimed(out: Path) -> Iterator[None]:
                 yield
             finally:
                 if not (out / MANIFEST_NAME).exists() and not (run / CHECKPOINT_NAME).exists():
-                    shutil.rmtree(run if was_there else out)
+                    remove_run_files(out)
+                    if not was_there:
+                        remove_if_empty(out)
     except Timeout:
         raise OvczslError(f"Another run is writing {out}. Wait for it, or choose another folder.") from None
     except OSError as error:
         raise OvczslError(f"Cannot write {out}: {error}. Check the disk space and permissions.") from error
 
 
-def remove_model_files(out: Path) -> None:
-    """What a killed export left behind."""
-    for pattern in _MODEL_FILES:
-        for path in out.glob(pattern):
-            path.unlink()
+@contextmanager
+def exporting(out: Path) -> Iterator[Path]:
+    """Yield an empty folder for the model's files, so that its manifest lists none that the user keeps in `out`."""
+    with new_folder(out / INCOMING_NAME) as staging:
+        yield staging
+    settle(out)
 
 
 def open_checkpoint(path: Path, recipe: Recipe, data: str) -> RunCheckpoint:
