@@ -57,7 +57,7 @@ def replacing(out: Path, overwrite: bool) -> Iterator[Path]:
             raise OvczslError(f"{out} holds a pretrained model, which training never replaces. Choose another folder.")
         if is_writer:
             own_files.check_nothing_is_in_the_way(out)
-            _discard_if_finished(new)
+            _discard_unless_resumable(new)
         yield new
         if is_writer:
             own_files.check_nothing_is_in_the_way(out)
@@ -88,11 +88,11 @@ def settle(out: Path) -> None:
         shutil.rmtree(incoming)
 
 
-def _discard_if_finished(new: Path) -> None:
-    """Its run was killed just before the model could come in, and may have had other photos."""
+def _discard_unless_resumable(new: Path) -> None:
+    """A run was killed as it began, or just before its model could come in. It may have had other photos."""
     settle(new)
     if (new / MANIFEST_NAME).exists():
         own_files.remove_run_files(new)
         own_files.remove_model_files(new)
         (new / MANIFEST_NAME).unlink()
-        own_files.remove_if_empty(new)
+    own_files.remove_if_empty(new / RUN_FOLDER)

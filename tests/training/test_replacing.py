@@ -99,7 +99,7 @@ def test_a_kill_at_any_step_leaves_a_whole_model_and_the_users_files(old_and_new
         assert [path.name for path in moment.parent.iterdir()] == ["m"]
 
 
-@pytest.mark.parametrize("name", ["priors.npy", "training/curves.png", "training"])
+@pytest.mark.parametrize("name", ["head.onnx", "training/curves.png", "training"])
 def test_a_users_file_with_a_name_of_ours_is_refused_before_the_work(old_and_new, tmp_path, name):
     out = shutil.copytree(old_and_new[0], tmp_path / "m")
     put(out, [name])
