@@ -75,13 +75,18 @@ def new_folder(destination: Path) -> Iterator[Path]:
         raise OvczslError(f"Cannot write {destination}: {error}. Check the disk space and permissions.") from error
 
 
+def remove_leftovers(folder: Path, ending: str) -> None:
+    """By `partial`, what killed writers left. `lock` also finds bare locks, and needs a folder with no other writer."""
+    for leftover in folder.glob(f".*.{'[0-9a-f]' * 8}.{ending}"):
+        with suppress(OSError), _holding(leftover.with_suffix(".partial")):
+            pass
+
+
 @contextmanager
 def _staging_for(destination: Path) -> Iterator[Path]:
     """A writer holds a lock beside its hidden path. So whatever has no lock held was left by a kill, and is removed."""
     destination.parent.mkdir(parents=True, exist_ok=True)
-    for leftover in destination.parent.glob(f".*.{'[0-9a-f]' * 8}.partial"):
-        with suppress(OSError), _holding(leftover):
-            pass
+    remove_leftovers(destination.parent, "partial")
     with _holding(destination.with_name(f".{destination.name}.{uuid.uuid4().hex[:8]}.partial")) as staging:
         yield staging
 

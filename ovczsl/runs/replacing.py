@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ovczsl.errors import OvczslError
-from ovczsl.files import atomic_file
+from ovczsl.files import atomic_file, remove_leftovers
 from ovczsl.formats.checkpoint import reading
 from ovczsl.formats.folder.files import INCOMING_NAME, stored_manifest
 from ovczsl.formats.folder.manifest import MANIFEST_NAME
@@ -75,6 +75,8 @@ def settle(out: Path) -> None:
     """
     incoming = out / INCOMING_NAME
     if (incoming / MANIFEST_NAME).exists():
+        for folder in (out, out / RUN_FOLDER):
+            remove_leftovers(folder, "lock")
         own_files.remove_model_files(out)
         names = list(stored_manifest(incoming).files)
         if (incoming / RUN_FOLDER).exists():

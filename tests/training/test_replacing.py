@@ -83,7 +83,7 @@ def test_a_kill_at_any_step_leaves_a_whole_model_and_the_users_files(old_and_new
                 shutil.copytree(new, staging, dirs_exist_ok=True)
 
     with monkeypatch.context() as patch:
-        for name in ("rename", "replace", "unlink", "rmdir", "mkdir", "fsync"):
+        for name in ("rename", "replace", "unlink", "rmdir", "mkdir", "fsync", "utime"):
             patch.setattr(os, name, with_snapshot(getattr(os, name)))
         train(out)
     answers = [answer(old), answer(new)]
