@@ -24,8 +24,8 @@ from ovczsl.inputs.data.layouts import load_dataset
 from ovczsl.research.hardware import Hardware
 from ovczsl.research.loop.checkpoints import RunCheckpoint
 from ovczsl.research.loop.validation import Validation
-from ovczsl.research.publish.output_folder import SECOND_CHECKPOINT_NAME
 from ovczsl.research.run import Run
+from ovczsl.runs.own_files import SECOND_CHECKPOINT_NAME
 from ovczsl.runs.photos import load_photos
 from ovczsl.runs.plan import Plan
 from ovczsl.training.registry import METHODS, load_recipe

@@ -1,10 +1,10 @@
 import json
 
 import pytest
-from ovczsl.cli import app
 from typer.testing import CliRunner
 
 import ovczsl
+from ovczsl.cli import app
 from ovczsl.collection.sheet import write_sheet
 from tests.helpers import save_photo
 from tests.toy import write_rows
