@@ -17,6 +17,8 @@ MAX_OBJECTS, MAX_GROUPS, MAX_GIVEN = 2000, 50, 100
 # Left, top, right and bottom, as fractions of the upright photo.
 Box = tuple[float, float, float, float]
 WHOLE_PHOTO: Box = (0.0, 0.0, 1.0, 1.0)
+# Labelling tools round, so a box may pass the photo's edge by this much.
+_ROUNDING = 0.01
 
 
 @dataclass(frozen=True)
@@ -57,10 +59,12 @@ def check_box(box: Any) -> Box:
         raise QuestionError(
             f"The box {reprlib.repr(box)} is not four numbers. Give each as [left, top, right, bottom]."
         )
-    left, top, right, bottom = map(float, edges)
-    if not (0 <= left < right <= 1 and 0 <= top < bottom <= 1):
+    given = [float(edge) for edge in edges]
+    is_inside = all(-_ROUNDING <= edge <= 1 + _ROUNDING for edge in given)
+    left, top, right, bottom = (min(max(0.0, edge), 1.0) for edge in given)
+    if not (is_inside and left < right and top < bottom):
         raise QuestionError(
-            f"The box {[left, top, right, bottom]} is empty or leaves the photo. Give left, top, right and bottom as "
+            f"The box {given} is empty or leaves the photo. Give left, top, right and bottom as "
             "fractions from 0 to 1, not as pixels, with left < right and top < bottom."
         )
     return left, top, right, bottom

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ovczsl.errors import DatasetError
-from ovczsl.inputs.data.own_photos import locate
 from ovczsl.inputs.data.scanning import is_image_name, walk
-from ovczsl.inputs.tables import column_names, has_header, read_lines, read_rows, unescaped
+from ovczsl.inputs.paths import PhotoPaths
+from ovczsl.inputs.tables import column_names, has_header, read_rows, unescaped
+from ovczsl.inputs.text import read_lines
 from ovczsl.progress import log
 
 FilePath = str | os.PathLike[str]
@@ -36,7 +37,9 @@ class Listing(NamedTuple):
 
 def list_photos(source: Source) -> Listing:
     if not isinstance(source, str | os.PathLike):
-        return Listing([], _numbered(((_name_of(item), {}) for item in source), Path()))
+        # An iterator cannot be read twice, and needs no choice: its paths start at the working folder.
+        paths = PhotoPaths("The list", tuple, [Path()])
+        return Listing([], _numbered(((_name_of(item), {}) for item in source), paths))
     path = Path(source).expanduser()
     if path.is_dir():
         return Listing([], _below(path))
@@ -46,9 +49,8 @@ def list_photos(source: Source) -> Listing:
         return list_photos([path])
     if path.suffix.lower() in {".csv", ".tsv"} or has_header(path, _HEADERS, DatasetError):
         return _of_table(path)
-    # Windows puts quotes around the paths that it copies.
-    names = (line.strip().strip('"') for line in read_lines(path, DatasetError) if line.strip())
-    return Listing([], _numbered(((name, {}) for name in names), path.parent))
+    paths = PhotoPaths.of_table(path, lambda: _lines_of(path))
+    return Listing([], _numbered(((name, {}) for name in _lines_of(path)), paths))
 
 
 def no_photo_was_read(name: str, error: str) -> DatasetError:
@@ -56,7 +58,7 @@ def no_photo_was_read(name: str, error: str) -> DatasetError:
     if any(separator in name for separator in "\t,;|") and not os.path.exists(name):  # noqa: PTH110 - never raises
         cause = "The list seems to be a table. Give it a header row, with the column image."
     elif error.startswith("Cannot open"):
-        cause = "A relative path is looked for beside its list, and then in the working folder."
+        cause = "Relative paths are looked for beside their list, under images there, and in the working folder."
     else:
         cause = "Check that the source holds photos."
     return DatasetError(f"Not one photo could be read. {cause} The first error: {error}")
@@ -70,6 +72,11 @@ def find_column(name: str, columns: list[str]) -> str:
     raise DatasetError(f"The source has no column {name!r} beside its photos. {others}")
 
 
+def _lines_of(path: Path) -> Iterator[str]:
+    # Windows puts quotes around the paths that it copies.
+    return (line.strip().strip('"') for line in read_lines(path, DatasetError) if line.strip())
+
+
 def _of_table(path: Path) -> Listing:
     others = column_names(path, _HEADERS, DatasetError)
     own = "image" if "image" in others else "path"
@@ -81,7 +88,10 @@ def _of_table(path: Path) -> Listing:
         )
         for line, cells in read_rows(path, _HEADERS, DatasetError)
     )
-    return Listing(list(others.values()), _numbered(rows, path.parent))
+    paths = PhotoPaths.of_table(
+        path, lambda: (unescaped(row.cells[own]) for row in read_rows(path, _HEADERS, DatasetError))
+    )
+    return Listing(list(others.values()), _numbered(rows, paths))
 
 
 def _name_of(item: object) -> str:
@@ -90,21 +100,9 @@ def _name_of(item: object) -> str:
     return os.fsdecode(item)
 
 
-def _numbered(rows: Iterable[tuple[str, Mapping[str, str]]], beside: Path) -> Iterator[Listed]:
-    folder = str(beside.absolute())
+def _numbered(rows: Iterable[tuple[str, Mapping[str, str]]], paths: PhotoPaths) -> Iterator[Listed]:
     for place, (name, cells) in enumerate(rows):
-        # The decoder names a URL as one.
-        yield Listed(name, name if "://" in name else _found(name, beside, folder), place, cells)
-
-
-def _found(name: str, beside: Path, folder: str) -> str:
-    """A relative path is looked for beside its list, and then in the working folder."""
-    written = os.path.expanduser(name)  # noqa: PTH111 - unlike Path's, it leaves an unknown ~name alone
-    usual = os.path.join(folder, written)  # noqa: PTH118 - a Path for each of a million rows takes seconds
-    if os.path.isfile(usual) and "\\" not in written and usual == os.path.normpath(usual):  # noqa: PTH113
-        return usual
-    places = [written if beside == Path() else "", str(locate(beside, written))]
-    return str(Path(next(filter(os.path.isfile, places), written)).absolute())
+        yield Listed(name, paths.find(name), place, cells)
 
 
 def _below(root: Path) -> Iterator[Listed]:

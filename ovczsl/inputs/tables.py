@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ovczsl.errors import OvczslError
+from ovczsl.inputs.text import read_lines
 
 _SEPARATORS = ",;\t|"
 _ANY_SEPARATOR = re.compile(f"[{_SEPARATORS}]")
@@ -35,20 +36,6 @@ def escaped_row(cells: Iterable[object]) -> list[object]:
 
 def unescaped(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and cell.startswith(_NEEDS_ESCAPE, 1) else cell
-
-
-def read_text(path: Path, error_type: type[OvczslError]) -> str:
-    return "".join(read_lines(path, error_type))
-
-
-def read_lines(path: Path, error_type: type[OvczslError]) -> Iterator[str]:
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            yield from file
-    except OSError as error:
-        raise error_type(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    except UnicodeDecodeError as error:
-        raise error_type(f"{path} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet: 'CSV UTF-8').") from error
 
 
 class Header(NamedTuple):

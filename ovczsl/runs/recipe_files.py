@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from ovczsl.errors import OvczslError
-from ovczsl.inputs.tables import read_text
+from ovczsl.inputs.text import read_text
 from ovczsl.runs.recipe import Recipe, Section
 
 Checked = TypeVar("Checked", bound=Section)

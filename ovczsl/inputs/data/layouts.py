@@ -32,7 +32,7 @@ def _read(path: Path) -> Dataset:
             return read_open_vocabulary_split(path)
         if path.name in {SETTINGS_NAME, LABELS_NAME} and path.with_name(SETTINGS_NAME).exists():
             return read_split(path.parent)
-        return read_labels(path, path.parent)
+        return read_labels(path)
     if (path / SETTINGS_NAME).exists():
         return read_split(path)
     if (path / "train_pairs.txt").exists():

@@ -1,12 +1,12 @@
 """A user's photos: listed in labels.csv, or sorted into <attribute>_<object> folders."""
 
-import os
 from collections.abc import Callable, Iterable
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from ovczsl.errors import DatasetError
 from ovczsl.inputs.data.dataset import PHASES, Dataset, Photo, name_and_count
 from ovczsl.inputs.data.scanning import files_below, is_image_name, is_litter
+from ovczsl.inputs.paths import PhotoPaths
 from ovczsl.inputs.tables import read_rows
 from ovczsl.inputs.vocabulary.words import Pair, first_spelling
 from ovczsl.progress import is_plain
@@ -22,18 +22,17 @@ PHASE_BY_NAME = {phase: phase for phase in PHASES} | {
 }
 
 
-def locate(root: Path, written: str) -> Path:
-    """A path from another Windows machine is matched by the longest tail of it that exists here."""
-    windows = PureWindowsPath(written)
-    tails = range(1, len(windows.parts)) if windows.drive else ()
-    usual = root / written.replace("\\", "/")
-    places = [usual, root / "images" / windows.as_posix(), *(root.joinpath(*windows.parts[start:]) for start in tails)]
-    return next(filter(os.path.isfile, places), usual)
+def read_labels(table: Path) -> Dataset:
+    names, pairs, phases = read_label_columns(table)
+    paths = PhotoPaths.of_table(table, lambda: names)
+    files = [Path(paths.find(name)) for name in names]
+    return Dataset.from_photos(table.parent, list(map(Photo, files, pairs, phases)))
 
 
-def read_labels(
-    table: Path, root: Path, unescape: Callable[[str], str] = str, find: Callable[[Path, str], Path] = locate
-) -> Dataset:
+def read_label_columns(
+    table: Path, unescape: Callable[[str], str] = str
+) -> tuple[list[str], list[Pair], list[str | None]]:
+    """The photos as they are written, their pairs and their phases."""
     rows = list(read_rows(table, [LABEL_COLUMNS], DatasetError))
     phases = {line: cells.get("split", "").lower() for line, cells in rows}
     needed = (*LABEL_COLUMNS, "split") if any(phases.values()) else LABEL_COLUMNS
@@ -43,11 +42,8 @@ def read_labels(
     if problems:
         raise DatasetError(f"{table}: {'. '.join(problems)}. Correct or remove those rows.")
     pairs = _in_first_spelling((unescape(cells["attribute"]), unescape(cells["object"])) for _, cells in rows)
-    photos = [
-        Photo(find(root, unescape(cells["image"])), pair, PHASE_BY_NAME.get(phases[line]))
-        for (line, cells), pair in zip(rows, pairs, strict=True)
-    ]
-    return Dataset.from_photos(root, photos)
+    names = [unescape(cells["image"]) for _, cells in rows]
+    return names, pairs, [PHASE_BY_NAME.get(name) for name in phases.values()]
 
 
 def read_pair_folders(root: Path) -> Dataset:

@@ -11,7 +11,7 @@ from ovczsl.inputs.data.dataset import PHASES, Dataset, Photo, name_and_count
 from ovczsl.inputs.data.pickles import read_plain
 from ovczsl.inputs.data.scanning import files_below, is_image_name
 from ovczsl.inputs.data.splitting import assign_photos
-from ovczsl.inputs.tables import read_text
+from ovczsl.inputs.text import read_text
 from ovczsl.inputs.vocabulary.words import Pair
 
 NATURAL_SPLIT = "compositional-split-natural"

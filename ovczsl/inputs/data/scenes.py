@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from ovczsl.errors import DatasetError, OvczslError
 from ovczsl.formats.split import SETTINGS_NAME
-from ovczsl.inputs.data.own_photos import LABEL_COLUMNS, LABELS_NAME, PHASE_BY_NAME, locate
+from ovczsl.inputs.data.own_photos import LABEL_COLUMNS, LABELS_NAME, PHASE_BY_NAME
+from ovczsl.inputs.paths import PhotoPaths
 from ovczsl.inputs.questions import Box, check_box
 from ovczsl.inputs.tables import Row, column_names, read_rows
 from ovczsl.inputs.vocabulary.groups import PLAIN_GROUP
@@ -72,6 +73,7 @@ def read_phases(dataset: Path, group_columns: Iterable[str] | None) -> dict[str 
     spellings: dict[str, str] = {}
     rows = list(read_rows(table, _HEADERS, DatasetError))
     groups = _choose_groups(table, rows, group_columns)
+    paths = PhotoPaths.of_table(table, lambda: (cells["image"] for _, cells in rows))
     is_split = any(cells.get("split") for _, cells in rows)
     phases: dict[str | None, Scenes] = defaultdict(lambda: defaultdict(list))
     for line, cells in rows:
@@ -88,7 +90,7 @@ def read_phases(dataset: Path, group_columns: Iterable[str] | None) -> dict[str 
             raise DatasetError(f"{table}, line {line}: {error}") from None
         scenes = phases[PHASE_BY_NAME[cells["split"].lower()] if is_split else None]
         things = [Label(attributes, first_spelling(cells["object"], spellings), box)] if cells["object"] else []
-        scenes[locate(table.parent, cells["image"])] += things
+        scenes[Path(paths.find(cells["image"]))] += things
     return phases
 
 

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from ovczsl.errors import DatasetError
 from ovczsl.formats.split import SETTINGS_NAME, read_settings, unquoted, write_settings
-from ovczsl.inputs.data.dataset import Dataset
-from ovczsl.inputs.data.own_photos import LABEL_COLUMNS, LABELS_NAME, locate, read_labels
+from ovczsl.inputs.data.dataset import Dataset, Photo
+from ovczsl.inputs.data.own_photos import LABEL_COLUMNS, LABELS_NAME, read_label_columns
+from ovczsl.inputs.paths import PhotoPaths
 from ovczsl.inputs.tables import escaped_row, unescaped
 
 
@@ -27,12 +28,16 @@ def write_split(split: Dataset, folder: Path, kind: str, seed: int) -> None:
 
 def read_split(folder: Path) -> Dataset:
     settings = read_settings(folder)
-    find = unquoted if settings.is_quoted else locate
     # The relative place finds photos that moved along with the split, the absolute one those that stayed.
     places = [place for place in dict.fromkeys(settings.photo_folders) if place.is_dir()]
     if not places:
         raise DatasetError(
             f"The photos of {folder} have moved. Put their folder under photo_folders in {folder / SETTINGS_NAME}."
         )
-    readings = [read_labels(folder / LABELS_NAME, place, unescaped, find) for place in places]
+    names, pairs, phases = read_label_columns(folder / LABELS_NAME, unescaped)
+    readings = []
+    for place in places:
+        paths = PhotoPaths(folder / LABELS_NAME, lambda: names, [place, place / "images"])
+        files = [unquoted(place, name) if settings.is_quoted else Path(paths.find(name)) for name in names]
+        readings.append(Dataset.from_photos(place, list(map(Photo, files, pairs, phases))))
     return max(readings, key=lambda dataset: sum(photo.path.is_file() for photo in dataset.photos))

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ovczsl.errors import DatasetError
+from ovczsl.inputs.text import open_text
 from ovczsl.inputs.vocabulary.words import spoken
 
 Vector = NDArray[np.float32]
@@ -45,7 +46,7 @@ def each_vector(path: Path, wanted: Callable[[str], bool]) -> Iterator[tuple[str
 
 
 def _read_text(path: Path, wanted: Callable[[str], bool]) -> Iterator[tuple[str, Vector]]:
-    with path.open(encoding="utf-8-sig") as file:
+    with open_text(path) as file:
         for line in file:
             # Only at ASCII spaces: some published words hold others.
             word, _, rest = line.lstrip(" \t").replace("\t", " ").partition(" ")

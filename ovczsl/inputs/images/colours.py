@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cache, lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageCms
 
 # Numbers of ITU-T H.273. HEIC, AVIF and PNG can name their colour space by them, in place of holding a profile.
@@ -18,6 +19,10 @@ _PRIMARIES = {
 }
 _CODE_POINTS = {"AVIF": rb"colr(?:nclx\0(.)\0(.)|prof|rICC)", "PNG": rb"\0\0\0\x04cICP(.)(.)|IDAT"}
 _MODES = {"RGB": "RGB", "GRAY": "L", "CMYK": "CMYK"}
+# 32-bit modes state no range, so white is the first of these that no value passes.
+_USUAL_WHITES = (1, 255, 65535)
+_NEAR_BLACK = 1 / 16
+_STRAY_SHARE = 0.01
 
 
 def code_points(picture: Image.Image, head: bytes) -> tuple[int, int]:
@@ -32,6 +37,17 @@ def code_points(picture: Image.Image, head: bytes) -> tuple[int, int]:
 
 def is_hdr(curve: int) -> bool:
     return curve in _HDR_CURVES
+
+
+def has_clear_range(picture: Image.Image) -> bool:
+    """False where a few bright values would turn the rest near black, or where much of the picture is below black."""
+    if picture.mode not in {"I", "F"}:
+        return True
+    values = _values_of(picture)
+    white = _usual_white(values)
+    if np.mean(values < -_NEAR_BLACK * white) > _STRAY_SHARE:
+        return False
+    return white == 1 or bool(np.mean(values[values > 0] > _NEAR_BLACK * white) > _STRAY_SHARE)
 
 
 def to_srgb(picture: Image.Image, primaries: int) -> Image.Image:
@@ -87,16 +103,23 @@ def _profile_of(primaries: int) -> bytes:
     return bytes(profile)
 
 
+def _values_of(picture: Image.Image) -> NDArray[np.float32]:
+    return np.nan_to_num(np.array(picture, dtype=np.float32), copy=False)
+
+
+def _usual_white(values: NDArray[np.float32]) -> float:
+    brightest = values.max()
+    return next((white for white in _USUAL_WHITES if brightest <= white), brightest)
+
+
 def _to_eight_bits(picture: Image.Image) -> Image.Image:
     """Pillow's own conversion clips deep grey images to white, and overlooks what a TIFF says of their range."""
-    values, tags = np.nan_to_num(np.array(picture, dtype=np.float32), copy=False), getattr(picture, "tag_v2", {})
-    # 32-bit modes state no range, so take the narrowest usual one that holds the values.
-    ranges = (
-        [2 ** tags.get(ExifTags.Base.BitsPerSample, [16])[0] - 1]
-        if picture.mode.startswith("I;16")
-        else [1, 255, 65535]
-    )
-    white = next((top for top in ranges if values.max() <= top), values.max())
+    values = _values_of(picture)
+    tags = getattr(picture, "tag_v2", {})
+    if picture.mode.startswith("I;16"):
+        white = max(2 ** tags.get(ExifTags.Base.BitsPerSample, [16])[0] - 1, values.max())
+    else:
+        white = _usual_white(values)
     levels = np.rint(values.clip(0) * (255 / white)).astype(np.uint8)
     grey = Image.fromarray(255 - levels if tags.get(ExifTags.Base.PhotometricInterpretation) == 0 else levels)
     if "transparency" in picture.info:

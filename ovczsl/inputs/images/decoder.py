@@ -15,8 +15,15 @@ from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
 from ovczsl.errors import ImageError
 from ovczsl.formats.folder.manifest import Preprocessing
-from ovczsl.inputs.images.colours import code_points, is_hdr, to_srgb
-from ovczsl.inputs.images.formats import FORMATS, USE_ANOTHER, is_raw, why_unidentified, with_end_marker
+from ovczsl.inputs.images.colours import code_points, has_clear_range, is_hdr, to_srgb
+from ovczsl.inputs.images.formats import (
+    FORMATS,
+    USE_ANOTHER,
+    is_raw,
+    misread_tiff_kind,
+    why_unidentified,
+    with_end_marker,
+)
 
 ImageSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | IO[bytes] | Image.Image | NDArray[np.uint8]
 Pixels = NDArray[np.uint8]
@@ -176,10 +183,19 @@ def _upright_srgb(picture: Image.Image, name: str, head: bytes) -> Image.Image:
     """Pillow's `exif_transpose` writes the metadata back, which fails on the odd tags of some cameras."""
     if is_raw(picture):
         raise ImageError(f"{name} is a camera's raw file, which is not supported. Export it as JPEG.")
+    kind = misread_tiff_kind(picture)
+    if kind:
+        raise ImageError(f"{name} is a TIFF with {kind}, which is not supported. Save it as PNG.")
     primaries, curve = code_points(picture, head)
     if is_hdr(curve):
         raise ImageError(f"{name} is an HDR picture, which is not supported. Export it as an ordinary JPEG.")
     picture.load()  # First, because loading a TIFF turns it and drops the tag.
+    if not has_clear_range(picture):
+        low, high = picture.getextrema()
+        raise ImageError(
+            f"{name} has values from {low} to {high}, which is not supported, as black and white are unclear. "
+            "Clip or scale them to the range 0 to 1, or save it with 8 or 16 unsigned bits."
+        )
     turn = None
     with suppress(Exception):  # Broken metadata must not cost a sound picture.
         turn = _TURNS.get(picture.getexif().get(ExifTags.Base.Orientation, 1))

@@ -3,7 +3,7 @@
 import io
 import re
 
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, TiffImagePlugin
 
 # Named one by one, because some other Pillow plugins start outside programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF")
@@ -18,6 +18,11 @@ _SIGNATURES = {
     "an unusual kind of JPEG, or one that is cut off": rb"\xff\xd8\xff",
 }
 _JPEG_END = b"\xff\xd9"
+# Values of TIFF tags.
+_SEPARATE_PLANES = 2
+_PLAIN_COLOURS = {1, 2, 3, 5}  # Grey, RGB, a palette and CMYK.
+_PREMULTIPLIED = 1
+_SIGNED = 2
 
 
 def why_unidentified(head: bytes) -> str:
@@ -31,6 +36,29 @@ def is_raw(picture: Image.Image) -> bool:
     """A raw file is a TIFF whose first picture is only a preview."""
     tags = getattr(picture, "tag_v2", {})
     return ExifTags.Base.DNGVersion in tags or bool(tags.get(ExifTags.Base.NewSubfileType, 0) & 1)
+
+
+def misread_tiff_kind(picture: Image.Image) -> str | None:
+    """What kind of TIFF it is, if Pillow opens that kind but gives wrong pixels."""
+    if not isinstance(picture, TiffImagePlugin.TiffImageFile):
+        return None
+    tags = picture.tag_v2
+    bits = tags.get(ExifTags.Base.BitsPerSample, [1])[0]
+    is_compressed = tags.get(ExifTags.Base.Compression, 1) != 1
+    if tags.get(ExifTags.Base.PlanarConfiguration) == _SEPARATE_PLANES:
+        is_plain = (
+            bits == 8
+            and tags.get(ExifTags.Base.PhotometricInterpretation) in _PLAIN_COLOURS
+            and tags.get(ExifTags.Base.FillOrder, 1) == 1
+            and _PREMULTIPLIED not in tags.get(ExifTags.Base.ExtraSamples, ())
+        )
+        if picture.mode in {"LA", "La", "PA"} or not (is_compressed or is_plain):
+            return f"{bits}-bit channels in separate planes"
+    if bits == 8 and _SIGNED in tags.get(ExifTags.Base.SampleFormat, ()):
+        return "signed 8-bit values"
+    if is_compressed and tags.prefix == b"MM" and picture.mode in {"I", "F"}:
+        return "compressed big-endian values that are signed or floats"
+    return None
 
 
 def with_end_marker(jpeg: bytes) -> io.BytesIO | None:

@@ -1,6 +1,7 @@
 """Reading JSON, YAML and CSV vocabulary files into plain lists and mappings."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,9 +10,11 @@ from typing import Any
 import yaml
 
 from ovczsl.errors import VocabularyError
-from ovczsl.inputs.tables import column_names, count_rows, read_rows, read_text
+from ovczsl.inputs.tables import Row, column_names, count_rows, read_rows
+from ovczsl.inputs.text import read_text
 from ovczsl.inputs.vocabulary.groups import PLAIN_GROUP
 from ovczsl.inputs.vocabulary.numbering import MAX_LISTED_PAIRS
+from ovczsl.inputs.vocabulary.words import WORD_SEPARATORS
 
 _PAIR_COLUMNS = ("attribute", "object")
 _LIST_COLUMNS = ("attributes", "objects")
@@ -19,6 +22,8 @@ _LIST_COLUMNS = ("attributes", "objects")
 _GROUP_COLUMNS = [("group", "attribute"), ("group", "attributes"), ("groups", "attributes")]
 # Programs that write YAML wrap longer texts.
 _WRAPPED_FROM = 70
+# But not the comma of a number, as in "1,5 litre".
+_BETWEEN_WORDS = re.compile(rf"(?<!\d)[{WORD_SEPARATORS}]|[{WORD_SEPARATORS}](?!\d)")
 
 
 def read_vocabulary_file(path: Path) -> object:
@@ -51,6 +56,16 @@ class _TextLoader(yaml.BaseLoader):
                 f"{node.value[:80]!r} runs on from line {node.start_mark.line + 1} (check the indents and commas)"
             )
         return super().construct_scalar(node)
+
+    def construct_sequence(self, node: Any, deep: bool = False) -> list[Any]:
+        """YAML reads `- red, green` as one item."""
+        for item in node.value:
+            if isinstance(item, yaml.ScalarNode) and item.style is None and _BETWEEN_WORDS.search(item.value):
+                raise ValueError(
+                    f"{item.value[:80]!r} on line {item.start_mark.line + 1} would be one word (give each word a line, "
+                    "write a list as [red, green], or put one word with a comma in quotes)"
+                )
+        return super().construct_sequence(node, deep)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         items = self.construct_pairs(node, deep)
@@ -93,6 +108,7 @@ def _read_table(path: Path) -> dict[str, Any]:
     if column_names(path, headers, VocabularyError).keys() >= set(_PAIR_COLUMNS):
         check_pair_count(path, count_rows(path, headers, VocabularyError))
     rows = list(read_rows(path, headers, VocabularyError))
+    _check_groups(path, rows)
     if rows and not rows[0].cells.keys() >= set(_PAIR_COLUMNS):
         groups = defaultdict(list)
         for _, cells in rows:
@@ -102,11 +118,28 @@ def _read_table(path: Path) -> dict[str, Any]:
     for line, cells in rows:
         if missing := [column for column in _PAIR_COLUMNS if not cells[column]]:
             raise VocabularyError(
-                f"{path}, line {line} has no {missing[0]}, but each row is one pair. "
+                f"{path}, line {line} has no {missing[0]}, but each row is one pair. Unmerge any merged cells. "
                 "To combine two word lists instead, name the columns attributes and objects."
             )
     return {"pairs": [{name: cells[name] for name in _PAIR_COLUMNS} | {"group": _group_of(cells)} for _, cells in rows]}
 
 
+def _check_groups(path: Path, rows: Iterable[Row]) -> None:
+    """A spreadsheet saves merged cells as one filled cell above empty ones, which could also mean no group."""
+    above = None
+    for line, cells in rows:
+        named = _named_group(cells)
+        if above and not named and (cells.get("attributes") or cells.get("attribute")):
+            raise VocabularyError(
+                f"{path}, line {line} has no group, as happens with merged cells. Write the group in every row: "
+                f"{above!r} as above, or {PLAIN_GROUP!r} for none."
+            )
+        above = named or above
+
+
+def _named_group(cells: dict[str, str]) -> str | None:
+    return cells.get("group") or cells.get("groups")
+
+
 def _group_of(cells: dict[str, str]) -> str:
-    return cells.get("group") or cells.get("groups") or PLAIN_GROUP
+    return _named_group(cells) or PLAIN_GROUP

@@ -99,7 +99,11 @@ def test_words_that_look_like_values_stay_words(tmp_path, name, text):
         ("v.csv", "attribute,object\nbig,red,apple\n", "line 2 has more cells"),
         ("v.csv", 'attribute,object\nred,"apple\nold,pear\n', "unclosed quote"),
         ("v.csv", "attribute,object,object\na,b,c\n", "two columns"),
-        ("v.csv", "attribute,object\ngrün,a\n".encode("cp1252"), "UTF-8"),
+        ("v.csv", b"\xef\xbb\xbfattribute,object\ngr\xfcn,a\n", "UTF-8"),
+        ("v.csv", "group,attributes,objects\ncolour,red,hat\n,blue,\nsize,big,", "line 3 has no group.* merged cells"),
+        ("v.csv", "group,attribute,object\ncolour,red,hat\n,blue,hat\n", "line 3 has no group.* merged cells"),
+        ("v.yaml", "attributes:\n- red, green, blue\nobjects: [hat]", "'red, green, blue' on line 2 would be one word"),
+        ("v.yaml", "attributes: [red]\nobjects: [hat; cap]", "line 2 would be one word"),
         ("v.yaml", "attributes: sliced, whole\nobjects: [apple]", "must be a list"),
         ("v.yaml", "attributes: [a]\nattributes: [b]\nobjects: [x]", "twice"),
         ("v.yaml", "", "not a vocabulary"),
@@ -111,6 +115,16 @@ def test_unclear_files_name_the_cause(tmp_path, name, text, message):
     with pytest.raises(VocabularyError, match=message) as refusal:
         load(tmp_path, name, text)
     assert name in str(refusal.value)
+
+
+def test_a_comma_that_is_meant_stays_in_its_word(tmp_path):
+    words = load(tmp_path, "v.yaml", "attributes:\n- 'red, ripe'\n- 1,5 litre\nobjects: [jug]")
+    assert words.attributes == ("red, ripe", "1,5 litre")
+
+
+def test_rows_with_only_an_object_need_no_group(tmp_path):
+    words = load(tmp_path, "v.csv", "group,attributes,objects\ncolour,red,hat\n,,cap\n")
+    assert words == Vocabulary({"colour": ["red"]}, ["hat", "cap"])
 
 
 def test_catalogue_names_are_spoken_as_words():

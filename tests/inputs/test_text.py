@@ -1,0 +1,49 @@
+import tracemalloc
+
+import pytest
+
+from ovczsl import DatasetError, Vocabulary
+from ovczsl.inputs.sources import list_photos
+from ovczsl.inputs.text import read_lines, read_text
+
+WESTERN = ["grün", "é", "ÉTÉ", "œuf", "5 €", "“x”", "½", "™", "¡¿", "àéîõü", "plain"]
+OTHERS = ["苹果", "красный", "😀", "Ã©", "a\u200bb", "e\u0301", "+AGE-", "é\x1b", "<meta charset=latin-1> é"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_short_files_are_read_as_they_were_written(tmp_path, encoding):
+    for word in WESTERN if encoding == "cp1252" else WESTERN + OTHERS:
+        for text in (word, f"attribute,object\n{word},a\n"):
+            (tmp_path / "words").write_text(text, encoding, newline="\r\n")
+            assert read_text(tmp_path / "words", DatasetError) == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("before", [2**16 - 1, 2**16, 2**17 - 2, 2**17 - 1, 300_000])
+def test_the_first_accent_may_come_anywhere(tmp_path, encoding, before):
+    for filler in ("a", "abcdefg\n"):
+        text = (filler * before)[:before] + "é€\n"
+        (tmp_path / "list").write_text(text, encoding)
+        assert read_text(tmp_path / "list", DatasetError)[before:] == "é€\n"
+
+
+def test_a_large_file_is_not_held_whole(tmp_path):
+    (tmp_path / "list").write_text("é", "cp1252")
+    read_text(tmp_path / "list", DatasetError)  # The detector loads its tables once.
+    (tmp_path / "list").write_text(("a" * 9999 + "\n") * 2000 + "é", "cp1252")
+    tracemalloc.start()
+    try:
+        short = [line for line in read_lines(tmp_path / "list", DatasetError) if len(line) < 9999]
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert short == ["é"]
+    assert peak < 5_000_000
+
+
+@pytest.mark.parametrize(("name", "separator", "encoding"), [("a.csv", ";", "cp1252"), ("a.txt", "\t", "utf-16")])
+def test_what_excel_saves(tmp_path, name, separator, encoding):
+    text = "image,attribute,object\ncafé.png,grün,œuf\n".replace(",", separator)
+    (tmp_path / name).write_text(text, encoding, newline="\r\n")
+    assert list(Vocabulary.load(tmp_path / name)) == [("grün", "œuf")]
+    assert [photo.name for photo in list_photos(tmp_path / name).photos] == ["café.png"]
