@@ -128,7 +128,7 @@ def _windows_parts(name: str) -> list[str]:
 
 def _shared_folders(names: Iterable[str]) -> int:
     """How many parts, with the drive, all these paths begin with."""
-    shared = None
+    shared: Sequence[str] | None = None
     for name in names:
         folders = _windows_parts(name.lower())[:-1]
         shared = folders if shared is None else os.path.commonprefix([shared, folders])  # noqa: RUF071 - lists

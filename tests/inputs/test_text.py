@@ -27,6 +27,14 @@ def test_the_first_accent_may_come_anywhere(tmp_path, encoding, before):
         assert read_text(tmp_path / "list", DatasetError)[before:] == "é€\n"
 
 
+@pytest.mark.parametrize("before", range(4))
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_letter_may_lie_across_the_end_of_the_sample(tmp_path, encoding, before):
+    text = "a" * before + "😀" * 50_000
+    (tmp_path / "list").write_text(text, encoding)
+    assert set(read_text(tmp_path / "list", DatasetError)) == set(text)
+
+
 def test_a_large_file_is_not_held_whole(tmp_path):
     (tmp_path / "list").write_text("é", "cp1252")
     read_text(tmp_path / "list", DatasetError)  # The detector loads its tables once.

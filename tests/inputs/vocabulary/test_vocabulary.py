@@ -99,7 +99,7 @@ def test_words_that_look_like_values_stay_words(tmp_path, name, text):
         ("v.csv", "attribute,object\nbig,red,apple\n", "line 2 has more cells"),
         ("v.csv", 'attribute,object\nred,"apple\nold,pear\n', "unclosed quote"),
         ("v.csv", "attribute,object,object\na,b,c\n", "two columns"),
-        ("v.csv", b"\xef\xbb\xbfattribute,object\ngr\xfcn,a\n", "UTF-8"),
+        ("v.csv", b"attribute,object\ngr\x81n,a\n", "UTF-8"),
         ("v.csv", "group,attributes,objects\ncolour,red,hat\n,blue,\nsize,big,", "line 3 has no group.* merged cells"),
         ("v.csv", "group,attribute,object\ncolour,red,hat\n,blue,hat\n", "line 3 has no group.* merged cells"),
         ("v.yaml", "attributes:\n- red, green, blue\nobjects: [hat]", "'red, green, blue' on line 2 would be one word"),
