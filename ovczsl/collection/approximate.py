@@ -17,7 +17,7 @@ from ovczsl.files import atomic_file
 from ovczsl.formats.sqlite import Database, number_of
 from ovczsl.progress import log, track
 from ovczsl.runtime.devices import Device
-from ovczsl.runtime.vector_index import GpuIndex, faiss_device
+from ovczsl.runtime.vector_index import GpuIndex, faiss_device, may_load_faiss
 
 # From this many vectors on, a collection has an index.
 LEAST_VECTORS = 1_000_000
@@ -63,7 +63,7 @@ class ApproximateIndex:
     def refresh(self, database: Database, settings: Settings) -> None:
         """After an update."""
         with self._lock:
-            if vector_count(database) >= LEAST_VECTORS:
+            if has_index(database):
                 self._loaded = self._load(database, settings, extend=True)
 
     def _load(self, database: Database, settings: Settings, extend: bool = False) -> _Loaded:
@@ -122,6 +122,11 @@ class ApproximateIndex:
                 other.unlink(missing_ok=True)
         except (OSError, RuntimeError) as error:
             log.warning(f"Cannot keep the search index in {self._folder} ({error}), so it will be built again.")
+
+
+def has_index(database: Database) -> bool:
+    """Without one, a search scans every vector."""
+    return may_load_faiss() and vector_count(database) >= LEAST_VECTORS
 
 
 def vector_count(database: Database) -> int:

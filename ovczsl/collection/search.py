@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from ovczsl.arrays import Scores, largest
-from ovczsl.collection import approximate
-from ovczsl.collection.approximate import ApproximateIndex, vector_count, vectors_numbered
+from ovczsl.collection.approximate import ApproximateIndex, has_index, vectors_numbered
 from ovczsl.collection.queries import Query
 from ovczsl.collection.shelves import Block, Shelves, scores_of
 from ovczsl.collection.store import CAN_BE_FOUND, Settings
@@ -92,7 +91,7 @@ class Searcher:
         """Counting a million rows takes as long as a search, so the answer is kept until they change."""
         known = self._is_large
         if edition not in known:
-            self._is_large = known = {edition: vector_count(database) >= approximate.LEAST_VECTORS}
+            self._is_large = known = {edition: has_index(database)}
         return known[edition]
 
 

@@ -14,7 +14,7 @@ from ovczsl.runtime.devices import count_gpus, cpu_description, parse_device, th
 from ovczsl.runtime.onnx_runtime import RUNTIME_VERSION, cuda_problem
 from ovczsl.runtime.session import choose_device
 from ovczsl.runtime.tuning import stored_tuning
-from ovczsl.runtime.vector_index import faiss_device
+from ovczsl.runtime.vector_index import faiss_status
 from ovczsl.version import __version__
 
 _RIVAL_PACKAGES = [("onnxruntime", "onnxruntime-gpu"), ("faiss-cpu", "faiss-gpu")]
@@ -22,8 +22,6 @@ _RIVAL_PACKAGES = [("onnxruntime", "onnxruntime-gpu"), ("faiss-cpu", "faiss-gpu"
 
 def diagnose(model: str, device_name: str) -> tuple[dict[str, str], list[str]]:
     """Facts by name, and problems with their repairs."""
-    import faiss
-
     device = choose_device(device_name)
     facts = {
         "ovczsl": __version__,
@@ -33,7 +31,7 @@ def diagnose(model: str, device_name: str) -> tuple[dict[str, str], list[str]]:
         "device": str(device),
         "cuda": cuda_problem(device.gpu or 0) or "works",
         "onnxruntime": RUNTIME_VERSION,
-        "faiss": f"{faiss.__version__} on {faiss_device(device)}",
+        "faiss": faiss_status(device),
     }
     problems = [
         f"{first} and {second} overwrite each other. Uninstall both, then install one."

@@ -1,7 +1,9 @@
-"""Vectors held in FAISS, on the GPU when the FAISS build and the device allow it."""
+"""Vectors held in FAISS, on the GPU when the FAISS build and the device allow it, or else in NumPy."""
 
+import platform
 import threading
 from functools import cache
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,15 @@ from ovczsl.runtime.devices import Device
 _SHARD_ROWS = 2048
 # FAISS's GPU resources serve one thread at a time. The garbage collector may free an index while it is held.
 _GPU_LOCK = threading.RLock()
+
+
+def may_load_faiss() -> bool:
+    """Ask before every import of FAISS.
+
+    On macOS, FAISS and torch each bring an OpenMP library, and a process with both crashes. The user's program may
+    import torch at any time, so what counts is whether it is installed.
+    """
+    return platform.system() != "Darwin" or find_spec("torch") is None
 
 
 class GpuIndex:
@@ -37,7 +48,17 @@ class GpuIndex:
             self._index = None
 
 
+def faiss_status(device: Device) -> str:
+    if not may_load_faiss():
+        return "not used, because it clashes with torch on macOS; NumPy searches exactly"
+    import faiss
+
+    return f"{faiss.__version__} on {faiss_device(device)}"
+
+
 def faiss_device(device: Device) -> Device:
+    if not may_load_faiss():
+        return Device()
     import faiss
 
     return device if device.gpu is not None and device.gpu < faiss.get_num_gpus() else Device()
@@ -47,16 +68,11 @@ class VectorIndex:
     """Exact inner-product search."""
 
     def __init__(self, vectors: Vectors, device: Device) -> None:
-        # Imported late: on macOS and Windows, FAISS can clash with the torch that a first use loads.
-        import faiss
-
-        self._gpu = gpu = faiss_device(device).gpu
+        self._uses_faiss = may_load_faiss()
+        self._gpu = faiss_device(device).gpu
         self.size_in_bytes = vectors.nbytes
-        self._shards = []
-        for start in range(0, len(vectors), _SHARD_ROWS):
-            shard: Any = faiss.IndexFlatIP(vectors.shape[1])
-            shard.add(vectors[start : start + _SHARD_ROWS])
-            self._shards.append(shard if gpu is None else GpuIndex(shard, gpu))
+        starts = range(0, len(vectors), _SHARD_ROWS)
+        self._shards = [self._shard(vectors[start : start + _SHARD_ROWS]) for start in starts]
 
     def search(self, query: Vectors, count: int, reach: float = 0, slack: float = 0) -> tuple[Positions, Vectors]:
         """Rows in ascending order, and their inner products with the query.
@@ -75,7 +91,20 @@ class VectorIndex:
                 floor = min(float(leaders[0]), float(leaders.max()) - reach) - slack
         return np.concatenate(rows), np.concatenate(products)
 
+    def _shard(self, vectors: Vectors) -> Any:
+        if not self._uses_faiss:
+            return vectors.astype(np.float32)
+        import faiss
+
+        shard: Any = faiss.IndexFlatIP(vectors.shape[1])
+        shard.add(vectors)
+        return shard if self._gpu is None else GpuIndex(shard, self._gpu)
+
     def _above(self, shard: Any, query: Vectors, floor: float) -> tuple[Positions, Vectors]:
+        if not self._uses_faiss:
+            values = shard @ query
+            rows = np.flatnonzero(values > floor)
+            return rows, values[rows]
         if self._gpu is None:
             _, values, rows = shard.range_search(query[None], floor)
             return rows, values
