@@ -14,7 +14,9 @@ from tokenizers import Tokenizer
 
 from ovczsl.errors import ModelError
 from ovczsl.export.graph import Array
-from ovczsl.formats.folder.manifest import Calibration, Preprocessing, TextWindow
+from ovczsl.export.listing import SAFETENSORS, unreadable
+from ovczsl.export.processor import read_processor
+from ovczsl.formats.folder.manifest import Calibration, TextWindow
 
 # SigLIP learns its bias among thousands of wrong captions for each right one, so even a fitting pair gets a low
 # probability. This shift puts 0.5 between the photos that fit their words and those that do not.
@@ -47,9 +49,7 @@ class Checkpoint:
         self.folder = folder
         with self._reading():
             self._read_weight = read_weight or _weight_reader(folder)
-            backend = getattr(reader, "backend_tokenizer", None)
-            content = (folder / "tokenizer.json").read_bytes() if backend is None else backend.to_str().encode()
-            self.tokenizer = Tokenizer.from_buffer(content)
+            self.tokenizer = _tokenizer(folder, reader)
             self._special_tokens = getattr(reader, "special_tokens_map", None) or (
                 self._settings("special_tokens_map.json") | self._settings("tokenizer_config.json")
             )
@@ -58,13 +58,11 @@ class Checkpoint:
             self.vision = _tower_config(config, "vision")
             self.text = _tower_config(config, "text")
             nested = self._settings("processor_config.json").get("image_processor")
-            self._processor = nested or self._settings("preprocessor_config.json")
-            self.preprocessing = self._preprocessing()
+            settings = nested or json.loads((folder / "preprocessor_config.json").read_bytes())
+            processor = read_processor(settings, config["model_type"], self.vision.image_size, reader is not None)
+            self.preprocessing = processor.preprocessing
+            self.colour_gain_and_offset = processor.gain, processor.offset
             self.text_window = self._text_window()
-            mean = np.array(self._processor["image_mean"])
-            deviation = np.array(self._processor["image_std"])
-            # What turns uint8 RGB into the values that the model was trained on.
-            self.colour_gain_and_offset = self._processor.get("rescale_factor", 1 / 255) / deviation, -mean / deviation
 
     def weight(self, name: str) -> Array:
         with self._reading():
@@ -76,11 +74,6 @@ class Checkpoint:
         if self.is_siglip:
             return Calibration(logit_scale=scale, match_bias=self.weight("logit_bias").item() + _SIGLIP_MATCH_SHIFT)
         return Calibration(logit_scale=scale, match_bias=-scale * _CLIP_EVEN_COSINE)
-
-    def _preprocessing(self) -> Preprocessing:
-        size = self._processor["size"]
-        short_side = size if isinstance(size, int) else size.get("shortest_edge")
-        return Preprocessing(size=self.vision.image_size, short_side=short_side, resample=self._processor["resample"])
 
     def _text_window(self) -> TextWindow:
         def id_of(kind: str) -> Any:
@@ -103,17 +96,27 @@ class Checkpoint:
     def _reading(self) -> Iterator[None]:
         try:
             yield
+        except ModelError:
+            raise
         except KeyError as error:
             raise ModelError(f"The checkpoint in {self.folder} lacks {error}. Give a whole model.") from error
         except (OSError, ValueError, TypeError, SafetensorError) as error:
-            raise ModelError(
-                f"Cannot load the checkpoint in {self.folder}: {error}. Delete it and get it again."
-            ) from error
+            raise unreadable(self.folder, error) from error
+
+
+def _tokenizer(folder: Path, reader: Any) -> Tokenizer:
+    if hasattr(reader, "backend_tokenizer"):
+        return Tokenizer.from_str(reader.backend_tokenizer.to_str())
+    if hasattr(reader, "sp_model") and not (folder / "tokenizer.json").exists():
+        from ovczsl.export.spiece import converted
+
+        return converted(reader)
+    return Tokenizer.from_buffer((folder / "tokenizer.json").read_bytes())
 
 
 def _weight_reader(folder: Path) -> Callable[[str], Array]:
     """Each is read when it is asked for, in fp32."""
-    files: list[Any] = [safe_open(path, "np") for path in sorted(folder.glob("model*.safetensors"))]
+    files: list[Any] = [safe_open(path, "np") for path in sorted(folder.glob(SAFETENSORS))]
     file_of = {name: file for file in files for name in file.keys()}  # noqa: SIM118 - no mapping
     return lambda name: np.asarray(file_of[name].get_tensor(name), np.float32)
 

@@ -10,17 +10,19 @@ from huggingface_hub import (
     get_hf_file_metadata,
     hf_hub_download,
     hf_hub_url,
+    list_repo_files,
     snapshot_download,
     try_to_load_from_cache,
 )
-from huggingface_hub.errors import HfHubHTTPError
+from huggingface_hub.errors import HfHubHTTPError, RemoteEntryNotFoundError
 
-from ovczsl.errors import ModelError
+from ovczsl.errors import ModelError, OvczslError
+from ovczsl.export.listing import PICKLED, SAFETENSORS, refuse_open_clip, require_readers, weights_pattern
 from ovczsl.files import sha256_of
 from ovczsl.formats.folder.names import PINNED_REVISIONS, is_hub_name
 
 _FAMILIES = ("siglip", "clip")
-_PATTERNS = ["*.json", "*.txt", "*.model", "model*.safetensors"]
+_PATTERNS = ["*.json", "*.txt", "*.model"]
 _PATIENCE_SECONDS = 10
 TOKENIZER_FILES = ("tokenizer.json", "vocab.txt")
 
@@ -43,16 +45,26 @@ def find_checkpoint(
         return _checked(cached, source, families)
     # The client retries a dead network for minutes, so ask once, and then make do with what it has cached.
     unreachable = _why_unreachable(source, revision)
+    names = None
+    if not weights_only and not unreachable:
+        try:
+            names = list_repo_files(source, revision=revision)
+        except Exception as error:
+            unreachable = error
     settings: dict[str, Any] = {"revision": revision, "local_files_only": unreachable is not None}
     try:
-        # The small file first: a wrong kind of model then costs no long download.
-        _checked(Path(hf_hub_download(source, "config.json", **settings)).parent, source, families)
+        # The listing and the small file first: a wrong kind of model then costs no long download.
+        weights = SAFETENSORS if names is None else weights_pattern(source, names)
+        folder = Path(hf_hub_download(source, "config.json", **settings)).parent
+        _check_family(folder, source, families)
         if weights_only:
             return Path(hf_hub_download(source, "model.safetensors", **settings)).parent
-        folder = Path(snapshot_download(source, allow_patterns=_PATTERNS, **settings))
-        if not any(folder.glob("model*.safetensors")):
-            snapshot_download(source, allow_patterns=["pytorch_model*.bin"], **settings)
-    except ModelError:
+        if names is not None:
+            require_readers(source, names)
+            folder = Path(snapshot_download(source, allow_patterns=[*_PATTERNS, weights], **settings))
+        elif not any(folder.glob(SAFETENSORS)) and not any(folder.glob(PICKLED)):
+            raise FileNotFoundError("its weights are not in the cache")
+    except OvczslError:
         raise
     except Exception as error:  # The hub client passes on errors of its HTTP library as they are.
         if _status_of(unreachable or error) in {401, 403}:
@@ -66,7 +78,7 @@ def find_checkpoint(
             f"Cannot download {source} from {constants.ENDPOINT} ({cause}). Check the name and the network, or run "
             f"`{command} DIR` on a connected machine, copy DIR here and use it as the model."
         ) from error
-    return folder
+    return _checked(folder, source, families)
 
 
 def checkpoint_digest(folder: Path) -> str:
@@ -97,12 +109,22 @@ def _why_unreachable(name: str, revision: str | None, may_wait: bool = False) ->
     url = hf_hub_url(name, "config.json", revision=revision)
     try:
         get_hf_file_metadata(url, timeout=_PATIENCE_SECONDS, retry_on_errors=may_wait)
+    except RemoteEntryNotFoundError:
+        return None  # The repository is there, and its listing will say what it is.
     except Exception as error:
         return _why_unreachable(name, revision, may_wait=True) if _status_of(error) == 429 and not may_wait else error
     return None
 
 
 def _checked(folder: Path, source: str, families: tuple[str, ...]) -> Path:
+    names = [path.name for path in folder.iterdir()]
+    refuse_open_clip(source, names)
+    _check_family(folder, source, families)
+    require_readers(source, names)
+    return folder
+
+
+def _check_family(folder: Path, source: str, families: tuple[str, ...]) -> None:
     try:
         family = json.loads((folder / "config.json").read_bytes())["model_type"]
     except (OSError, ValueError, KeyError, TypeError) as error:
@@ -111,4 +133,3 @@ def _checked(folder: Path, source: str, families: tuple[str, ...]) -> Path:
         pretrained = "a CLIP checkpoint, or a SigLIP or SigLIP 2 one of fixed resolution"
         wanted = pretrained if families == _FAMILIES else " or ".join(families)
         raise ModelError(f"{source} is a {family!r} model. Use {wanted}.")
-    return folder

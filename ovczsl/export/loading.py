@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from ovczsl.errors import ModelError
+from ovczsl.export.listing import unreadable
 
 _NEVER_USED = ("num_batches_tracked", "pooler.dense.weight", "pooler.dense.bias")
 
@@ -25,7 +26,7 @@ def loading(folder: Path) -> Iterator[None]:
     except ModelError:
         raise
     except Exception as error:  # transformers raises many unrelated types on broken files.
-        raise ModelError(f"Cannot load the checkpoint in {folder}: {error}. Delete it and get it again.") from error
+        raise unreadable(folder, error) from error
     finally:
         transformers.logging.set_verbosity(verbosity)
         if had_bars:

@@ -10,7 +10,7 @@ from PIL import Image
 from ovczsl.arrays import Vectors
 from ovczsl.export.checkpoint import Checkpoint
 from ovczsl.inputs.images.probes import fixed_picture
-from ovczsl.installs import is_installed, require
+from ovczsl.installs import is_installed
 
 SENTENCES = ["red apple", "a photo of a very shiny street lamp.", "kaputt haus", "新鲜 猫"]
 
@@ -26,10 +26,7 @@ def open_checkpoint(folder: Path) -> tuple[Checkpoint, Reference | None]:
     if folder.parent.name == "snapshots" and stored.is_file():
         vectors = np.loadtxt(stored.read_text().splitlines(), np.float32)
         return Checkpoint(folder), Reference(vectors[:1], vectors[1:])
-    if not is_installed("train") and any(folder.glob("model*.safetensors")) and (folder / "tokenizer.json").exists():
-        return Checkpoint(folder), None
-    require("train", f"{folder} has no safetensors or no tokenizer.json, so its export")
-    return original_of(folder)
+    return original_of(folder) if is_installed("train") else (Checkpoint(folder), None)
 
 
 def original_of(folder: Path) -> tuple[Checkpoint, Reference]:

@@ -172,7 +172,9 @@ def test_weights_in_bfloat16_are_read(checkpoints, tmp_path):
 def test_a_graph_that_disagrees_with_torch_leaves_no_folder(checkpoints, tmp_path):
     odd = shutil.copytree(checkpoints["clip"], tmp_path / "odd")
     settings = json.loads((odd / "preprocessor_config.json").read_text())
-    (odd / "preprocessor_config.json").write_text(json.dumps(settings | {"do_rescale": False}))
+    (odd / "preprocessor_config.json").write_text(
+        json.dumps(settings | {"image_processor_type": "ConvNextImageProcessor", "crop_pct": 0.3})
+    )
     with pytest.raises(ModelError, match="disagrees with torch"):
         export_pretrained(str(odd), tmp_path / "out")
     assert [path.name for path in tmp_path.iterdir()] == ["odd"]
