@@ -12,7 +12,8 @@ _FINAL_SIGMA = r"(?<=\p{L})Σ(?!\p{L})"
 
 def converted(reader: Any) -> Tokenizer:
     """`reader` is a SiglipTokenizer of transformers."""
-    stored = sentencepiece_model_pb2.ModelProto.FromString(reader.sp_model.serialized_model_proto())
+    form = sentencepiece_model_pb2.ModelProto  # type: ignore[attr-defined]
+    stored = form.FromString(reader.sp_model.serialized_model_proto())
     trainer = stored.trainer_spec
     if trainer.model_type != trainer.UNIGRAM:
         raise ValueError("its spiece.model is no unigram model, so it needs a tokenizer.json")
