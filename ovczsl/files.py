@@ -64,7 +64,7 @@ def new_folder(destination: Path) -> Iterator[Path]:
     destination = destination.resolve()
     try:
         if destination.exists() and (not destination.is_dir() or any(destination.iterdir())):
-            raise OvczslError(f"{destination} already exists. Remove it or choose another folder.")
+            raise OvczslError(f"{destination} already exists. Choose another folder.")
         with _staging_for(destination) as staging:
             staging.mkdir()
             yield staging

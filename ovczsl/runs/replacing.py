@@ -36,7 +36,7 @@ def check_is_free(out: Path) -> None:
     if (out / MANIFEST_NAME).exists():
         raise OvczslError(f"{out} already holds a model. Choose another folder, or replace it with --overwrite.")
     if out.exists() and not is_run(out) and (not out.is_dir() or any(out.iterdir())):
-        raise OvczslError(f"{out} already exists, and is no unfinished run. Remove it or choose another folder.")
+        raise OvczslError(f"{out} already exists, and is no unfinished run. Choose another folder.")
 
 
 @contextmanager
