@@ -90,5 +90,5 @@ def listening_for_fetches():
 def refusal(response):
     """The status and the code, once the body has our error shape."""
     [(key, error)] = response.json().items()
-    assert (key, sorted(error)) == ("error", ["code", "message"])
+    assert (key, sorted(error)) == ("error", ["code", "message", "type"])
     return response.status_code, error["code"]

@@ -8,16 +8,17 @@ from typing import Any
 from ovczsl.arrays import unit
 from ovczsl.embeddings.prompts import text_prompt
 from ovczsl.embeddings.values import Embeddings
-from ovczsl.errors import ImageError, QuestionError, message_of
+from ovczsl.errors import ImageError, OvczslError, QuestionError
 from ovczsl.formats.folder.names import is_hub_name
 from ovczsl.inputs.images.batches import raise_if_error
 from ovczsl.inputs.images.decoder import named_file
 from ovczsl.inputs.questions import Question
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, load_vocabulary
+from ovczsl.progress import log
 from ovczsl.scenes.results import as_json
 from ovczsl.serving import schemas
 from ovczsl.serving.named_vocabularies import VocabularyStore
-from ovczsl.serving.refusals import Refusal
+from ovczsl.serving.refusals import Refusal, refusal_of
 from ovczsl.serving.served_model import ServedModel
 from ovczsl.serving.settings import Settings
 
@@ -30,6 +31,7 @@ class Answerer:
         self.served = ServedModel(settings)
         self.model = self.served.model
         self.model_name = settings.model if is_hub_name(settings.model) else Path(settings.model).resolve().name
+        self.listed_model = schemas.ListedModel(id=self.model_name, created=int(self.model.folder.path.stat().st_mtime))
 
     def predict(self, asked: schemas.Question) -> Answer:
         """Rank attribute-object pairs for one image."""
@@ -43,7 +45,7 @@ class Answerer:
         results: list[Answer] = []
         for photo, outcome in zip(asked.images, outcomes, strict=True):
             if isinstance(outcome, ImageError):
-                results.append({"id": photo.id, "error": {"code": "bad_image", "message": message_of(outcome)}})
+                results.append({"id": photo.id, **refusal_of(outcome).answer().model_dump()})
             else:
                 results.append({"id": photo.id, **predict(outcome)[0].to_dict()})
         return {"results": results}
@@ -62,14 +64,21 @@ class Answerer:
             raise Refusal(404, "no_collection", "This server has no collection. Start it with --collection DIR.")
         photo = asked.like
         like = None if photo is None else lambda: self.served.embed(photo).vectors[0]
-        hits = self.served.collection.search(asked.text, asked.attribute, asked.object, like, asked.top_k)
+        try:
+            hits = self.served.collection.search(asked.text, asked.attribute, asked.object, like, asked.top_k)
+        except OvczslError as error:
+            if self.served.collection.is_ready():
+                raise
+            log.warning(f"a search was refused. {error}")  # The cause names the server's own files.
+            message = "The server's collection is gone or cannot be used; its log has the cause. Try again later."
+            raise Refusal(503, "collection_unavailable", message) from None
         return {"hits": [hit.to_dict() for hit in hits]}
 
     def embed(self, asked: schemas.EmbeddingQuestion) -> Answer:
         """The unit vectors of texts or of images, in the form of OpenAI's API."""
         if asked.modality == "text":
             prompts = list(map(text_prompt, asked.inputs))
-            self.served.admit_new_words(len(self.model.text.uncached(prompts)))
+            # They may all be new: the encoder takes a few at a time, and other callers get turns in between.
             vectors = self.model.embed_texts(prompts)
             reader, _ = self.model.text.open()
             tokens = sum(len(reader.tokenize(prompt)) for prompt in prompts)

@@ -3,20 +3,21 @@
 import asyncio
 import base64
 import hmac
-from collections import Counter
+from functools import partial
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ovczsl.pages import PAGE_START
+from ovczsl.serving.places import Places
 from ovczsl.serving.refusals import Refusal
 from ovczsl.serving.settings import Settings
 
 HEALTH_PATHS = ("/readyz", "/livez", "/healthz")
 MAX_STORING = 4
 _BODY_SECONDS = 120
-_HOLD = "ovczsl.hold"
+_SET_SIZE = "ovczsl.set_size"
 _KEY_PAGE = f"""{PAGE_START}
 <meta name="color-scheme" content="light dark"><title>A key is needed</title></head>
 <body style="font: 18px system-ui; max-width: 32em; margin: 3em auto; padding: 0 1em">
@@ -30,8 +31,8 @@ class Gate:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
         self._settings = settings
-        # Only the event loop touches this, so it needs no lock.
-        self._inside: Counter[str] = Counter()
+        # Storing a vocabulary can take minutes, so it has places of its own.
+        self._places = {"POST": Places(settings.max_queue), "PUT": Places(MAX_STORING)}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -40,7 +41,7 @@ class Gate:
         try:
             if scope["path"] not in HEALTH_PATHS:
                 self._check_key(request)
-            if request.method in {"POST", "PUT"}:
+            if request.method in self._places:
                 await self._admit(request, send)
             else:
                 await self._app(scope, replay(b"", receive), send)
@@ -59,26 +60,16 @@ class Gate:
             raise Refusal(401, "unauthorized", message, {"WWW-Authenticate": 'Basic realm="ovczsl"'})
 
     async def _admit(self, request: Request, send: Send) -> None:
-        """Storing a vocabulary can take minutes, so it has places of its own."""
-        places = MAX_STORING if request.method == "PUT" else self._settings.max_queue
-        held = 0
+        places = self._places[request.method]
+        with places.take(request.scope["path"]) as place:
 
-        def hold(count: int) -> None:
-            """A batch that is larger than the queue takes all of it."""
-            nonlocal held
-            more = min(count, places) - held
-            if self._inside[request.method] + more > places:
-                message = f"The queue of {places} has no room for this request. Try again shortly."
-                raise Refusal(429, "overloaded", message, {"Retry-After": "1"})
-            self._inside[request.method] += more
-            held += more
+            async def send_and_note(message: Message) -> None:
+                if message["type"] == "http.response.start":
+                    place.was_answered = message["status"] < 400
+                await send(message)
 
-        try:
-            hold(1)
-            scope = {**request.scope, _HOLD: hold}
-            await self._app(scope, replay(await self._read_body(request), request.receive), send)
-        finally:
-            self._inside[request.method] -= held
+            scope = {**request.scope, _SET_SIZE: partial(places.set_size, place)}
+            await self._app(scope, replay(await self._read_body(request), request.receive), send_and_note)
 
     async def _read_body(self, request: Request) -> bytes:
         """Bytes are counted as they come, because a chunked body declares no length."""
@@ -101,9 +92,9 @@ class Gate:
         return bytes(body)
 
 
-def hold_places(request: Request, count: int) -> None:
-    """Let an admitted request take this many places of the queue in all, or refuse it. Call it on the event loop."""
-    request.scope[_HOLD](count)
+def declare_size(request: Request, size: int) -> None:
+    """Tell the queue how much work an admitted request is. It may refuse a batch. Call it on the event loop."""
+    request.scope[_SET_SIZE](size)
 
 
 def replay(body: bytes, receive: Receive) -> Receive:

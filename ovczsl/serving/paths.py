@@ -7,8 +7,10 @@ from ovczsl.serving.refusals import Refusal
 
 DEMO_PATH = "/demo"
 _VOCABULARY_ROUTE = "/v1/vocabularies/{name}"
+_MODEL_ROUTE = "/v1/models/{name}"
 _METHODS = {
     **dict.fromkeys(["/", "/docs.json", "/schema.json", "/v1/model", "/v1/vocabularies"], ("GET",)),
+    **dict.fromkeys(["/v1/models", _MODEL_ROUTE], ("GET",)),
     **dict.fromkeys(["/metrics", *HEALTH_PATHS], ("GET", "HEAD")),
     **dict.fromkeys(["/v1/predict", "/v1/describe", "/v1/predict/batch", "/v1/embeddings", "/v1/search"], ("POST",)),
     **dict.fromkeys(["/predict", "/describe", "/search"], ("POST",)),
@@ -18,8 +20,9 @@ _REAL_PATH = "ovczsl.path"
 
 
 def route_of(path: str) -> str:
-    if path.startswith(_VOCABULARY_ROUTE.removesuffix("{name}")):
-        return _VOCABULARY_ROUTE
+    for route in (_VOCABULARY_ROUTE, _MODEL_ROUTE):
+        if path.startswith(route.removesuffix("{name}")):
+            return route
     if f"{path}/".startswith(f"{DEMO_PATH}/"):
         return DEMO_PATH
     return path if path in _METHODS else "/unknown"

@@ -8,6 +8,9 @@ from starlette.responses import Response
 from ovczsl.errors import ImageError, OvczslError, QuestionError, VocabularyError, message_of
 from ovczsl.serving.schemas import ErrorAnswer, ErrorDetail
 
+# OpenAI's names, which its client gives as `error.type`.
+_TYPES = {401: "authentication_error", 429: "rate_limit_error", 500: "server_error", 503: "server_error"}
+
 
 class Refusal(OvczslError):
     def __init__(self, status: int, code: str, message: str, headers: Mapping[str, str] | None = None) -> None:
@@ -16,9 +19,12 @@ class Refusal(OvczslError):
         self.code = code
         self.headers = headers
 
+    def answer(self) -> ErrorAnswer:
+        kind = _TYPES.get(self.status, "invalid_request_error")
+        return ErrorAnswer(error=ErrorDetail(code=self.code, message=message_of(self), type=kind))
+
     def response(self) -> Response:
-        detail = ErrorDetail(code=self.code, message=message_of(self))
-        return Response(ErrorAnswer(error=detail).model_dump_json(), self.status, self.headers, "application/json")
+        return Response(self.answer().model_dump_json(), self.status, self.headers, "application/json")
 
 
 CALLERS_ERRORS = (Refusal, ImageError, VocabularyError, QuestionError, HTTPException)

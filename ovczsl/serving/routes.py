@@ -17,7 +17,7 @@ from ovczsl.scoring.ranking import MAX_TOP_K
 from ovczsl.serving import schemas
 from ovczsl.serving.answerer import Answerer
 from ovczsl.serving.bodies import FORM, JSON, content_type, parse, read_form, request_body, with_warnings
-from ovczsl.serving.gate import MAX_STORING, hold_places
+from ovczsl.serving.gate import MAX_STORING, declare_size
 from ovczsl.serving.refusals import CALLERS_ERRORS, Refusal, refusal_of
 from ovczsl.serving.settings import Settings
 from ovczsl.version import __version__
@@ -75,7 +75,7 @@ def build_api(settings: Settings, answerer: Callable[[], Answerer]) -> FastAPI:
                 asked = await read_form(request, question)
             else:
                 asked = await in_thread(parse, question, await request.body())
-            hold_places(request, asked.places())
+            declare_size(request, asked.size())
             return await in_thread(respond, asked, is_form)
 
     add_question("/v1/predict", Answerer.predict, schemas.Question, schemas.Answer)
@@ -128,6 +128,18 @@ def build_api(settings: Settings, answerer: Callable[[], Answerer]) -> FastAPI:
             encoding=model.scorer.encoding,
             limits=limits | _FIXED_LIMITS,
         )
+
+    @api.get("/v1/models")
+    async def list_models() -> schemas.ModelList:
+        """The one model of this server, in the form of OpenAI's API."""
+        return schemas.ModelList(data=[answerer().listed_model])
+
+    @api.get("/v1/models/{name:path}")
+    async def get_model(name: str) -> schemas.ListedModel:
+        listed = answerer().listed_model
+        if name != listed.id:
+            raise Refusal(404, "model_not_found", f"There is no model {name[:80]!r}. This server has {listed.id!r}.")
+        return listed
 
     @api.get("/", include_in_schema=False)
     async def home() -> Response:

@@ -20,9 +20,9 @@ from ovczsl.scenes.results import Thing
 from ovczsl.scoring.ranking import MAX_TOP_K, WordScore
 
 MAX_BATCH_PHOTOS = 64
-MAX_BATCH_TEXTS = 500
-# So many texts take one place of the queue, as a photo does.
-_TEXTS_PER_PLACE = 8
+MAX_BATCH_TEXTS = 2048
+# So many texts count as the work of one photo.
+_TEXTS_PER_PHOTO = 8
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 
 # `Vocabulary` checks the items, and words its refusals better than a schema error does.
@@ -91,8 +91,8 @@ def _one_of(*choices: list[str]) -> dict[str, Any]:
 class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
-    def places(self) -> int:
-        """How many places of the queue it takes."""
+    def size(self) -> int:
+        """Its work, counted in photos."""
         return 1
 
 
@@ -153,14 +153,24 @@ class BatchQuestion(WordsOrName):
     images: list[Annotated[BatchPhoto, _WITHOUT_ID]] = Field(min_length=1, max_length=MAX_BATCH_PHOTOS)
     top_k: _TopK = 5
 
-    def places(self) -> int:
+    def size(self) -> int:
         return len(self.images)
+
+
+def _refuse_tokens(sent: object) -> object:
+    """OpenAI's API also takes its own token numbers, which mean nothing to another model."""
+    if isinstance(sent, list) and any(isinstance(item, int | list) for item in sent):
+        raise QuestionError("input holds token arrays, which this model cannot read. Send text, as strings.")
+    return sent
+
+
+_Texts = Annotated[list[str], Field(min_length=1, max_length=MAX_BATCH_TEXTS)]
 
 
 class EmbeddingQuestion(Body):
     """As OpenAI's. With the modality `image`, each input is a `data:` URI. `model` and `user` are ignored."""
 
-    input: Annotated[list[str], Field(min_length=1, max_length=MAX_BATCH_TEXTS)] | str
+    input: Annotated[_Texts | str, BeforeValidator(_refuse_tokens)]
     modality: Literal["text", "image"] = "text"
     encoding_format: Literal["float", "base64"] | None = None
     dimensions: int | None = None
@@ -171,9 +181,9 @@ class EmbeddingQuestion(Body):
     def inputs(self) -> list[str]:
         return [self.input] if isinstance(self.input, str) else self.input
 
-    def places(self) -> int:
+    def size(self) -> int:
         if self.modality == "text":
-            return math.ceil(len(self.inputs) / _TEXTS_PER_PLACE)
+            return math.ceil(len(self.inputs) / _TEXTS_PER_PHOTO)
         if len(self.inputs) > MAX_BATCH_PHOTOS:
             raise QuestionError(f"The images are past the limit of {MAX_BATCH_PHOTOS}. Send fewer.")
         return len(self.inputs)
@@ -242,9 +252,22 @@ class ModelFacts(BaseModel):
     limits: dict[str, int | float]
 
 
+class ListedModel(BaseModel):
+    id: str
+    object: Literal["model"] = "model"
+    created: int
+    owned_by: str = "ovczsl"
+
+
+class ModelList(BaseModel):
+    object: Literal["list"] = "list"
+    data: list[ListedModel]
+
+
 class ErrorDetail(BaseModel):
     code: str
     message: str
+    type: str
 
 
 class ErrorAnswer(BaseModel):

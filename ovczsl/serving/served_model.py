@@ -66,6 +66,9 @@ class ServedModel:
                 f"{count:,} of these words are new to the server, past the limit of {self._max_new_words:,} a request."
             )
 
+    def is_ready(self) -> bool:
+        return self.works() and (self.collection is None or self.collection.is_ready())
+
     def works(self) -> bool:
         """Whether the last run of the model worked or, failing that, a new one does."""
         if not self._photos.last_run_worked:

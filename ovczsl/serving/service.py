@@ -58,7 +58,7 @@ class Ovczsl:
         return call(self.answerer.search, schemas.SearchQuestion, {"text": text, **fields})
 
     def __is_ready__(self) -> bool:
-        return self.answerer.served.works()
+        return self.answerer.served.is_ready()
 
     @bentoml.on_shutdown  # type: ignore[untyped-decorator]
     def stop(self) -> None:

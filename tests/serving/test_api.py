@@ -148,7 +148,8 @@ def test_a_full_queue_refuses_while_health_answers_and_frees_itself(server):
         connection.sendall(b"POST /v1/predict HTTP/1.1\r\nHost: test\r\nContent-Length: 99\r\n\r\n{")
     assert [server.client.get(path).status_code for path in ("/readyz", "/livez", "/metrics")] == [200] * 3
     refused = server.predict()
-    assert (refusal(refused), refused.headers["retry-after"]) == ((429, "overloaded"), "1")
+    assert (refusal(refused), refused.json()["error"]["type"]) == ((429, "overloaded"), "rate_limit_error")
+    assert f"Try again in {int(refused.headers['retry-after'])} s" in refused.json()["error"]["message"]
     for connection in unfinished:
         connection.close()
     wait_until(lambda: server.predict().status_code == 200, seconds=30)
@@ -158,6 +159,7 @@ def test_metrics_count_routes_not_made_up_paths(server):
     server.predict()
     server.client.get("/made-up")
     server.client.get("/v1/vocabularies/made-up")
+    server.client.get("/v1/models/made-up")
     metrics = server.client.get("/metrics").text
     assert 'bentoml_service_request_total{endpoint="/v1/predict",http_response_code="200"' in metrics
     assert "made-up" not in metrics
@@ -174,6 +176,8 @@ def test_the_spec_and_the_model_are_described(server):
         "/v1/vocabularies",
         "/v1/vocabularies/{name}",
         "/v1/model",
+        "/v1/models",
+        "/v1/models/{name}",
     }
     assert spec["paths"]["/v1/predict"]["post"]["requestBody"]["content"].keys() == {
         "application/json",

@@ -122,8 +122,10 @@ def test_the_key_and_the_queue_hold(server, client):
         assert refusal(server.client.post(path, json={}, headers={"X-API-Key": "wrong"})) == (401, "unauthorized")
     unfinished = [socket.create_connection(("127.0.0.1", server.port)) for _ in range(QUEUE)]
     for connection in unfinished:
-        connection.sendall(f"POST /v1/search HTTP/1.1\r\nHost: a\r\nX-API-Key: {KEY}\r\n".encode())
-        connection.sendall(b"Content-Length: 9\r\n\r\n")
+        head = f"POST /v1/search HTTP/1.1\r\nHost: a\r\nX-API-Key: {KEY}\r\nContent-Length: 9\r\n"
+        connection.sendall(f"{head}Expect: 100-continue\r\n\r\n".encode())
+        # This says that it has its place, which the next request could otherwise take first.
+        assert connection.recv(99).startswith(b"HTTP/1.1 100")
     wait_until(lambda: server.predict().status_code == 429, 30)
     assert refused(client.search, "red")[0] == 429
     for connection in unfinished:

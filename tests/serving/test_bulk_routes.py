@@ -1,5 +1,6 @@
 import base64
 import socket
+from contextlib import ExitStack
 
 import httpx
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 
 import ovczsl
 from tests.helpers import APPLE, SCENE, WORDS
-from tests.servers import listening_for_fetches, refusal, running, wait_until
+from tests.servers import listening_for_fetches, refusal, running
 
 pytestmark = pytest.mark.slow
 
@@ -47,15 +48,13 @@ def test_a_batch_answers_each_photo_in_order(server, model):
         assert refusal(server.client.post("/v1/predict/batch", **bad)) == (400, "bad_request")
 
 
-def test_a_batch_takes_a_place_for_each_photo(server):
-    def status(count):
-        return server.client.post("/v1/predict/batch", json={"images": [ONE] * count, **WORDS}).status_code
-
-    with socket.create_connection(("127.0.0.1", server.port)) as slow:
-        slow.sendall(b"POST /v1/predict HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n")
-        wait_until(lambda: status(QUEUE) == 429, 30)
-        assert status(QUEUE - 1) == 200
-    wait_until(lambda: status(QUEUE + 1) == 200, 30)
+def test_a_batch_of_any_size_needs_only_one_free_place(server):
+    with ExitStack() as stack:
+        for _ in range(QUEUE - 1):
+            slow = stack.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+            slow.sendall(b"POST /v1/predict HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n")
+        batch = server.client.post("/v1/predict/batch", json={"images": [ONE] * (QUEUE + 1), **WORDS})
+        assert len(batch.json()["results"]) == QUEUE + 1
 
 
 def test_openais_client_gets_the_librarys_vectors(server, model):
@@ -69,7 +68,7 @@ def test_openais_client_gets_the_librarys_vectors(server, model):
     assert np.allclose([photo.data[0].embedding], model.embed_images([APPLE]), atol=1e-6)
     assert texts.usage.prompt_tokens == len("red dressgrün".encode()) + 2
     for bad in [
-        {"input": ["a"] * 501},
+        {"input": ["a"] * 2049},
         {"input": [1]},
         {"input": "a", "dimensions": 3},
         {"input": ["AAAA"] * 65, "modality": "image"},
