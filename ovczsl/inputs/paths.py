@@ -128,10 +128,13 @@ def _windows_parts(name: str) -> list[str]:
 
 def _shared_folders(names: Iterable[str]) -> int:
     """How many parts, with the drive, all these paths begin with."""
-    shared: Sequence[str] | None = None
+    shared: list[str] | None = None
     for name in names:
         folders = _windows_parts(name.lower())[:-1]
-        shared = folders if shared is None else os.path.commonprefix([shared, folders])  # noqa: RUF071 - lists
+        if shared is None:
+            shared = folders
+        while shared != folders[: len(shared)]:
+            shared.pop()
     return len(shared or ())
 
 
