@@ -62,7 +62,7 @@ def test_embeddings_equal_the_original_model():
     for precision, lowest in [("fp32", 0.9999), ("auto", 0.98)]:
         model = Model.load(DEFAULT_MODEL, LoadOptions(precision=precision, encoding="phrases"))
         text, _ = model.scorer.pair_vectors(ovczsl.Vocabulary(["Grün"], ["coffee cup"]))
-        assert cosines(model.images.embed_one(APPLE), original.image_embeds.numpy()) > lowest
+        assert cosines(model.images.embed_one(APPLE).vectors, original.image_embeds.numpy()) > lowest
         assert cosines(text, original.text_embeds.numpy()) > lowest
 
 

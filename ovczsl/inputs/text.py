@@ -1,6 +1,7 @@
 """The text files that users save: in UTF-8, or as Excel writes its "CSV" and its "Unicode text"."""
 
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import filterfalse
@@ -13,6 +14,8 @@ from ovczsl.errors import OvczslError
 
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 _BLOCK_BYTES = 2**16
+# No Western word has so many accents in a row. It is Russian, Greek or Chinese, which cp1252 would garble.
+_OTHER_SCRIPT = re.compile(rb"[\xa1-\xff]{6}")
 
 
 @contextmanager
@@ -23,6 +26,8 @@ def open_text(path: Path) -> Iterator[TextIO]:
         sample = next(filterfalse(bytes.isascii, blocks), b"")
         sample += next(blocks, b"")  # That accent may be cut in two.
         encoding = chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
+        if encoding == "Windows-1252" and _OTHER_SCRIPT.search(sample):
+            raise UnicodeError(encoding)
         file.seek(0)
         with io.TextIOWrapper(file, encoding or "utf-8-sig") as text:
             yield text

@@ -55,3 +55,13 @@ def test_what_excel_saves(tmp_path, name, separator, encoding):
     (tmp_path / name).write_text(text, encoding, newline="\r\n")
     assert list(Vocabulary.load(tmp_path / name)) == [("grün", "œuf")]
     assert [photo.name for photo in list_photos(tmp_path / name).photos] == ["café.png"]
+
+
+@pytest.mark.parametrize(
+    ("words", "encoding"),
+    [("красный,яблоко", "cp1251"), ("κόκκινο,μήλο", "cp1253"), ("深红色,苹果", "gbk")],
+)
+def test_excels_csv_in_another_script_is_not_taken_for_western(words, encoding, tmp_path):
+    (tmp_path / "words.csv").write_text(f"attribute,object\n{words}\n", encoding)
+    with pytest.raises(DatasetError, match="Save it as UTF-8"):
+        read_text(tmp_path / "words.csv", DatasetError)
