@@ -4,12 +4,14 @@ import codecs
 import csv
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from ovczsl.errors import OvczslError, VocabularyError
-from ovczsl.inputs.sources import find_column
+from ovczsl.files import atomic_file
+from ovczsl.inputs.sources import FilePath, find_column
 from ovczsl.inputs.tables import escaped_row
 
 FORMAT_VERSION = 1
@@ -58,9 +60,6 @@ class Layout(NamedTuple):
         return {name: cells[column] for name, column in self.carried.items()}
 
 
-Writer = Callable[[BinaryIO, Iterator[Row], Layout], None]
-
-
 def pair_layout(top_k: int) -> Layout:
     pairs = {f"{name}_{rank}": kind for rank in range(1, top_k + 1) for name, kind in _PAIR_COLUMNS.items()}
 
@@ -88,34 +87,69 @@ def thing_layout(groups: Sequence[str]) -> Layout:
     return Layout(columns, lambda row: list(map(of_thing, row["things"])) or [{}])
 
 
-def writer_for(out: Path) -> Writer:
+def write_table(out: FilePath, columns: Mapping[str, str], rows: Iterable[Row], overwrite: bool = False) -> None:
+    """Write plain rows in the format that the ending of `out` names. `columns` has their Parquet types."""
+    out = Path(out).expanduser()
+    check_may_write(out, overwrite)
+    header = {**columns, "format_version": "int32"}
+    whole = ({name: row.get(name) for name in columns} | {"format_version": FORMAT_VERSION} for row in rows)
+    with _output(out, overwrite) as file:
+        _writer_for(out)(file, whole, header)
+
+
+def check_may_write(out: Path, overwrite: bool) -> None:
+    """For a quick refusal, call it before any long work too."""
+    _writer_for(out)
+    if out.exists() and not overwrite:
+        raise OvczslError(f"{out} already exists. Choose another file, or replace it with --overwrite.")
+
+
+@contextmanager
+def _output(out: Path, overwrite: bool) -> Iterator[BinaryIO]:
+    try:
+        with atomic_file(out, overwrite) as file:
+            yield file
+    except OSError as error:
+        raise OvczslError(f"Cannot write {out}: {error}. Check the disk space and permissions.") from error
+
+
+def writer_for(out: Path) -> Callable[[BinaryIO, Iterator[Row], Layout], None]:
+    """What writes photos' tags: whole as JSON, and spread over the layout's columns in a table."""
+    write = _writer_for(out)
+
+    def write_tags(file: BinaryIO, rows: Iterator[Row], layout: Layout) -> None:
+        whole = (row | {"format_version": FORMAT_VERSION} for row in rows)
+        write(file, whole if write is _write_lines else layout.flat(rows), layout.header())
+
+    return write_tags
+
+
+def _writer_for(out: Path) -> Callable[[BinaryIO, Iterator[Row], Mapping[str, str]], None]:
     writers = {".csv": _write_csv, ".jsonl": _write_lines, ".ndjson": _write_lines, ".parquet": _write_parquet}
     if out.suffix.lower() not in writers:
         raise OvczslError(f"The name {out.name!r} gives no format. End it with .csv, .jsonl or .parquet.")
     return writers[out.suffix.lower()]
 
 
-def _write_lines(file: BinaryIO, rows: Iterator[Row], _: Layout) -> None:
-    file.writelines(json.dumps(row | {"format_version": FORMAT_VERSION}).encode() + b"\n" for row in rows)
+def _write_lines(file: BinaryIO, rows: Iterator[Row], header: Mapping[str, str]) -> None:
+    file.writelines(json.dumps(row).encode() + b"\n" for row in rows)
 
 
-def _write_csv(file: BinaryIO, rows: Iterator[Row], layout: Layout) -> None:
+def _write_csv(file: BinaryIO, rows: Iterator[Row], header: Mapping[str, str]) -> None:
     writer = csv.writer(codecs.getwriter("utf-8")(file))
-    header = layout.header()
     writer.writerow(escaped_row(header))
-    for row in layout.flat(rows):
+    for row in rows:
         writer.writerow(escaped_row(map(row.get, header)))
 
 
-def _write_parquet(file: BinaryIO, rows: Iterator[Row], layout: Layout) -> None:
+def _write_parquet(file: BinaryIO, rows: Iterator[Row], header: Mapping[str, str]) -> None:
     import pyarrow
     from pyarrow import parquet
 
-    schema = pyarrow.schema(layout.header())
-    flat = layout.flat(rows)
+    schema = pyarrow.schema(header)
     with parquet.ParquetWriter(file, schema) as writer:
         batches: list[Any] = []
-        while some := list(islice(flat, max(_CELLS_AT_ONCE // len(schema), 1))):
+        while some := list(islice(rows, max(_CELLS_AT_ONCE // len(schema), 1))):
             batches.append(pyarrow.RecordBatch.from_pylist(some, schema))
             if len(batches) * batches[0].nbytes >= _BYTES_PER_GROUP:
                 writer.write_table(pyarrow.Table.from_batches(batches))
