@@ -1,6 +1,9 @@
 """`Collection`: photos that are encoded once, and then searched."""
 
+from collections.abc import Iterable
+
 from ovczsl.collection.jobs.runner import Runner
+from ovczsl.collection.labels import Item, Labels, LabelsByItem, read_labels
 from ovczsl.collection.parts import CollectionParts, own_model
 from ovczsl.collection.search import Hit
 from ovczsl.collection.store import CAN_BE_FOUND, Settings, Store, is_collection
@@ -13,7 +16,7 @@ from ovczsl.formats.sqlite import number_of
 from ovczsl.inputs.images.decoder import ImageSource
 from ovczsl.inputs.questions import Question
 from ovczsl.inputs.sources import FilePath, Source, find_column, list_photos
-from ovczsl.inputs.vocabulary.vocabulary import VocabularySource
+from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, VocabularySource
 from ovczsl.model.model import Model
 from ovczsl.model.options import LoadOptions
 
@@ -116,3 +119,34 @@ class Collection:
         """
         photo = None if like is None else lambda: self._parts.model.images.embed_one(like).vectors[0]
         return self._parts.search(text, attribute, object, photo, top_k)
+
+    def label(self, labels: LabelsByItem, vocabulary: VocabularySource | None = None) -> None:
+        """Store the right words of some photos, for `object` or any group. `None` takes a label back.
+
+        >>> photos = ovczsl.Collection.open("labelled")
+        >>> _ = photos.update("examples")
+        >>> apple = photos.search(like="examples/apple.png")[0].id
+        >>> photos.label({apple: {"object": "apple", "colour": "red"}})
+
+        A key is a photo's id, or `(id, object)` for one thing in it. The word `"(none)"` says that no word fits.
+        Labels are checked against `vocabulary`, which is remembered. If one is refused, none is stored.
+        """
+        Labels(self._parts.store).put(labels, None if vocabulary is None else Vocabulary.load(vocabulary))
+
+    def labels(self) -> dict[Item, dict[str, str]]:
+        """All labels, in the form that `label` takes. Those of photos that are set aside are among them.
+
+        >>> ovczsl.Collection.open("unlabelled").labels()
+        {}
+        """
+        with self._parts.store.reading() as database:
+            return {label.item: label.words for label in read_labels(database)}
+
+    def skip(self, ids: Iterable[str], is_skipped: bool = True) -> None:
+        """Keep these photos out of `to_review`, or let them in again.
+
+        >>> photos = ovczsl.Collection.open("skipping")
+        >>> _ = photos.update("examples")
+        >>> photos.skip([photos.search(like="examples/apple.png")[0].id])
+        """
+        Labels(self._parts.store).skip(ids, is_skipped)

@@ -23,6 +23,7 @@ from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
 
 # Of a row of `photos`. Any other that has a content is set aside.
 CAN_BE_FOUND = "(content IS NOT NULL AND place IS NOT NULL AND error IS NULL)"
+IS_LABELLED = "(number IN (SELECT photo FROM labels))"
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ It reads the temporary tables of `Update` and of `match_photos`.
 import uuid
 from dataclasses import replace
 
-from ovczsl.collection.store import Settings
+from ovczsl.collection.store import IS_LABELLED, Settings
 from ovczsl.formats.sqlite import Database, number_of
 
 # A photo that cannot be read keeps its content. A source without ids or cells leaves those as they are.
@@ -51,11 +51,18 @@ def switch(database: Database, settings: Settings, keeps_ids: bool, prune: bool)
             database.execute(f"UPDATE photos SET id = NULL WHERE {_NOT_LISTED}")
         database.execute(_CHANGE)
         if prune:
-            database.execute("DELETE FROM photos WHERE place IS NULL")
-            database.execute("UPDATE photos SET content = NULL WHERE error IS NOT NULL")
+            _prune(database)
         database.execute(_UNUSED, [prune])
         for table, column in [("things", "content"), ("vectors", "number"), ("contents", "number")]:
             database.execute(f"DELETE FROM {table} WHERE {column} IN unused")
         if number_of(database, "SELECT count(*) FROM unused") or number_of(database, _NEWLY_USED):
             settings = replace(settings, edition=uuid.uuid4().hex)
         settings.write(database)
+
+
+def _prune(database: Database) -> None:
+    """A labelled photo keeps its row and its vector, and so goes on teaching."""
+    database.execute(f"DELETE FROM photos WHERE place IS NULL AND NOT {IS_LABELLED}")
+    database.execute(f"UPDATE photos SET content = NULL WHERE error IS NOT NULL AND NOT {IS_LABELLED}")
+    for table in ("asked", "skipped"):
+        database.execute(f"DELETE FROM {table} WHERE photo NOT IN (SELECT number FROM photos)")

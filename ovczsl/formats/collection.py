@@ -45,6 +45,15 @@ DROP TABLE old_contents;
 CREATE TABLE makers (number INTEGER PRIMARY KEY, precision TEXT, graph TEXT, decoder INTEGER, scenes TEXT);
 DELETE FROM settings WHERE name = 'removals'
 """
+_VERSION_3 = """
+CREATE TABLE labels (
+    photo INTEGER, thing_key TEXT, thing TEXT, words TEXT, from_source TEXT, PRIMARY KEY (photo, thing_key)
+) WITHOUT ROWID;
+CREATE TABLE asked (photo INTEGER PRIMARY KEY, is_chosen INTEGER);
+CREATE TABLE skipped (photo INTEGER PRIMARY KEY);
+CREATE TABLE teaching (name TEXT PRIMARY KEY, value TEXT);
+CREATE INDEX photos_by_id ON photos (coalesce(id, path));
+"""
 # What a killed update of version 1 left undone.
 _LACKS = """
 SELECT CASE max(content IS NULL) WHEN 1 THEN 'photos' WHEN 0 THEN 'things' END FROM photos WHERE is_waiting
@@ -70,6 +79,6 @@ def _version_2(database: Database) -> None:
     database.executemany("INSERT INTO settings VALUES (?, ?)", zip(added, map(json.dumps, added.values()), strict=True))
 
 
-STEPS: list[Step] = [_VERSION_1, _version_2]
+STEPS: list[Step] = [_VERSION_1, _version_2, _VERSION_3]
 # A row is an outcome of `IndexJob`, with what it needs to become a content.
 PENDING_STEPS: list[Step] = ["CREATE TABLE encoded (size INTEGER, objects TEXT, maker TEXT, outcome TEXT);"]

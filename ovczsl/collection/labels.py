@@ -1,0 +1,175 @@
+"""A collection's labels. They are the user's work, and cannot be made again."""
+
+import json
+import reprlib
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from typing import NamedTuple, TypeAlias
+
+from ovczsl.collection import connections
+from ovczsl.collection.label_changes import Given, LabelChanges, naming
+from ovczsl.collection.label_words import NONE_OF_THESE, OBJECT, LabelWords
+from ovczsl.collection.photo_ids import id_of, require_photo
+from ovczsl.collection.store import Settings, Store, require_collection
+from ovczsl.errors import DatasetError
+from ovczsl.formats.sqlite import Database
+from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, fields_of
+from ovczsl.inputs.vocabulary.words import first_spelling
+
+# A photo's id, or that and the object of one thing in the photo.
+Item: TypeAlias = str | tuple[str, str]
+Words: TypeAlias = Mapping[str, str | None]
+LabelsByItem: TypeAlias = Mapping[Item, Words] | Mapping[str, Words] | Mapping[tuple[str, str], Words]
+
+_LABELS = """
+SELECT photo, coalesce(id, path), thing, words, is_chosen
+FROM labels CROSS JOIN photos ON number = photo LEFT JOIN asked USING (photo) ORDER BY photo, thing_key
+"""
+_EXAMPLE = "{'sku-1': {'object': 'dress', 'colour': 'red'}}"
+
+
+class StoredLabel(NamedTuple):
+    """`is_chosen` says that the photo was asked about for its doubt or variety, and so is no fair sample."""
+
+    photo: int
+    id: str
+    thing: str | None
+    words: dict[str, str]
+    is_chosen: bool
+
+    @property
+    def item(self) -> Item:
+        return self.id if self.thing is None else (self.id, self.thing)
+
+
+class Labels:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def put(self, labels: LabelsByItem, words: Vocabulary | None = None) -> None:
+        """All or nothing. `words` are remembered along with them."""
+        if not isinstance(labels, Mapping):
+            raise DatasetError(f"The labels are {reprlib.repr(labels)}. Give a mapping such as {_EXAMPLE}.")
+        with self.changing(words) as (database, changes):
+            for item, its_words in labels.items():
+                changes.add(_given(database, item, its_words))
+
+    @contextmanager
+    def changing(self, words: Vocabulary | None, from_source: bool = False) -> Iterator[tuple[Database, LabelChanges]]:
+        """What the block adds to the changes is stored at its end, in one transaction."""
+        with self._transaction() as database:
+            if words:
+                _remember(database, words)
+            changes = LabelChanges(database, LabelWords(words or known_words(database)), from_source)
+            yield database, changes
+            changes.write()
+            if any(changes.counts.values()):
+                _note(database, "edition", uuid.uuid4().hex)
+
+    def remember_words(self, words: Vocabulary) -> None:
+        """Later labels are checked against them. Stored ones stay, even with other words."""
+        with self._transaction() as database:
+            _remember(database, words)
+
+    def note_asked(self, photos: Mapping[int, bool]) -> None:
+        """By number, whether each was chosen or drawn at random. The first note of a photo stays."""
+        with self._transaction() as database:
+            note_asked(database, photos)
+
+    def skip(self, ids: Iterable[str], is_skipped: bool = True) -> None:
+        change = "INSERT OR IGNORE INTO skipped VALUES (?)" if is_skipped else "DELETE FROM skipped WHERE photo = ?"
+        with self._transaction() as database:
+            for its_id in [ids] if isinstance(ids, str) else ids:
+                database.execute(change, [require_photo(database, its_id)])
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Database]:
+        """It does without the lock of an update, and it is on the disk when it ends."""
+        require_collection(self._store.folder)
+        with connections.writing(self._store.folder) as database:
+            database.execute("PRAGMA synchronous = FULL")
+            with database:
+                database.execute("BEGIN IMMEDIATE")
+                yield database
+
+
+def read_labels(database: Database) -> list[StoredLabel]:
+    """Also those of photos that are set aside, or that never could be read and so have no vector."""
+    known = LabelWords(known_words(database))
+    met = defaultdict[str, dict[str, str]](dict)
+
+    @cache
+    def spelt(column: str, word: str) -> tuple[str, str]:
+        name = known.name_of(first_spelling(column, met[""]))
+        return name, known.spelling_of(name, word) or first_spelling(word, met[name])
+
+    labels = []
+    for photo, plain_id, thing, words, is_chosen in database.execute(_LABELS):
+        its_words = dict(spelt(column, word) for column, word in json.loads(words).items())
+        its_thing = thing and spelt(OBJECT, thing)[1]
+        labels.append(StoredLabel(photo, id_of(database, photo, plain_id), its_thing, its_words, bool(is_chosen)))
+    return labels
+
+
+def read_skipped(database: Database) -> set[int]:
+    return {photo for (photo,) in database.execute("SELECT photo FROM skipped")}
+
+
+def labels_edition(database: Database) -> str:
+    """It is drawn anew with every change of the labels or of their words."""
+    return _noted(database, "edition") or ""
+
+
+def known_words(database: Database) -> Vocabulary | None:
+    """The remembered words, or else those of the collection's things."""
+    remembered = _noted(database, "vocabulary")
+    return Vocabulary.load(json.loads(remembered)) if remembered else Settings.of(database).words
+
+
+def teaching_words(database: Database) -> Vocabulary | None:
+    """The known words, or else those of the labels, if they name both an object and an attribute."""
+    known = known_words(database)
+    if known:
+        return known
+    words = defaultdict[str, set[str]](set)
+    for label in read_labels(database):
+        for column, word in [*label.words.items(), (OBJECT, label.thing)]:
+            if word and word != NONE_OF_THESE:
+                words[column].add(word)
+    groups = {column: sorted(words[column]) for column in sorted(words)}
+    objects = groups.pop(OBJECT, None)
+    return Vocabulary(groups, objects) if groups and objects else None
+
+
+def note_asked(database: Database, photos: Mapping[int, bool]) -> None:
+    """A label that was given unasked stays one of the fair sample."""
+    note = "INSERT OR IGNORE INTO asked SELECT ?1, ?2 AND NOT EXISTS (SELECT 1 FROM labels WHERE photo = ?1)"
+    database.executemany(note, [(int(photo), bool(is_chosen)) for photo, is_chosen in photos.items()])
+
+
+def _given(database: Database, item: object, words: object) -> Given:
+    where = f"The label of {item!r}"
+    its_id, thing = item if isinstance(item, tuple) and len(item) == 2 else (item, None)
+    with naming(where):
+        if not isinstance(words, Mapping):
+            raise DatasetError(f"It is {reprlib.repr(words)}. Give each word its column, as in {_EXAMPLE}.")
+        return Given(where, require_photo(database, its_id), thing, words)
+
+
+def _remember(database: Database, words: Vocabulary) -> None:
+    fields = json.dumps(fields_of(words))
+    if fields != _noted(database, "vocabulary"):
+        _note(database, "vocabulary", fields)
+        _note(database, "edition", uuid.uuid4().hex)
+
+
+def _note(database: Database, name: str, value: str) -> None:
+    database.execute("INSERT OR REPLACE INTO teaching VALUES (?, ?)", [name, value])
+
+
+def _noted(database: Database, name: str) -> str | None:
+    value: str | None = database.execute("SELECT max(value) FROM teaching WHERE name = ?", [name]).fetchone()[0]
+    return value
