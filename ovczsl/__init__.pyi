@@ -2,6 +2,7 @@ from .collection.api import Collection as Collection
 from .collection.search import Hit as Hit
 from .collection.tagging.api import TagSummary as TagSummary
 from .collection.tagging.api import tag as tag
+from .collection.teacher import ReviewItem as ReviewItem
 from .collection.update import UpdateSummary as UpdateSummary
 from .errors import DatasetError as DatasetError
 from .errors import ImageError as ImageError
@@ -13,6 +14,7 @@ from .evaluation.api import evaluate as evaluate
 from .evaluation.api import evaluate_scores as evaluate_scores
 from .evaluation.report import write_report as write_report
 from .inputs.vocabulary.vocabulary import Vocabulary as Vocabulary
+from .learn.trust import Promise as Promise
 from .model.heat_maps import HeatMaps as HeatMaps
 from .model.recognizer import Recognizer as Recognizer
 from .model.recognizer import describe as describe

@@ -14,7 +14,9 @@ _ROWS = {"pair": "Right pair", "seen": "  of seen pairs", "unseen": "  of unseen
 
 
 def train(
-    dataset: Annotated[Path, typer.Argument(help="Your own labelled photos, a split, or a benchmark.")],
+    dataset: Annotated[
+        Path, typer.Argument(help="Your own labelled photos, a labelled collection, a split, or a benchmark.")
+    ],
     out: Annotated[Path, typer.Option(help="The model folder to write. An unfinished run in it is resumed.")],
     method: Annotated[
         str | None,
@@ -35,10 +37,18 @@ def train(
     ] = None,
     model: Annotated[
         str | None,
-        typer.Option("--model", "-m", help="The pretrained model to start from.", show_default=DEFAULT_MODEL),
+        typer.Option(
+            "--model",
+            "-m",
+            help="The pretrained model to start from.",
+            show_default=f"a collection's own, or {DEFAULT_MODEL}",
+        ),
     ] = None,
     group_columns: common.GroupColumns = None,
-    thin: Annotated[bool, typer.Option("--thin", help="Name the pretrained model in place of copying it.")] = False,
+    thin: Annotated[
+        bool | None,
+        typer.Option(help="Name the pretrained model in place of copying it.", show_default="thin for a collection"),
+    ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a trained model in the folder.")] = False,
     skip_bad_images: common.SkipBadImages = False,
     device: common.Device = "auto",

@@ -7,8 +7,9 @@ from ovczsl.collection.labels import Item, Labels, LabelsByItem, read_labels
 from ovczsl.collection.parts import CollectionParts, own_model
 from ovczsl.collection.search import Hit
 from ovczsl.collection.store import CAN_BE_FOUND, Settings, Store, is_collection
+from ovczsl.collection.teacher import ReviewItem
 from ovczsl.collection.update import Update, UpdateSummary
-from ovczsl.defaults import DEFAULT_HITS
+from ovczsl.defaults import DEFAULT_HITS, DEFAULT_SHARE_RIGHT
 from ovczsl.embeddings.identity import encoder_record
 from ovczsl.errors import DatasetError, OvczslError
 from ovczsl.formats.folder.names import ModelName
@@ -17,6 +18,7 @@ from ovczsl.inputs.images.decoder import ImageSource
 from ovczsl.inputs.questions import Question
 from ovczsl.inputs.sources import FilePath, Source, find_column, list_photos
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, VocabularySource
+from ovczsl.learn.trust import Promise
 from ovczsl.model.model import Model
 from ovczsl.model.options import LoadOptions
 
@@ -119,6 +121,30 @@ class Collection:
         """
         photo = None if like is None else lambda: self._parts.model.images.embed_one(like).vectors[0]
         return self._parts.search(text, attribute, object, photo, top_k)
+
+    def to_review(self, vocabulary: VocabularySource | None = None, count: int = 10) -> list[ReviewItem]:
+        """The photos most worth a label, with the model's guesses. It gives the same ones until they are labelled.
+
+        >>> photos = ovczsl.Collection.open("reviewed")
+        >>> _ = photos.update("examples")
+        >>> [item] = photos.to_review({"attributes": ["red", "green"], "objects": ["apple", "shirt"]}, count=1)
+        >>> photos.label({item.id: item.guess})
+
+        The `vocabulary` is remembered. Photos that lack only some columns come once the unlabelled ones run out.
+        """
+        return self._parts.to_review(None if vocabulary is None else Vocabulary.load(vocabulary), count)
+
+    def fillable(
+        self, vocabulary: VocabularySource | None = None, min_accuracy: float = DEFAULT_SHARE_RIGHT
+    ) -> dict[str, Promise]:
+        """For each column, how much of it `tag` can fill with answers that are right this often.
+
+        >>> photos = ovczsl.Collection.open("unfilled")
+        >>> _ = photos.update("examples")
+        >>> photos.fillable({"attributes": ["red", "green"], "objects": ["apple", "shirt"]})["object"].share
+        0.0
+        """
+        return self._parts.fillable(None if vocabulary is None else Vocabulary.load(vocabulary), min_accuracy)
 
     def label(self, labels: LabelsByItem, vocabulary: VocabularySource | None = None) -> None:
         """Store the right words of some photos, for `object` or any group. `None` takes a label back.

@@ -43,9 +43,13 @@ def writing(folder: Path) -> Iterator[Database]:
         database.executescript("PRAGMA busy_timeout = 1000; PRAGMA wal_checkpoint(TRUNCATE);")
 
 
+def is_writable(folder: Path) -> bool:
+    return os.access(folder, os.W_OK) and os.access(folder / DATABASE_NAME, os.W_OK)
+
+
 @contextmanager
 def reading(folder: Path) -> Iterator[Database]:
-    may_write = os.access(folder, os.W_OK) and os.access(folder / DATABASE_NAME, os.W_OK)
+    may_write = is_writable(folder)
     if may_write or _has_log(folder):
         with _connected(folder, "ro") as database:
             database.execute("BEGIN")

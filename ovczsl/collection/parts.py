@@ -8,12 +8,16 @@ from ovczsl.collection import queries
 from ovczsl.collection.approximate import ApproximateIndex
 from ovczsl.collection.search import Hit, Searcher
 from ovczsl.collection.store import Settings, Store, is_collection
+from ovczsl.collection.taught_queries import as_taught
+from ovczsl.collection.teacher import ReviewItem, Teacher
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.embeddings.identity import check_encoder
 from ovczsl.errors import ModelError, OvczslError, QuestionError
 from ovczsl.formats.sqlite import Database
 from ovczsl.inputs.sources import FilePath
+from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
 from ovczsl.keeping import kept
+from ovczsl.learn.trust import Promise
 from ovczsl.model.model import Model
 from ovczsl.scoring.ranking import check_top_k
 
@@ -25,6 +29,7 @@ class CollectionParts:
         self.store = Store(folder)
         self.model = model
         self.index = ApproximateIndex(self.store.folder, model.device)
+        self.teacher = Teacher(self.store, model)
         self._searcher = Searcher(self.index)
         self._refusal_of = kept(self._why_not_its_encoder)
         with self.store.reading() as database:
@@ -54,6 +59,17 @@ class CollectionParts:
             return False
         return True
 
+    def to_review(self, words: Vocabulary | None, count: int) -> list[ReviewItem]:
+        with self.store.reading() as database:
+            self.checked_settings(database)
+        return self.teacher.to_review(words, count)
+
+    def fillable(self, words: Vocabulary | None, accuracy: float) -> dict[str, Promise]:
+        with self.store.reading() as database:
+            self.checked_settings(database).check_is_whole(self.store.folder)
+            lessons = self.teacher.lessons(database, words, learn=self.teacher.has_own_model(database))
+        return lessons.promises(accuracy)
+
     def search(
         self, text: str | None, attribute: str | None, thing: str | None, like: Callable[[], Vectors] | None, top_k: int
     ) -> list[Hit]:
@@ -68,6 +84,7 @@ class CollectionParts:
                 query = queries.near(self.model, like() if like else self.model.embed_texts([text])[0])
             else:
                 query = queries.of_pair(self.model, attribute, thing, settings.words)
+                query = as_taught(query, self.teacher, database, attribute, thing)
             settings.check_is_whole(self.store.folder, with_things=query.object is not None)
             return self._searcher.search(database, settings, query, top_k)
 

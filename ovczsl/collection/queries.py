@@ -1,6 +1,6 @@
 """What a search asks for, as a way to score stored vectors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,13 @@ from ovczsl.model.model import Model
 from ovczsl.scenes.attributes import GroupRanker
 
 
+class Labelled(NamedTuple):
+    """The numbers of the photos that are labelled with a query's words, and of those that are labelled otherwise."""
+
+    fitting: Set[int] = frozenset()
+    otherwise: Set[int] = frozenset()
+
+
 class Query(NamedTuple):
     """With an `object`, it scores the things of that object, and otherwise whole photos.
 
@@ -23,6 +30,7 @@ class Query(NamedTuple):
     score: Callable[[Packed], Scores]
     direction: Vectors | None = None
     object: str | None = None
+    labelled: Labelled = Labelled()
 
 
 def near(model: Model, vector: Vectors) -> Query:

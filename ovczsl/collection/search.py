@@ -17,10 +17,14 @@ from ovczsl.collection.store import CAN_BE_FOUND, Settings
 from ovczsl.formats.sqlite import Database
 from ovczsl.inputs.questions import Box
 
-_OF_PHOTO = f"SELECT place, id, path, NULL FROM photos WHERE content = ? AND {CAN_BE_FOUND} ORDER BY +place"
+_OF_PHOTO = f"SELECT number, id, path, NULL FROM photos WHERE content = ? AND {CAN_BE_FOUND} ORDER BY +place"
 _OF_THING = f"""
-SELECT place, id, path, box FROM things JOIN photos USING (content)
+SELECT photos.number, id, path, box FROM things JOIN photos USING (content)
 WHERE things.number = ? AND {CAN_BE_FOUND} ORDER BY +place
+"""
+_LABELLED = f"""
+SELECT id, path, (SELECT box FROM things WHERE things.content = photos.content AND +object = ? ORDER BY score DESC)
+FROM photos WHERE number IN (SELECT value FROM json_each(?)) AND {CAN_BE_FOUND} ORDER BY +place LIMIT ?
 """
 
 
@@ -60,6 +64,11 @@ class Searcher:
         self._is_large: dict[object, bool] = {}
 
     def search(self, database: Database, settings: Settings, query: Query, top_k: int) -> list[Hit]:
+        rows = database.execute(_LABELLED, [query.object, json.dumps([*query.labelled.fitting]), top_k])
+        hits = [_hit(its_id, path, 1.0, edges) for its_id, path, edges in rows]
+        return hits + self._scored(database, settings, query, top_k - len(hits)) if len(hits) < top_k else hits
+
+    def _scored(self, database: Database, settings: Settings, query: Query, top_k: int) -> list[Hit]:
         hits = self._best(database, settings, query, top_k)
         if len(hits) < top_k and query.direction is not None:  # An index proposes only so many.
             return self._best(database, settings, query._replace(direction=None), top_k)
@@ -71,9 +80,8 @@ class Searcher:
         lookup = _OF_THING if query.object else _OF_PHOTO
         for place in _best_first(scores, top_k):
             for photo, its_id, path, edges in database.execute(lookup, [int(numbers[place])]):
-                image = os.fsdecode(path)
-                box = edges and tuple(json.loads(edges))
-                hits.setdefault(photo, Hit(its_id or image, image, float(scores[place]), box))
+                if photo not in query.labelled.fitting and photo not in query.labelled.otherwise:
+                    hits.setdefault(photo, _hit(its_id, path, float(scores[place]), edges))
             if len(hits) >= top_k:
                 break
         return list(hits.values())[:top_k]
@@ -93,6 +101,11 @@ class Searcher:
         if edition not in known:
             self._is_large = known = {edition: has_index(database)}
         return known[edition]
+
+
+def _hit(its_id: str | None, path: bytes, score: float, edges: str | None) -> Hit:
+    image = os.fsdecode(path)
+    return Hit(its_id or image, image, score, tuple(json.loads(edges)) if edges else None)
 
 
 def _best_first(scores: Scores, count: int) -> Iterator[int]:

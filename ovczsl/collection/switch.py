@@ -58,6 +58,8 @@ def switch(database: Database, settings: Settings, keeps_ids: bool, prune: bool)
         if number_of(database, "SELECT count(*) FROM unused") or number_of(database, _NEWLY_USED):
             settings = replace(settings, edition=uuid.uuid4().hex)
         settings.write(database)
+        # What was learnt holds the photos' ids and contents.
+        database.execute("UPDATE teaching SET value = ? WHERE name = 'edition'", [uuid.uuid4().hex])
 
 
 def _prune(database: Database) -> None:

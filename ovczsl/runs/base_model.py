@@ -20,7 +20,7 @@ def load_base(plan: Plan) -> Model:
     name = plan.recipe.images.backbone
     model = Model.load(name, plan.loading)
     if model.folder.manifest.seen_pairs:
-        raise ModelError(f"{name} is trained already. Start from a pretrained model, with all your photos.")
+        raise ModelError(f"{name} is trained already. Start from a pretrained --model, with all your photos.")
     return model
 
 

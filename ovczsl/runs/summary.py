@@ -15,6 +15,7 @@ class TrainSummary:
 
     `zero_shot` and `trained` hold shares of answers that are right, or None where there were none.
     Their keys are `pair`, `seen` and `unseen`. Training by epochs adds `auc`, and several groups add `group NAME`.
+    A collection has `object`, and `group NAME` for each group.
     `zero_shot` is None for a method that has no pretrained model.
     """
 

@@ -6,12 +6,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from ovczsl.collection.parts import own_model
+from ovczsl.collection.store import is_collection
 from ovczsl.inputs.sources import FilePath
 from ovczsl.model.options import LoadOptions
 from ovczsl.runs.plan import Plan
+from ovczsl.runs.recipe_files import given_settings
 from ovczsl.runs.replacing import replacing
 from ovczsl.runs.summary import TrainSummary
-from ovczsl.training.registry import METHODS, load_recipe, refuse_unused
+from ovczsl.training.collection import train_on_collection
+from ovczsl.training.registry import METHODS, load_recipe, recipe_for_collection, refuse_unused
 from ovczsl.training.rows import write_rows
 
 
@@ -29,25 +33,32 @@ def train(
     settings: Mapping[str, Any] | Iterable[str] | None = None,
     model: FilePath | None = None,
     group_columns: Iterable[str] | None = None,
-    thin: bool = False,
+    thin: bool | None = None,
     overwrite: bool = False,
     skip_bad_images: bool = False,
     device: str = "auto",
 ) -> TrainSummary | None:
-    """Train on a data set, or on `(image, attribute, object)` rows, and write the model folder `out`.
+    """Train on a data set, a labelled collection or `(image, attribute, object)` rows, and write the folder `out`.
 
     >>> summary = ovczsl.train("my-photos", "exports/mine", thin=True)
     >>> summary.title
     'adapter'
 
     The arguments are the flags of `ovczsl train`, and `settings` is its `--set`. A row's attribute may also map
-    groups to words. Under `torchrun`, only the first process gets the summary.
+    groups to words. By default, only a collection's model is `thin`. Under `torchrun`, only the first process gets
+    the summary.
     """
     flags = {"method": method, "epochs": epochs, "seed": seed, "nel.enabled": nel, "transductive.enabled": transductive}
     if unlabelled:
         flags |= {"transductive.enabled": True, "transductive.photos": str(Path(unlabelled).expanduser().absolute())}
     flags["images.backbone"] = None if model is None else os.fspath(model)
-    chosen = load_recipe(None if recipe is None else Path(recipe), flags, {} if settings is None else settings)
+    given = given_settings(None if recipe is None else Path(recipe), flags, {} if settings is None else settings)
+    if isinstance(dataset, str | os.PathLike) and is_collection(dataset):
+        data_set_flags = {"--group-columns": group_columns is not None, "--skip-bad-images": skip_bad_images}
+        chosen = recipe_for_collection(given, own_model(dataset), [flag for flag, on in data_set_flags.items() if on])
+        with replacing(Path(out).expanduser(), overwrite) as folder:
+            return train_on_collection(Plan(Path(dataset), folder, chosen, LoadOptions(device), thin=thin is not False))
+    chosen = load_recipe(None, given)
     refuse_unused(chosen.method, ["--thin"] if thin else [])
     refuse_unused(chosen.method, [] if group_columns is None else ["--group-columns"])
     with replacing(Path(out).expanduser(), overwrite) as folder, TemporaryDirectory() as scratch:
@@ -57,5 +68,5 @@ def train(
             source = Path(scratch)
             group_columns = write_rows(dataset, source)
             refuse_unused(chosen.method, [] if group_columns is None else ["--group-columns"])
-        plan = Plan(source, folder, chosen, LoadOptions(device), group_columns, thin, skip_bad_images)
+        plan = Plan(source, folder, chosen, LoadOptions(device), group_columns, bool(thin), skip_bad_images)
         return METHODS[chosen.method].train(plan)

@@ -107,13 +107,32 @@ _AS_TYPED = {
 def load_recipe(file: Path | None, *layers: Mapping[str, Any] | Iterable[str]) -> Recipe:
     """The method's defaults, then a TOML file, then each layer of single settings."""
     given = given_settings(file, *layers)
-    name = str(given.get("method", DEFAULT_METHOD)).strip().lower()
-    if name not in METHODS:
-        raise OvczslError(f"Unknown method {name!r}. Use {', '.join(METHODS)}.")
+    name = _method_of(given)
     defaults = given_settings(None, METHODS[name].defaults)
     recipe = checked(Recipe, merge(defaults, given) | {"method": name}, "")
     refuse_unused(name, flattened(given))
     return METHODS[name].completed(recipe)
+
+
+def recipe_for_collection(given: Mapping[str, Any], own_model: str, flags: Iterable[str]) -> Recipe:
+    """A collection is taught in one way, by default from its own model. `flags` are those given for a data set."""
+    method = _method_of(given)
+    if method != DEFAULT_METHOD:
+        raise OvczslError(
+            f"The method {method} reads a data set's photos, and cannot train on a collection. Leave out --method."
+        )
+    unused = [key for key in [*flattened(given), *flags] if key not in {"method", "images.backbone"}]
+    if unused:
+        names = ", ".join(_AS_TYPED.get(key, key) for key in unused)
+        raise OvczslError(f"Training on a collection does not use {names}. Leave that out.")
+    return load_recipe(None, {"images.backbone": own_model}, given)
+
+
+def _method_of(given: Mapping[str, Any]) -> str:
+    name = str(given.get("method", DEFAULT_METHOD)).strip().lower()
+    if name not in METHODS:
+        raise OvczslError(f"Unknown method {name!r}. Use {', '.join(METHODS)}.")
+    return name
 
 
 def refuse_unused(method: str, keys: Iterable[str]) -> None:

@@ -1,0 +1,108 @@
+"""A search for an attribute or an object, in a collection that has labels."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from ovczsl.arrays import Scores, Vectors, unit
+from ovczsl.collection import queries
+from ovczsl.collection.items import cells_of
+from ovczsl.collection.labels import StoredLabel, teaching_words
+from ovczsl.collection.queries import Labelled, Query
+from ovczsl.collection.store import Settings
+from ovczsl.collection.teacher import Lessons, Teacher
+from ovczsl.errors import VocabularyError
+from ovczsl.formats.sqlite import Database
+from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, groups_of
+from ovczsl.inputs.vocabulary.words import word_key
+from ovczsl.learn.columns import OBJECT_COLUMN, Columns
+from ovczsl.progress import log
+
+
+def as_taught(untaught: Query, teacher: Teacher, database: Database, attribute: str | None, thing: str | None) -> Query:
+    """Labels settle their own photos, and what they taught ranks the others."""
+    labels = teacher.labels(database) if teacher.has_own_model(database) else []
+    if not labels:
+        return untaught
+    words = teaching_words(database)
+    asked = _Asked(attribute, thing, words)
+    labelled = asked.among(labels)
+    if not asked.groups and not asked.has_known_object:
+        return untaught._replace(labelled=labelled)
+    try:
+        lessons = teacher.lessons(database, words)
+    except VocabularyError as error:
+        log.warning(f"The search gives labels back, but cannot learn from them. {error}")
+        return untaught._replace(labelled=labelled)
+    probability = None if untaught.object else _probability(lessons.columns, asked)
+    if probability is None:
+        query = queries.of_pair(lessons.model, attribute, thing, Settings.of(database).words)
+        return query._replace(labelled=labelled)
+    direction = None if untaught.direction is None else _direction(lessons, probability, untaught.direction)
+    return Query(lambda packed: probability(packed.vectors()), direction, labelled=labelled)
+
+
+class _Asked:
+    """A query's words and the `groups` that have its attribute, as keys."""
+
+    def __init__(self, attribute: str | None, thing: str | None, words: Vocabulary | None) -> None:
+        self.attribute = attribute and word_key(attribute)
+        self.object = thing and word_key(thing)
+        self.has_known_object = words is not None and self.object in map(word_key, words.objects)
+        self.groups = []
+        if words:
+            is_asked = np.array([word_key(word) == self.attribute for word in words.attributes])
+            self.groups = [word_key(group.name) for group in groups_of(words) if is_asked[group.attributes].any()]
+
+    def among(self, labels: list[StoredLabel]) -> Labelled:
+        """A label speaks against a word only in that word's column, and a thing's label only for its own object."""
+        key = cache(word_key)
+        fitting = set()
+        otherwise = set()
+        for label in labels:
+            cells = {key(name): key(word) for name, word in cells_of(label).items()}
+            its_object = cells.pop(OBJECT_COLUMN, None)
+            has_attribute = self.attribute in cells.values()
+            has_other_attribute = bool(self.groups) and not has_attribute and all(name in cells for name in self.groups)
+            has_other_object = self.has_known_object and its_object not in (None, self.object)
+            speaks_for_photo = label.thing is None or key(label.thing) == self.object
+            if (has_attribute or not self.attribute) and self.object in (None, its_object):
+                fitting.add(label.photo)
+            elif speaks_for_photo and (has_other_attribute or has_other_object):
+                otherwise.add(label.photo)
+        return Labelled(fitting, otherwise)
+
+
+def _probability(columns: Columns, asked: _Asked) -> Callable[[Vectors], Scores] | None:
+    """None if the vocabulary lacks the pair, or has nothing to tell it from."""
+    if asked.object and not asked.has_known_object:
+        return None
+    keys = [list(map(word_key, words)) for words in columns.words]
+    objects = np.array([asked.object in (None, key) for key in keys[0]])
+    # The attribute's group and its place there, for each group that offers it to one of those objects.
+    places = [
+        (group, words.index(asked.attribute))
+        for group, (words, allowed) in enumerate(zip(keys[1:], columns.allowed, strict=True))
+        if asked.attribute in words and allowed[words.index(asked.attribute), objects].any()
+    ]
+    has_rivals = not objects.all() or any(len(keys[group + 1]) > 1 for group, _ in places)
+    if not has_rivals or (asked.attribute and not places):
+        return None
+
+    def of_run(vectors: Vectors) -> Scores:
+        of_objects, given_object = columns.shares(columns.grids(vectors))
+        if places:
+            of_objects = of_objects * np.max([given_object[group][:, place] for group, place in places], axis=0)
+        return np.asarray(of_objects[:, objects].sum(axis=1).clip(max=1))
+
+    return lambda vectors: np.concatenate([of_run(vectors[run]) for run in columns.runs(len(vectors))])
+
+
+def _direction(lessons: Lessons, probability: Callable[[Vectors], Scores], of_words: Vectors) -> Vectors:
+    """For an approximate index: the words' own direction, and that in which the likely photos lie among the others."""
+    vectors = np.concatenate([lessons.unlabelled, lessons.items.vectors])
+    if not len(vectors):
+        return of_words
+    towards = probability(vectors) @ (vectors - vectors.mean(axis=0))
+    return unit(unit(of_words) + towards / max(np.linalg.norm(towards), np.float32(1e-30)))

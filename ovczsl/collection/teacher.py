@@ -1,0 +1,281 @@
+"""What a collection learns from its labels, and which labels it asks for. No photo is read."""
+
+import json
+import os
+import threading
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral, Real
+
+import numpy as np
+from cachetools import LRUCache
+
+from ovczsl.arrays import Flags, Positions, Vectors
+from ovczsl.collection.connections import is_writable
+from ovczsl.collection.items import Items, cells_of
+from ovczsl.collection.labels import Labels, StoredLabel, labels_edition, read_labels, read_skipped, teaching_words
+from ovczsl.collection.photo_ids import id_of
+from ovczsl.collection.sample import Drawn, Sample
+from ovczsl.collection.store import CAN_BE_FOUND, Settings, Store
+from ovczsl.errors import OvczslError
+from ovczsl.formats.folder.names import folder_path
+from ovczsl.formats.folder.trained_photos import was_trained_on
+from ovczsl.formats.sqlite import Database
+from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
+from ovczsl.inputs.vocabulary.words import word_key
+from ovczsl.learn.choosing import choose
+from ovczsl.learn.columns import OTHER, UNLABELLED, Answers, Columns
+from ovczsl.learn.teaching import MOST_UNLABELLED, Lesson, teach
+from ovczsl.learn.trust import Promise, promise_of
+from ovczsl.model.model import Model
+
+MAX_ASKED = 2000
+# Choosing needs several times as many photos as it takes.
+_CANDIDATES_PER_ASKED = 4
+_LESSONS_KEPT = 4
+_CONTENTS = "SELECT content FROM photos WHERE number IN (SELECT value FROM json_each(?))"
+_SHOWN = f"SELECT coalesce(id, path), path FROM photos WHERE number = ? AND {CAN_BE_FOUND}"
+
+
+@dataclass(frozen=True)
+class ReviewItem:
+    """A photo that is worth a label.
+
+    >>> photos = ovczsl.Collection.open("to-review")
+    >>> _ = photos.update(["examples/apple.png"])
+    >>> photos.to_review({"attributes": {"colour": ["red", "blue"]}, "objects": ["apple", "shoe"]})[0].guess
+    {'object': 'apple', 'colour': 'red'}
+
+    `guess` has a word for each column that applies, and `scores` says how likely each is. A label that the photo
+    already has is its guess, with a score of 1.
+    """
+
+    id: str
+    image: str
+    guess: dict[str, str]
+    scores: dict[str, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Lessons:
+    """What a collection knows for one vocabulary, at one state.
+
+    `places`, `held_out` and `is_held_out` have a row for each of the `items`. An answer is held out unless the model's
+    folder was trained on that photo.
+    """
+
+    words: Vocabulary
+    model: Model
+    columns: Columns
+    labels: list[StoredLabel]
+    items: Items
+    places: Positions
+    held_out: Answers
+    is_held_out: Flags
+    unlabelled: Vectors
+
+    def promises(self, accuracy: float) -> dict[str, Promise]:
+        if not isinstance(accuracy, Real) or not 0 < accuracy < 1:
+            raise OvczslError(f"min_accuracy is {accuracy!r}. Give a share between 0 and 1, such as 0.95.")
+        others = self._unlabelled_answers
+        promises = {}
+        for column, name in enumerate(self.columns.names):
+            rows, is_right = self._judged(column)
+            promises[name] = promise_of(
+                self.held_out.scores[rows, column],
+                is_right,
+                accuracy,
+                is_random=self._is_random[rows],
+                others=others.scores[others.places[:, column] >= 0, column],
+            )
+        return promises
+
+    def held_out_accuracy(self) -> dict[str, float | None]:
+        """By column, on the photos that were not chosen for their doubt."""
+        shares = {}
+        for column, name in enumerate(self.columns.names):
+            rows, is_right = self._judged(column)
+            fair = is_right[self._is_random[rows]]
+            shares[name] = float(fair.mean()) if len(fair) else None
+        return shares
+
+    @cached_property
+    def known_answers(self) -> Answers:
+        """For the items, with each object as it was labelled."""
+        return self.columns.answers(self.items.vectors, self.places[:, 0].clip(-1))
+
+    @cached_property
+    def _unlabelled_answers(self) -> Answers:
+        return self.columns.answers(self.unlabelled)
+
+    @cached_property
+    def _is_random(self) -> Flags:
+        return np.array([not label.is_chosen for label in self.items.labels], bool)
+
+    def _judged(self, column: int) -> tuple[Positions, Flags]:
+        """The items whose held-out answer can be judged, and which are right. Copies count once.
+
+        An answer in a group that the true object does not have is wrong, although no label says so.
+        """
+        answers = self.held_out.places[:, column]
+        labels = self.places[:, column]
+        has_no_such_group = (self.places[:, 0] >= 0) & (self.known_answers.places[:, column] < 0)
+        rows = np.flatnonzero(self.is_held_out & (answers >= 0) & ((labels != UNLABELLED) | has_no_such_group))
+        first = {(self.items.contents[row], self.items.labels[row].thing): row for row in rows[::-1]}
+        rows = np.array(sorted(first.values()), np.int64)
+        return rows, answers[rows] == labels[rows]
+
+
+class Teacher:
+    """It is safe to share between threads."""
+
+    def __init__(self, store: Store, model: Model) -> None:
+        self._store = store
+        self._model = model
+        self._unlabelled = Sample()
+        self._candidates = Sample()
+        self._labels: dict[object, list[StoredLabel]] = {}
+        self._lock = threading.Lock()
+        self._kept: LRUCache[object, Lessons] = LRUCache(_LESSONS_KEPT)
+
+    def has_own_model(self, database: Database) -> bool:
+        """What a collection has learnt is not used with another model."""
+        return folder_path(self._model.name).resolve() == folder_path(Settings.of(database).model).resolve()
+
+    def labels(self, database: Database) -> list[StoredLabel]:
+        """They are read again only when they have changed."""
+        state = (Settings.of(database).edition, labels_edition(database))
+        known = self._labels
+        if state not in known:
+            known = {state: read_labels(database)}
+            self._labels = known
+        return known[state]
+
+    def lessons(self, database: Database, words: Vocabulary | None = None, learn: bool = True) -> Lessons:
+        """Without `learn`, the model is measured as it is."""
+        words = words or teaching_words(database) or self._model.scorer.own_vocabulary
+        state = (Settings.of(database).edition, labels_edition(database), words, learn)
+        with self._lock:
+            if state not in self._kept:
+                self._kept[state] = self._learn(database, words, learn and can_be_taught(self._model))
+            return self._kept[state]
+
+    def to_review(self, words: Vocabulary | None, count: int) -> list[ReviewItem]:
+        if isinstance(count, bool) or not isinstance(count, Integral) or not 1 <= count <= MAX_ASKED:
+            raise OvczslError(f"count is {count!r}. Give a whole number from 1 to {MAX_ASKED:,}.")
+        with self._store.reading() as database:
+            Settings.of(database).check_is_whole(self._store.folder)
+            lessons = self.lessons(database, words, learn=self.has_own_model(database))
+            skipped = {content for (content,) in database.execute(_CONTENTS, [json.dumps([*read_skipped(database)])])}
+            left_out = _labelled_contents(lessons.items, lessons.places) | skipped
+            candidates = self._candidates.draw(database, max(MOST_UNLABELLED, _CANDIDATES_PER_ASKED * count), left_out)
+            batch, asked = _chosen(database, lessons, candidates, count)
+            if len(batch) == len(candidates.photos) < count:
+                batch += _partly_labelled(database, lessons, skipped, count - len(batch))
+            has_new_words = words is not None and words != teaching_words(database)
+        if is_writable(self._store.folder):
+            labels = Labels(self._store)
+            labels.note_asked(asked)
+            if has_new_words:
+                labels.remember_words(lessons.words)
+        return batch
+
+    def _learn(self, database: Database, words: Vocabulary, learn: bool) -> Lessons:
+        model = self._model
+        columns = Columns(model.scorer, words)
+        labels = self.labels(database)
+        items = Items.read(database, labels)
+        places = columns.places_of(map(cells_of, items.labels))
+        unlabelled = self._unlabelled.draw(database, MOST_UNLABELLED, _labelled_contents(items, places)).vectors
+        is_held_out = ~was_trained_on(model.folder, items.digests)
+        answers = columns.answers(items.vectors)
+        as_it_is = Lessons(words, model, columns, labels, items, places, answers, is_held_out, unlabelled)
+        if not learn or not (places >= 0).any():
+            return as_it_is
+        taught = _taught(as_it_is)
+        if model.scorer.heads and _count_right(as_it_is, is_held_out) >= _count_right(taught, is_held_out):
+            return as_it_is
+        return taught
+
+
+def can_be_taught(model: Model) -> bool:
+    return model.scorer.encoding == "words" and model.folder.manifest.pair_network is None
+
+
+def _taught(lessons: Lessons) -> Lessons:
+    """The same, with the model's pretrained encoders taught in its place."""
+    pretrained = lessons.model.with_heads(None)
+    lesson = Lesson(lessons.items.vectors, lessons.places, lessons.items.contents, lessons.unlabelled)
+    heads, held_out = teach(Columns(pretrained.scorer, lessons.words), lesson)
+    model = pretrained.with_heads(heads)
+    columns = Columns(model.scorer, lessons.words)
+    return replace(
+        lessons, model=model, columns=columns, held_out=held_out, is_held_out=np.ones(len(held_out.places), bool)
+    )
+
+
+def _count_right(lessons: Lessons, rows: Flags) -> int:
+    is_right = (lessons.held_out.places == lessons.places) | (lessons.places < 0)
+    return int(is_right[rows].all(axis=1).sum())
+
+
+def _labelled_contents(items: Items, places: Positions) -> set[int]:
+    """A label in a column that the vocabulary lacks does not count."""
+    return set(items.contents[(places != UNLABELLED).any(axis=1)].tolist())
+
+
+def _chosen(
+    database: Database, lessons: Lessons, candidates: Drawn, count: int
+) -> tuple[list[ReviewItem], dict[int, bool]]:
+    """Also, by each photo's number, whether it was chosen for its doubt or variety rather than at random."""
+    if not candidates.photos:
+        return [], {}
+    labelled = lessons.items.vectors[(lessons.places != UNLABELLED).any(axis=1)]
+    rows, is_random = choose(lessons.columns, candidates.vectors, labelled, count, seed=0)
+    answers = lessons.columns.answers(candidates.vectors[rows])
+    photos = [candidates.photos[row] for row in rows]
+    batch = []
+    for row, photo in enumerate(photos):
+        batch += _shown(database, photo, lessons.columns, answers, row, {})
+    return batch, dict(zip(photos, (~is_random).tolist(), strict=True))
+
+
+def _partly_labelled(database: Database, lessons: Lessons, skipped: set[int], count: int) -> list[ReviewItem]:
+    """Photos that lack a column which applies to them, the most doubtful first."""
+    items = lessons.items
+    answers = lessons.known_answers
+    is_labelled = lessons.places != UNLABELLED
+    is_missing = ~is_labelled & (answers.places >= 0) & (lessons.places[:, :1] != OTHER)
+    is_partly = items.is_photo & is_labelled.any(axis=1) & is_missing.any(axis=1)
+    done = skipped | set(items.contents[is_labelled.any(axis=1) & items.is_photo & ~is_partly].tolist())
+    rows = np.flatnonzero(is_partly)
+    batch: list[ReviewItem] = []
+    for row in rows[np.argsort(np.where(is_missing, answers.scores, 1)[rows].min(axis=1), kind="stable")]:
+        label = items.labels[row]
+        if items.contents[row] not in done:
+            shown = _shown(database, label.photo, lessons.columns, answers, row, label.words)
+            done.update([items.contents[row]] if shown else [])
+            batch += shown
+        if len(batch) == count:
+            break
+    return batch
+
+
+def _shown(
+    database: Database, photo: int, columns: Columns, answers: Answers, row: int, given: dict[str, str]
+) -> list[ReviewItem]:
+    """Nothing, if the photo is set aside."""
+    labelled = {word_key(name): word for name, word in given.items()}
+    guess = {}
+    scores = {}
+    for name, words, place, score in zip(
+        columns.names, columns.words, answers.places[row], answers.scores[row], strict=True
+    ):
+        if word_key(name) in labelled:
+            guess[name] = labelled[word_key(name)]
+            scores[name] = 1.0
+        elif place >= 0:
+            guess[name] = words[place]
+            scores[name] = float(score)
+    found = database.execute(_SHOWN, [photo])
+    return [ReviewItem(id_of(database, photo, its_id), os.fsdecode(path), guess, scores) for its_id, path in found]
