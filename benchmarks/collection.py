@@ -82,7 +82,7 @@ def fill(folder: Path, blocks: Iterator[Vectors]) -> None:
     ovczsl.Collection.open(folder)
     with Store(folder).writing() as database:
         for block, vectors in enumerate(blocks):
-            numbers = range(block * BLOCK + 1, (block + 1) * BLOCK + 1)
+            numbers = range(block * BLOCK + 1, block * BLOCK + len(vectors) + 1)
             photos = [(n, str(n), f"{folder.parent}/photos/{n:07}.jpg".encode()) for n in numbers]
             with database:
                 database.executemany("INSERT INTO photos VALUES (?1, ?1, ?2, NULL, ?3, NULL, NULL, ?1, NULL)", photos)

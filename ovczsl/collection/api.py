@@ -118,6 +118,8 @@ class Collection:
         >>> _ = photos.update("examples")
         >>> photos.search(like="examples/apple.png")[0].image
         '...apple.png'
+
+        For an `attribute` or an `object`, photos labelled so come first, and what the labels taught ranks the others.
         """
         photo = None if like is None else lambda: self._parts.model.images.embed_one(like).vectors[0]
         return self._parts.search(text, attribute, object, photo, top_k)
@@ -131,6 +133,7 @@ class Collection:
         >>> photos.label({item.id: item.guess})
 
         The `vocabulary` is remembered. Photos that lack only some columns come once the unlabelled ones run out.
+        Near-copies never come together, so a batch may be short.
         """
         return self._parts.to_review(None if vocabulary is None else Vocabulary.load(vocabulary), count)
 

@@ -99,6 +99,11 @@ class Lessons:
             shares[name] = float(fair.mean()) if len(fair) else None
         return shares
 
+    @property
+    def has_label(self) -> Flags:
+        """A label in a column that the vocabulary lacks does not count."""
+        return np.asarray((self.places != UNLABELLED).any(axis=1))
+
     @cached_property
     def known_answers(self) -> Answers:
         """For the items, with each object as it was labelled."""
@@ -167,7 +172,7 @@ class Teacher:
             Settings.of(database).check_is_whole(self._store.folder)
             lessons = self.lessons(database, words, learn=self.has_own_model(database))
             skipped = {content for (content,) in database.execute(_CONTENTS, [json.dumps([*read_skipped(database)])])}
-            left_out = _labelled_contents(lessons.items, lessons.places) | skipped
+            left_out = skipped | set(lessons.items.contents[lessons.has_label].tolist())
             candidates = self._candidates.draw(database, max(MOST_UNLABELLED, _CANDIDATES_PER_ASKED * count), left_out)
             batch, asked = _chosen(database, lessons, candidates, count)
             if len(batch) == len(candidates.photos) < count:
@@ -186,11 +191,12 @@ class Teacher:
         labels = self.labels(database)
         items = Items.read(database, labels)
         places = columns.places_of(map(cells_of, items.labels))
-        unlabelled = self._unlabelled.draw(database, MOST_UNLABELLED, _labelled_contents(items, places)).vectors
+        teaches = teaching_rows(places)
+        unlabelled = self._unlabelled.draw(database, MOST_UNLABELLED, set(items.contents[teaches].tolist())).vectors
         is_held_out = ~was_trained_on(model.folder, items.digests)
         answers = columns.answers(items.vectors)
         as_it_is = Lessons(words, model, columns, labels, items, places, answers, is_held_out, unlabelled)
-        if not learn or not (places >= 0).any():
+        if not learn or not teaches.any():
             return as_it_is
         taught = _taught(as_it_is)
         if model.scorer.heads and _count_right(as_it_is, is_held_out) >= _count_right(taught, is_held_out):
@@ -202,26 +208,32 @@ def can_be_taught(model: Model) -> bool:
     return model.scorer.encoding == "words" and model.folder.manifest.pair_network is None
 
 
+def teaching_rows(places: Positions) -> Flags:
+    """An item with a word from elsewhere is left as it was without its label, so it cannot change any answer."""
+    return np.asarray((places >= 0).any(axis=1) & (places != OTHER).all(axis=1))
+
+
 def _taught(lessons: Lessons) -> Lessons:
-    """The same, with the model's pretrained encoders taught in its place."""
+    """The same, with the model's pretrained encoders taught. An item that teaches nothing is held out by that."""
+    items = lessons.items
+    rows = teaching_rows(lessons.places)
     pretrained = lessons.model.with_heads(None)
-    lesson = Lesson(lessons.items.vectors, lessons.places, lessons.items.contents, lessons.unlabelled)
-    heads, held_out = teach(Columns(pretrained.scorer, lessons.words), lesson)
-    model = pretrained.with_heads(heads)
+    lesson = Lesson(items.vectors[rows], lessons.places[rows], items.contents[rows], lessons.unlabelled)
+    taught = teach(Columns(pretrained.scorer, lessons.words), lesson)
+    model = pretrained.with_heads(taught.heads)
     columns = Columns(model.scorer, lessons.words)
-    return replace(
-        lessons, model=model, columns=columns, held_out=held_out, is_held_out=np.ones(len(held_out.places), bool)
-    )
+    held_out = Answers(*map(np.empty_like, lessons.held_out))
+    for whole, of_teaching, of_others in zip(
+        held_out, taught.held_out, columns.answers(items.vectors[~rows]), strict=True
+    ):
+        whole[rows] = of_teaching
+        whole[~rows] = of_others
+    return replace(lessons, model=model, columns=columns, held_out=held_out, is_held_out=np.ones(len(rows), bool))
 
 
 def _count_right(lessons: Lessons, rows: Flags) -> int:
     is_right = (lessons.held_out.places == lessons.places) | (lessons.places < 0)
     return int(is_right[rows].all(axis=1).sum())
-
-
-def _labelled_contents(items: Items, places: Positions) -> set[int]:
-    """A label in a column that the vocabulary lacks does not count."""
-    return set(items.contents[(places != UNLABELLED).any(axis=1)].tolist())
 
 
 def _chosen(
@@ -230,7 +242,7 @@ def _chosen(
     """Also, by each photo's number, whether it was chosen for its doubt or variety rather than at random."""
     if not candidates.photos:
         return [], {}
-    labelled = lessons.items.vectors[(lessons.places != UNLABELLED).any(axis=1)]
+    labelled = lessons.items.vectors[lessons.has_label]
     rows, is_random = choose(lessons.columns, candidates.vectors, labelled, count, seed=0)
     answers = lessons.columns.answers(candidates.vectors[rows])
     photos = [candidates.photos[row] for row in rows]
@@ -244,10 +256,9 @@ def _partly_labelled(database: Database, lessons: Lessons, skipped: set[int], co
     """Photos that lack a column which applies to them, the most doubtful first."""
     items = lessons.items
     answers = lessons.known_answers
-    is_labelled = lessons.places != UNLABELLED
-    is_missing = ~is_labelled & (answers.places >= 0) & (lessons.places[:, :1] != OTHER)
-    is_partly = items.is_photo & is_labelled.any(axis=1) & is_missing.any(axis=1)
-    done = skipped | set(items.contents[is_labelled.any(axis=1) & items.is_photo & ~is_partly].tolist())
+    is_missing = (lessons.places == UNLABELLED) & (answers.places >= 0) & (lessons.places[:, :1] != OTHER)
+    is_partly = items.is_photo & lessons.has_label & is_missing.any(axis=1)
+    done = skipped | set(items.contents[items.is_photo & lessons.has_label & ~is_partly].tolist())
     rows = np.flatnonzero(is_partly)
     batch: list[ReviewItem] = []
     for row in rows[np.argsort(np.where(is_missing, answers.scores, 1)[rows].min(axis=1), kind="stable")]:

@@ -5,7 +5,7 @@ import os
 import numpy as np
 
 from ovczsl.collection.parts import CollectionParts
-from ovczsl.collection.teacher import Lessons
+from ovczsl.collection.teacher import Lessons, teaching_rows
 from ovczsl.errors import DatasetError
 from ovczsl.files import new_folder
 from ovczsl.learn.columns import OBJECT_COLUMN
@@ -29,7 +29,7 @@ def train_on_collection(plan: Plan) -> TrainSummary | None:
                 f"{plan.source} has too few labels to learn from. Add some with `ovczsl review` or `ovczsl label`."
             )
         untaught = parts.teacher.lessons(database, learn=False)
-    digests = np.unique(np.array(taught.items.digests)[(taught.places >= 0).any(axis=1)]).tolist()
+    digests = np.unique(np.array(taught.items.digests)[teaching_rows(taught.places)]).tolist()
     with new_folder(plan.out) as staging:
         fields = take_encoders(parts.model, plan, staging) | taught.model.scorer.heads.write(staging)
         finish_folder(staging, plan.recipe.method, digests, fields, training=plan.recipe.title)
