@@ -98,10 +98,9 @@ class TeachingConstants:
     components: int = 192  # The main directions of the vectors that are learnt on.
     rounds: int = 3  # Of guessing the unlabelled photos' words.
     unlabelled_weight: Positive = 1  # All unlabelled photos together weigh this many times the labelled ones,
-    extra_labels: Positive = 10  # counted with this many more.
+    extra_labels: Positive = 20  # and this many labels more.
     ridge: Positive = 0.5  # Pulls each word's effect towards zero.
-    shrinkage: Positive = 0.5  # Added to the noise in every direction, in mean variances.
-    total_shrinkage: Positive = 0.2  # The same, of each direction's own variance.
+    shrinkage: Positive = 0.4  # Added to the noise in every direction, in mean variances.
     other_spread: Share = 0.5  # How much of the other columns' effects counts as noise.
     word_count: Positive = 2  # Added to each word's count, before its share is taken,
     pair_count: Positive = 0.5  # and to each pair's.
@@ -112,7 +111,7 @@ class TeachingConstants:
     overlap_weight: Positive = 0.3  # of what one word's head answers to the other's effect,
     pair_share_weight: Positive = 0.7  # and of how much commoner a pair is than its words suggest.
     half_way_labels: Positive = 5  # With this many labels, the weights are half way from the untaught model's.
-    mix_spread: Positive = 0.2  # How far the labels are expected to move a weight.
+    mix_spread: Positive = 0.8  # How far the labels are expected to move a weight.
     forgiven: Share = 0.02  # Added to the true pair's probability, so that a few wrong labels cannot decide.
     early_labels: int = 100  # Up to this many labels,
     early_random: Share = 0.2  # this share is drawn at random,

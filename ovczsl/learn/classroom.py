@@ -102,22 +102,23 @@ class Classroom:
         self._texts = _word_vectors(columns)
         self._unlabelled = self.items(unlabelled, np.full((len(unlabelled), len(columns.names)), -1))
         self._scatter = self._unlabelled.components.T @ self._unlabelled.components
+        self._first_guesses = self._guesses(self._unlabelled, self._unlabelled.grids)
 
     def items(self, vectors: Vectors, labels: Positions) -> Items:
         return Items(vectors, (vectors - self._mean) @ self._axes, self._columns.grids(vectors), labels)
 
-    def fit(self, labelled: Items, mix: Vectors) -> Terms:
-        """The first guesses come from the labels alone."""
+    def fit(self, labelled: Items, mix: Vectors, rounds: int) -> Terms:
+        """The first guesses are the untaught model's. Each round guesses again, with the terms so far and the `mix`."""
         count = len(labelled.labels)
         others = self._unlabelled
-        weight = min(TEACHING.unlabelled_weight * (count + TEACHING.extra_labels) / max(len(others.labels), 1), 1)
+        weight = min((TEACHING.unlabelled_weight * count + TEACHING.extra_labels) / max(len(others.labels), 1), 1)
         scatter = labelled.components.T @ labelled.components + weight * self._scatter
         known = self._guesses(labelled, labelled.grids)
-        guessed = self._guesses(others, others.grids)
-        for round_number in range(TEACHING.rounds + 1):
+        guessed = self._first_guesses
+        for round_number in range(rounds + 1):
             both = _Guesses(*(ours + weight * theirs for ours, theirs in zip(known, guessed, strict=True)))
             terms = self._terms(both, scatter)
-            if round_number < TEACHING.rounds:
+            if round_number < rounds:
                 guessed = self._guesses(others, terms.applied(others, mix))
                 if (labelled.labels < 0).any():
                     known = self._guesses(labelled, terms.applied(labelled, mix))
@@ -156,7 +157,7 @@ class Classroom:
         # All effects are fitted together, so each is what its word adds when the other words stay the same.
         effects = np.linalg.solve(guesses.together + TEACHING.ridge * np.eye(len(counts)), sums)
         noise = (scatter - effects.T @ (sums + TEACHING.ridge * effects)) / total - np.outer(mean, mean)
-        noise += np.diag(TEACHING.total_shrinkage * self._variances + TEACHING.shrinkage * self._variances.mean())
+        noise += TEACHING.shrinkage * self._variances.mean() * np.eye(len(noise))
         of_column = np.split(effects, self._starts[1:-1])
         counts_of = np.split(counts, self._starts[1:-1])
         spreads = [(own.T * count) @ own / total for own, count in zip(of_column, counts_of, strict=True)]

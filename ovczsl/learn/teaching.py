@@ -49,18 +49,20 @@ def teach(columns: Columns, lesson: Lesson) -> Taught:
     items = room.items(vectors[usable], labels[usable])
     fold_of = _folds(photos, labels)
     usual = np.tile(usual_mix(len(usable)), (len(columns.allowed), 1))
-    folds = [room.fit(items.where(fold_of[usable] != fold), usual) for fold in range(fold_of.max() + 1)]
     some = slice(_most(_MIX_CELLS, columns))
-    mix = np.stack(
-        [_likeliest(items.where(some), fold_of[usable][some], folds, group, row) for group, row in enumerate(usual)]
-    )
+    mix = usual
+    # A first mix, from no rounds at all, tells the rounds how far to trust the untaught model.
+    for rounds in (0, TEACHING.rounds):
+        folds = [room.fit(items.where(fold_of[usable] != fold), mix, rounds) for fold in range(fold_of.max() + 1)]
+        guessing = mix
+        mix = np.stack([_likeliest(items.where(some), fold_of[usable][some], folds, *row) for row in enumerate(usual)])
     held_out = Answers(np.empty(labels.shape, np.int64), np.empty(labels.shape, np.float32))
     for fold, terms in enumerate(folds):
         held = np.flatnonzero(fold_of == fold)
         for rows in (held[run] for run in columns.runs(len(held))):
             grids = terms.applied(room.items(vectors[rows], labels[rows]), mix)
             held_out.places[rows], held_out.scores[rows] = columns.answers_of(grids)
-    return Taught(_heads(columns, room, room.fit(items, usual), mix, items.labels), held_out)
+    return Taught(_heads(columns, room, room.fit(items, guessing, TEACHING.rounds), mix, items.labels), held_out)
 
 
 def _most(cells: int, columns: Columns) -> int:
