@@ -19,7 +19,12 @@ def index(
     out: Annotated[Path, typer.Option(help="The collection's folder. If it exists, it is brought up to date.")],
     id_column: common.IdColumn = None,
     vocabulary: Annotated[Path | None, typer.Option(help="A file of words, to store each photo's things too.")] = None,
-    prune: Annotated[bool, typer.Option("--prune", help="Delete the photos that are set aside, for good.")] = False,
+    label_columns: Annotated[
+        list[str] | None, typer.Option(help="Columns of the table to store as labels: colour,object=category")
+    ] = None,
+    prune: Annotated[
+        bool, typer.Option("--prune", help="Delete the photos that are set aside and have no label, for good.")
+    ] = False,
     model: common.ModelOrOwn = None,
     engine: common.Engine = "local",
     address: common.Address = None,
@@ -41,6 +46,7 @@ def index(
             address=address,
             workers=workers,
             prune=prune,
+            label_columns=common.typed_words(label_columns) or (),
         )
     common.say(
         f"{typer.format_filename(out)} has {done.photos:,} photos: {done.added:,} added, {done.changed:,} changed, "
@@ -48,7 +54,7 @@ def index(
         f"{done.encoded:,} were encoded, and {done.errors:,} could not be read."
     )
     if done.set_aside:
-        log.info(f"Photos that are set aside until they come back, or until --prune deletes them: {done.set_aside:,}")
+        log.info(f"Photos that are set aside until they come back: {done.set_aside:,}. --prune deletes the unlabelled.")
 
 
 def search(

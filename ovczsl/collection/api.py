@@ -6,6 +6,7 @@ from ovczsl.collection.jobs.runner import Runner
 from ovczsl.collection.labels import Item, Labels, LabelsByItem, read_labels
 from ovczsl.collection.parts import CollectionParts, own_model
 from ovczsl.collection.search import Hit
+from ovczsl.collection.source_labels import SourceLabels
 from ovczsl.collection.store import CAN_BE_FOUND, Settings, Store, is_collection
 from ovczsl.collection.teacher import ReviewItem
 from ovczsl.collection.update import Update, UpdateSummary
@@ -75,6 +76,7 @@ class Collection:
         address: str | None = None,
         workers: int | None = None,
         prune: bool = False,
+        label_columns: Iterable[str] = (),
     ) -> UpdateSummary:
         """Make the photos of `source` those that can be found. Only new, changed and stale ones are encoded.
 
@@ -83,7 +85,8 @@ class Collection:
         (1, 0)
 
         With a `vocabulary`, their things are stored too. It and `id_column` are remembered for later updates.
-        Photos that are missing, unreadable or no longer listed are set aside, and only `prune` deletes them.
+        Photos that are missing, unreadable or no longer listed are set aside, and only `prune` deletes them, unless
+        they have labels. A table's `label_columns` are stored as labels, but replace none that `label` gave.
         """
         if is_collection(source):
             raise DatasetError(f"{source} is a collection. Give the folder or the list of its photos.")
@@ -98,8 +101,13 @@ class Collection:
             if id_column is None and listing.columns:
                 id_column = settings.id_column
             column = None if id_column is None else find_column(id_column, listing.columns)
+            source_labels = SourceLabels(source, label_columns, column, words) if label_columns else None
+            if source_labels:
+                source_labels.check(database)
             update = Update(database, self._parts.store.folder, model, words or settings.words)
             summary = update.run(listing, column, runner, prune)
+            if source_labels:
+                source_labels.store(Labels(self._parts.store))
             self._parts.index.refresh(database, Settings.of(database))
         return summary
 

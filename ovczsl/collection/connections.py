@@ -21,6 +21,10 @@ from ovczsl.progress import log
 _LOG_NAME = f"{DATABASE_NAME}-wal"
 _LOG_INDEX_NAME = f"{DATABASE_NAME}-shm"
 _COPIES_KEPT = 4
+_IF_DAMAGED = (
+    "restore a copy. Without one, keep the folder, save its labels with `ovczsl label FOLDER --out labels.csv`, "
+    "index into a new folder, and store them there with `ovczsl label`"
+)
 
 
 def create(folder: Path) -> None:
@@ -35,7 +39,7 @@ def writing(folder: Path) -> Iterator[Database]:
     with _connected(folder, "ro") as last_to_close, _connected(folder, "rw") as database:
         # A file without a version is not ours to write to.
         if not version_of(last_to_close):
-            raise OvczslError(f"{folder / DATABASE_NAME} is no collection. Index into a new folder.")
+            raise OvczslError(f"{folder / DATABASE_NAME} is no collection. Restore a copy, or choose another folder.")
         upgrade(database, STEPS, folder)
         database.execute("PRAGMA synchronous = NORMAL")
         yield database
@@ -98,7 +102,7 @@ _copy_of = kept(_Copy, _COPIES_KEPT)
 
 
 def _connected(folder: Path, mode: str) -> AbstractContextManager[Database]:
-    return connected(folder / DATABASE_NAME, f"mode={mode}", 60, "restore a copy, or index into a new folder")
+    return connected(folder / DATABASE_NAME, f"mode={mode}", 60, _IF_DAMAGED)
 
 
 def _has_log(folder: Path) -> bool:

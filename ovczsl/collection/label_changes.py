@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ovczsl.collection.label_words import OBJECT, LabelWords, cleaned
+from ovczsl.collection.label_words import LabelWords, cleaned
 from ovczsl.errors import DatasetError, OvczslError, VocabularyError
 from ovczsl.formats.sqlite import Database, number_of
 from ovczsl.inputs.vocabulary.words import word_key
+from ovczsl.learn.columns import OBJECT_COLUMN
 from ovczsl.progress import log
 
 MAX_LABELS = 1_000_000
@@ -55,20 +56,24 @@ class LabelChanges:
         with naming(given.where):
             thing = None if given.thing is None else cleaned(given.thing)
             item = self._items.setdefault((given.photo, word_key(thing or "")), _Item(thing))
-            _check_count(len(self._items))
+            check_count(len(self._items))
             for column, word in given.words.items():
                 cell = Cell(cleaned(column), None if word is None else cleaned(word), given.where)
                 first = item.cells.setdefault(word_key(column), cell)
                 if not _are_same(first.word, cell.word):
-                    raise DatasetError(
-                        f"Its {column} is {cell.word!r}, but {first.word!r} at {first.where}. Keep one of the two."
-                    )
+                    here, there = (repr(one.word) if one.word else "taken back" for one in (cell, first))
+                    raise DatasetError(f"Its {column} is {here}, but {there} at {first.where}. Keep one of the two.")
+
+    def check_alone(self) -> None:
+        """As if no label were stored."""
+        for item in self._items.values():
+            self._check(item.thing, item.cells, item.cells, {})
 
     def write(self) -> None:
         """In the caller's transaction, which an error must roll back."""
         for key, item in self._items.items():
             self._write_item(key, item)
-        _check_count(number_of(self._database, "SELECT count(*) FROM labels"))
+        check_count(number_of(self._database, "SELECT count(*) FROM labels"))
         if self._overruled:
             column, word, where = self._overruled[0]
             log.warning(
@@ -85,6 +90,9 @@ class LabelChanges:
         given = item.cells
         if self._from_source:
             given = self._yielding_to({name: stored[name] for name in by_hand}, given)
+            for name in from_source - given.keys():
+                if any(self._why_unfit(stored[name], cell) for cell in given.values()):
+                    given[name] = stored[name]._replace(word=None)
         # What is stored passed the vocabulary of its day.
         new = {name: cell for name, cell in given.items() if name not in stored or not _agree(cell, stored[name])}
         merged = {name: cell for name, cell in (stored | new).items() if cell.word}
@@ -99,7 +107,7 @@ class LabelChanges:
             self._database.execute("DELETE FROM labels WHERE photo = ? AND thing_key = ?", key)
             return
         words = json.dumps({cell.column: cell.word for cell in merged.values()}, ensure_ascii=False)
-        values = *key, item.thing, words, json.dumps(sorted(from_source))
+        values = *key, item.thing, words, json.dumps(sorted(from_source & merged.keys()))
         self._database.execute("INSERT OR REPLACE INTO labels VALUES (?, ?, ?, ?, ?)", values)
 
     def _yielding_to(self, by_hand: Mapping[str, Cell], given: Mapping[str, Cell]) -> dict[str, Cell]:
@@ -125,8 +133,8 @@ class LabelChanges:
                 elif name not in stored:
                     self._words.check_column(cell.column)
                 if thing and not stored:
-                    self._words.check_word(OBJECT, thing)
-        its_object = merged.get(OBJECT, Cell(OBJECT, thing, ""))
+                    self._words.check_word(OBJECT_COLUMN, thing)
+        its_object = merged.get(OBJECT_COLUMN, Cell(OBJECT_COLUMN, thing, ""))
         for cell in merged.values():
             where = cell.where or its_object.where
             reason = where and self._why_unfit(cell, its_object)
@@ -136,7 +144,7 @@ class LabelChanges:
 
     def _why_unfit(self, one: Cell, other: Cell) -> str | None:
         for thing, attribute in [(one, other), (other, one)]:
-            if word_key(thing.column) == OBJECT and thing.word and attribute.word:
+            if word_key(thing.column) == OBJECT_COLUMN and thing.word and attribute.word:
                 return self._words.why_unfit(thing.word, attribute.column, attribute.word)
         return None
 
@@ -157,6 +165,6 @@ def _are_same(one: str | None, other: str | None) -> bool:
     return one == other or word_key(one or "") == word_key(other or "")
 
 
-def _check_count(count: int) -> None:
+def check_count(count: int) -> None:
     if count > MAX_LABELS:
         raise DatasetError(f"That is past the limit of {MAX_LABELS:,} labelled photos and things. Label fewer.")

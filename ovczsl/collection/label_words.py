@@ -9,9 +9,8 @@ from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, groups_of, numbering
 from ovczsl.inputs.vocabulary.word_lists import MAX_WORD_LENGTH, check_characters
 from ovczsl.inputs.vocabulary.words import tidy, word_key
 from ovczsl.keeping import kept
+from ovczsl.learn.columns import NONE_OF_THESE, OBJECT_COLUMN
 
-NONE_OF_THESE = "(none)"
-OBJECT = "object"
 # The other columns of a table of labels.
 RESERVED = ("id", "image", "thing", "is_chosen", "is_set_aside", "error", "format_version")
 _FITS_KEPT = 1024
@@ -23,13 +22,13 @@ class LabelWords:
     def __init__(self, vocabulary: Vocabulary | None) -> None:
         self._vocabulary = vocabulary
         self._groups = {word_key(group.name): group for group in groups_of(vocabulary)} if vocabulary else {}
-        self._names = {key: group.name for key, group in self._groups.items()} | {OBJECT: OBJECT}
+        self._names = {key: group.name for key, group in self._groups.items()} | {OBJECT_COLUMN: OBJECT_COLUMN}
         self._words: dict[str, dict[str, str]] = {}
         if vocabulary:
             for key, group in self._groups.items():
                 self._words[key] = _by_key(vocabulary.attributes[place] for place in group.attributes)
-            self._words[OBJECT] = _by_key(vocabulary.objects)
-        self._objects = {key: place for place, key in enumerate(self._words.get(OBJECT, ()))}
+            self._words[OBJECT_COLUMN] = _by_key(vocabulary.objects)
+        self._objects = {key: place for place, key in enumerate(self._words.get(OBJECT_COLUMN, ()))}
         self._offered = kept(self._attributes_for, _FITS_KEPT)
 
     def name_of(self, column: str) -> str:
@@ -41,10 +40,10 @@ class LabelWords:
 
     def check_column(self, column: str) -> None:
         key = word_key(column)
-        if key in RESERVED or (key == OBJECT and key in self._groups):
+        if key in RESERVED or (key == OBJECT_COLUMN and key in self._groups):
             raise VocabularyError(f"{column!r} cannot be a group of labels, as tables use that name. Rename the group.")
         if self._vocabulary and key not in self._names:
-            names = ", ".join([OBJECT, *(group.name for group in self._groups.values())])[:400]
+            names = ", ".join([OBJECT_COLUMN, *(group.name for group in self._groups.values())])[:400]
             raise VocabularyError(
                 f"The column {column!r} is unknown. The vocabulary has {names}. Rename or remove the column."
             )
@@ -63,7 +62,7 @@ class LabelWords:
         """Why this object cannot have this attribute. Words outside the vocabulary are not judged."""
         key = word_key(column)
         place = self._objects.get(word_key(thing))
-        if place is None or key == OBJECT or word_key(word) not in self._words.get(key, ()):
+        if place is None or key == OBJECT_COLUMN or word_key(word) not in self._words.get(key, ()):
             return None
         offered = self._offered(key, place)
         if word_key(word) in offered:

@@ -2,22 +2,25 @@
 
 import json
 import reprlib
+import sqlite3
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import NamedTuple, TypeAlias
 
 from ovczsl.collection import connections
 from ovczsl.collection.label_changes import Given, LabelChanges, naming
-from ovczsl.collection.label_words import NONE_OF_THESE, OBJECT, LabelWords
+from ovczsl.collection.label_words import LabelWords
 from ovczsl.collection.photo_ids import id_of, require_photo
-from ovczsl.collection.store import Settings, Store, require_collection
+from ovczsl.collection.store import Store, require_collection
 from ovczsl.errors import DatasetError
 from ovczsl.formats.sqlite import Database
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, fields_of
 from ovczsl.inputs.vocabulary.words import first_spelling
+from ovczsl.keeping import kept
+from ovczsl.learn.columns import NONE_OF_THESE, OBJECT_COLUMN
 
 # A photo's id, or that and the object of one thing in the photo.
 Item: TypeAlias = str | tuple[str, str]
@@ -98,7 +101,9 @@ class Labels:
 
 def read_labels(database: Database) -> list[StoredLabel]:
     """Also those of photos that are set aside, or that never could be read and so have no vector."""
-    known = LabelWords(known_words(database))
+    known = LabelWords(None)
+    with suppress(sqlite3.DatabaseError):  # A damaged vocabulary must not lock the labels in.
+        known = LabelWords(known_words(database))
     met = defaultdict[str, dict[str, str]](dict)
 
     @cache
@@ -109,7 +114,7 @@ def read_labels(database: Database) -> list[StoredLabel]:
     labels = []
     for photo, plain_id, thing, words, is_chosen in database.execute(_LABELS):
         its_words = dict(spelt(column, word) for column, word in json.loads(words).items())
-        its_thing = thing and spelt(OBJECT, thing)[1]
+        its_thing = thing and spelt(OBJECT_COLUMN, thing)[1]
         labels.append(StoredLabel(photo, id_of(database, photo, plain_id), its_thing, its_words, bool(is_chosen)))
     return labels
 
@@ -126,7 +131,9 @@ def labels_edition(database: Database) -> str:
 def known_words(database: Database) -> Vocabulary | None:
     """The remembered words, or else those of the collection's things."""
     remembered = _noted(database, "vocabulary")
-    return Vocabulary.load(json.loads(remembered)) if remembered else Settings.of(database).words
+    [own] = database.execute("SELECT max(value) FROM settings WHERE name = 'vocabulary'").fetchone()
+    # No other setting is read, so that damage to one does not stop an export of the labels.
+    return _vocabulary_of(remembered or own or "null")
 
 
 def teaching_words(database: Database) -> Vocabulary | None:
@@ -136,11 +143,11 @@ def teaching_words(database: Database) -> Vocabulary | None:
         return known
     words = defaultdict[str, set[str]](set)
     for label in read_labels(database):
-        for column, word in [*label.words.items(), (OBJECT, label.thing)]:
+        for column, word in [*label.words.items(), (OBJECT_COLUMN, label.thing)]:
             if word and word != NONE_OF_THESE:
                 words[column].add(word)
     groups = {column: sorted(words[column]) for column in sorted(words)}
-    objects = groups.pop(OBJECT, None)
+    objects = groups.pop(OBJECT_COLUMN, None)
     return Vocabulary(groups, objects) if groups and objects else None
 
 
@@ -148,6 +155,15 @@ def note_asked(database: Database, photos: Mapping[int, bool]) -> None:
     """A label that was given unasked stays one of the fair sample."""
     note = "INSERT OR IGNORE INTO asked SELECT ?1, ?2 AND NOT EXISTS (SELECT 1 FROM labels WHERE photo = ?1)"
     database.executemany(note, [(int(photo), bool(is_chosen)) for photo, is_chosen in photos.items()])
+
+
+@kept
+def _vocabulary_of(text: str) -> Vocabulary | None:
+    try:
+        fields = json.loads(text)
+    except ValueError as error:
+        raise sqlite3.DatabaseError("its setting 'vocabulary' is damaged") from error
+    return Vocabulary.load(fields) if fields else None
 
 
 def _given(database: Database, item: object, words: object) -> Given:

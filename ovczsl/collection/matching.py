@@ -20,11 +20,13 @@ WITH rows AS (
 ), stored AS (
     SELECT number, path, digest, place,
         row_number() OVER (PARTITION BY {keys} ORDER BY place IS NULL, place, number) AS turn
-    FROM before WHERE number NOT IN (SELECT number FROM matches) AND (id IS NULL OR ?)
+    FROM before WHERE number NOT IN (SELECT number FROM matches) AND ({may_match})
 )
 INSERT INTO matches SELECT number, row FROM rows JOIN stored USING ({keys}, turn)
 WHERE stored.place IS NOT NULL OR coalesce(stored.digest = rows.digest, true)
 """
+# A labelled picture whose id is gone may have a new one.
+_HAS_LABELLED_PICTURE = "digest IN (SELECT digest FROM labels JOIN before ON number = photo)"
 # A source without ids lists a file once, though several ids may share it.
 _SHARING_A_FILE = """
 INSERT OR IGNORE INTO matches
@@ -37,9 +39,12 @@ def match_photos(database: Database, has_ids: bool, keeps_ids: bool) -> None:
     """An id decides. Without one, a photo follows its content, and only then its path, so swapped names are moves."""
     database.executescript(_START)
     with database:
+        by_path = by_content = "true"
         if has_ids and keeps_ids:
             database.execute(_BY_ID)
-        for keys in ("path, digest", "digest", "path"):
-            database.execute(_PAIR.format(keys=keys), [not (has_ids and keeps_ids)])
+            by_path = "id IS NULL"
+            by_content = f"id IS NULL OR {_HAS_LABELLED_PICTURE}"
+        for keys, may_match in [("path, digest", by_content), ("digest", by_content), ("path", by_path)]:
+            database.execute(_PAIR.format(keys=keys, may_match=may_match))
         if not has_ids:
             database.execute(_SHARING_A_FILE)

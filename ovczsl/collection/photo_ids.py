@@ -3,6 +3,7 @@
 import os
 import re
 from contextlib import suppress
+from functools import cache
 
 from ovczsl.errors import DatasetError
 from ovczsl.formats.sqlite import Database
@@ -12,7 +13,40 @@ _HOLDER = """
 SELECT number FROM photos WHERE coalesce(id, path) IN (CAST(?1 AS TEXT), ?1)
 ORDER BY place IS NULL, id IS NULL, number DESC LIMIT 1
 """
+_PLAIN_ID = "SELECT coalesce(id, path) FROM photos WHERE number = ?"
+_REAL_PATHS = """
+CREATE TEMP TABLE real_paths AS SELECT real_path(path) AS path, number FROM photos ORDER BY place IS NULL, number DESC
+"""
 _NUMBERED = re.compile(r"(.+)#([0-9]{1,18})", re.DOTALL)
+
+
+class PhotosByPath:
+    """A path may reach a photo through other links than the stored one does, or spell its bytes as `as_text` does."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._real_folder = cache(os.path.realpath)
+        self._has_table = False
+
+    def find(self, path: str) -> int | None:
+        number = find_photo(self._database, path)
+        if number is not None:
+            return number
+        if not self._has_table:
+            self._database.create_function("real_path", 1, self._real_path)
+            self._database.execute(_REAL_PATHS)
+            self._database.execute("CREATE INDEX temp.real_paths_by_path ON real_paths (path)")
+            self._has_table = True
+        query = "SELECT number FROM real_paths WHERE path = ? ORDER BY rowid LIMIT 1"
+        for (number,) in self._database.execute(query, [self._real_path(path)]):
+            return int(number)
+        return None
+
+    def _real_path(self, path: str | bytes) -> str | None:
+        folder, name = os.path.split(os.fsdecode(path))
+        with suppress(ValueError):
+            return as_text(f"{self._real_folder(folder)}/{name}")
+        return None
 
 
 def find_photo(database: Database, its_id: str) -> int | None:
@@ -21,11 +55,9 @@ def find_photo(database: Database, its_id: str) -> int | None:
             return int(number)
     numbered = _NUMBERED.fullmatch(its_id)
     if numbered:
-        for number, plain in database.execute(
-            "SELECT number, coalesce(id, path) FROM photos WHERE number = ?", [int(numbered[2])]
-        ):
-            if its_id in {f"{os.fsdecode(plain)}#{number}", f"{as_text(plain)}#{number}"}:
-                return int(number)
+        for (plain,) in database.execute(_PLAIN_ID, [int(numbered[2])]):
+            if os.fsdecode(plain) == numbered[1] and find_photo(database, numbered[1]) != int(numbered[2]):
+                return int(numbered[2])
     return None
 
 

@@ -18,7 +18,7 @@ from ovczsl.collection.jobs.worklist import Entry, list_anew, waiting
 from ovczsl.collection.makers import Maker, is_current_without_maker
 from ovczsl.collection.matching import match_photos
 from ovczsl.collection.pending import Pending, open_pending
-from ovczsl.collection.store import CAN_BE_FOUND, Settings
+from ovczsl.collection.store import CAN_BE_FOUND, IS_LABELLED, Settings
 from ovczsl.collection.switch import switch
 from ovczsl.errors import DatasetError
 from ovczsl.formats.sqlite import Database, number_of
@@ -43,9 +43,16 @@ INSERT INTO files
     ), NULL
     FROM listed GROUP BY path;
 CREATE TEMP TABLE fresh (digest PRIMARY KEY, number) WITHOUT ROWID;
+CREATE TEMP TABLE vouched (path);
 """
 _UNENCODED = "NOT EXISTS (SELECT 1 FROM fresh WHERE fresh.digest = files.digest)"
 _UNRECORDED = "FROM files JOIN contents USING (digest) WHERE maker IS NULL AND objects = ?"
+_VOUCH = f"UPDATE OR IGNORE contents SET maker = ? WHERE number IN (SELECT number {_UNRECORDED} AND path IN vouched)"
+_LABELLED_AND_CHANGED = f"""
+SELECT count(*), min(coalesce(now.id, now.path)) FROM (SELECT * FROM photos WHERE {IS_LABELLED}) AS now
+    JOIN before USING (number) JOIN contents ON contents.number = now.content
+WHERE before.digest != contents.digest
+"""
 _KEPT = f"""
 SELECT count(*), total(before.digest != contents.digest),
     total(before.digest = contents.digest AND before.path != now.path)
@@ -139,12 +146,14 @@ class Update:
 
     def _vouch_for_unrecorded(self) -> None:
         paths, count = waiting(self._database, f"SELECT min(path) {_UNRECORDED} GROUP BY number", self._objects)
-        change = f"UPDATE OR IGNORE contents SET maker = ? WHERE number IN (SELECT number {_UNRECORDED} AND path = ?)"
         with self._database as database:
             for path in track(paths, "Checking vectors", count, "photo"):
                 if is_current_without_maker(path, bool(self._words)):
-                    maker = self._maker_of(None).number_in(database)
-                    database.execute(change, [maker, self._objects, os.fsencode(path)])
+                    database.execute("INSERT INTO vouched VALUES (?)", [os.fsencode(path)])
+        # Only now is the collection locked, so labels need not wait while the files are read.
+        if number_of(database, "SELECT count(*) FROM vouched"):
+            with database:
+                database.execute(_VOUCH, [self._maker_of(None).number_in(database), self._objects])
 
     def _find_fresh(self) -> None:
         add = "INSERT OR IGNORE INTO fresh SELECT digest, number FROM contents WHERE maker = ? AND objects = ?"
@@ -177,6 +186,12 @@ class Update:
         database = self._database
         for (error,) in database.execute("SELECT error FROM next WHERE error IS NOT NULL LIMIT 5"):
             log.warning(f"{error}")
+        count, example = database.execute(_LABELLED_AND_CHANGED).fetchone()
+        if count:
+            log.warning(
+                f"Labelled photos that now have another picture: {count:,}, such as {os.fsdecode(example)}. "
+                "They keep their labels, so check that these still fit."
+            )
         photos = number_of(database, f"SELECT count(*) FROM photos WHERE {CAN_BE_FOUND}")
         kept, changed, moved = map(int, database.execute(_KEPT).fetchone())
         return UpdateSummary(

@@ -36,7 +36,8 @@ def check_encoder(record: dict[str, Any], folder: ModelFolder, collection: Path)
     if not has_encoder(folder, EncoderRecord(**record)):
         raise ModelError(
             f"{collection} was encoded by {record['name']}, and {folder.path} has another encoder, {_name_of(folder)}. "
-            "Use the first model or one trained from it, or index into a new folder."
+            "Use the first model or one trained from it, or index into a new folder. To take labels along, "
+            f"export them with `ovczsl label {collection} --out labels.csv`, and store them there with `ovczsl label`."
         )
 
 

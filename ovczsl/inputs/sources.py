@@ -21,13 +21,14 @@ _HEADERS = [["image"], ["path"]]
 class Listed(NamedTuple):
     """`name` is for the output, and `path` for opening. Rows are written in the order of `place`, then `path`.
 
-    `cells` has the other columns of a table's row, by their spelling in its header.
+    `cells` has the other columns of a table's row, by their spelling in its header, and `line` is where it starts.
     """
 
     name: str
     path: str
     place: int = 0
     cells: Mapping[str, str] = {}
+    line: int = 0
 
 
 class Listing(NamedTuple):
@@ -39,7 +40,7 @@ def list_photos(source: Source) -> Listing:
     if not isinstance(source, str | os.PathLike):
         # An iterator cannot be read twice, and needs no choice: its paths start at the working folder.
         paths = PhotoPaths("The list", tuple, [Path()])
-        return Listing([], _numbered(((_name_of(item), {}) for item in source), paths))
+        return Listing([], _numbered(((_name_of(item), {}, 0) for item in source), paths))
     path = Path(source).expanduser()
     if path.is_dir():
         return Listing([], _below(path))
@@ -50,7 +51,7 @@ def list_photos(source: Source) -> Listing:
     if path.suffix.lower() in {".csv", ".tsv"} or has_header(path, _HEADERS, DatasetError):
         return _of_table(path)
     paths = PhotoPaths.of_table(path, lambda: _lines_of(path))
-    return Listing([], _numbered(((name, {}) for name in _lines_of(path)), paths))
+    return Listing([], _numbered(((name, {}, 0) for name in _lines_of(path)), paths))
 
 
 def no_photo_was_read(name: str, error: str) -> DatasetError:
@@ -85,6 +86,7 @@ def _of_table(path: Path) -> Listing:
         (
             unescaped(cells[own]) or f"(empty, line {line})",
             {name: unescaped(cells[key]) for key, name in others.items()},
+            line,
         )
         for line, cells in read_rows(path, _HEADERS, DatasetError)
     )
@@ -100,9 +102,9 @@ def _name_of(item: object) -> str:
     return os.fsdecode(item)
 
 
-def _numbered(rows: Iterable[tuple[str, Mapping[str, str]]], paths: PhotoPaths) -> Iterator[Listed]:
-    for place, (name, cells) in enumerate(rows):
-        yield Listed(name, paths.find(name), place, cells)
+def _numbered(rows: Iterable[tuple[str, Mapping[str, str], int]], paths: PhotoPaths) -> Iterator[Listed]:
+    for place, (name, cells, line) in enumerate(rows):
+        yield Listed(name, paths.find(name), place, cells, line)
 
 
 def _below(root: Path) -> Iterator[Listed]:

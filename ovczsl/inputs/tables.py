@@ -64,6 +64,8 @@ def read_rows(path: Path, headers: Sequence[Sequence[str]], error_type: type[Ovc
             cells = [cell.strip() for cell in raw]
             if any(cells) and cells != [_MARKDOWN_FENCE] and not _repeats(cells, names):
                 row = dict(zip(names, cells + [""] * len(names), strict=False))
+                if "" in row:  # Several columns may lack a name.
+                    row[""] = max((cell for name, cell in zip(names, cells, strict=False) if not name), default="")
                 # A cell too many pushes the row's last, empty one out.
                 is_pushed = has_exact_rows and len(cells) > header.width and names[-1] not in used and row[names[-1]]
                 if problem := _problem_of(cells, taken, header, telling, bool(is_pushed)):

@@ -30,7 +30,7 @@ def list_anew(database: Database, entries: Iterable[Entry], id_column: str | Non
     repeats = 0
     with database:
         database.execute(_LISTED)
-        for (name, path, place, _), identity, key, cells in track(entries, "Listing photos", None, "photo"):
+        for (name, path, place, *_), identity, key, cells in track(entries, "Listing photos", None, "photo"):
             row = identity, os.fsencode(key), cells, place, os.fsencode(name), os.fsencode(path), *_stamp_of(path)
             repeats += not database.execute("INSERT OR IGNORE INTO listed VALUES (?,?,?,?,?,?,?,?,?)", row).rowcount
             if repeats and id_column:
