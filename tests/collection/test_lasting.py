@@ -39,7 +39,8 @@ def change(folder, statement):
 
 def tags(folder, **settings):
     out = folder.parent / "tags.jsonl"
-    ovczsl.tag(folder, out, GROUPS, overwrite=True, precision="fp32", **settings)
+    out.unlink(missing_ok=True)  # Mostly errors would not replace it.
+    ovczsl.tag(folder, out, GROUPS, precision="fp32", **settings)
     return list(map(json.loads, out.read_text().splitlines()))
 
 
