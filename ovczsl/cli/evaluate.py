@@ -8,13 +8,15 @@ from rich.table import Column
 
 import ovczsl
 from ovczsl.cli import common
-from ovczsl.defaults import DEFAULT_MODEL, DEFAULT_SHARE_RIGHT
+from ovczsl.defaults import DEFAULT_SHARE_RIGHT
 from ovczsl.evaluation import summary
 from ovczsl.progress import log
 
 
 def evaluate(
-    dataset: Annotated[Path | None, typer.Argument(help="A benchmark, a split, or your own labelled photos.")] = None,
+    dataset: Annotated[
+        Path | None, typer.Argument(help="A benchmark, a split, your own labelled photos, or a labelled collection.")
+    ] = None,
     models: Annotated[
         list[str] | None, typer.Option("--model", "-m", help="A model folder or name. Repeat it to compare models.")
     ] = None,
@@ -46,19 +48,31 @@ def evaluate(
     share_right: Annotated[
         float, typer.Option(help="Find the scores from which this share of the answers is right.")
     ] = DEFAULT_SHARE_RIGHT,
+    attributes: common.Attributes = None,
+    objects: common.Objects = None,
+    groups: common.Groups = None,
+    vocabulary: common.VocabularyFile = None,
 ) -> None:
     """Benchmark models on a data set, or anyone's score matrices, by the field's protocol."""
     if dataset is None and (models or not scores):
         raise ovczsl.OvczslError("Give a DATASET to evaluate a model on, or a matrix with --scores.")
     if val_scores and len(val_scores) != len(scores or []):
         raise ovczsl.OvczslError("Give one --val-scores for each --scores, in the same order.")
+    if dataset is None and (attributes or objects or groups or vocabulary):
+        raise ovczsl.OvczslError("A score matrix has its own words. Give a DATASET, or leave the words out.")
+    from ovczsl.collection.store import is_collection
     from ovczsl.evaluation.api import asks_for_scenes
-    from ovczsl.evaluation.report import prepare_folder
+    from ovczsl.evaluation.report import NO_REPORT_OF_COLLECTION, prepare_folder
 
+    of_collection = is_collection(dataset)
+    if of_collection and report:
+        raise ovczsl.OvczslError(NO_REPORT_OF_COLLECTION)
+    if of_collection and scores:
+        raise ovczsl.OvczslError("A collection and a score matrix have no figure in common. Evaluate one at a time.")
     if report is not None:
         prepare_folder(report)
     columns = common.typed_words(group_columns) if group_columns else None
-    of_scenes = asks_for_scenes(dataset, scenes, columns, [scores])
+    of_scenes = scenes if of_collection else asks_for_scenes(dataset, scenes, columns, [scores])
     shared: dict[str, Any] = {"phase": phase, "open_world": open_world, "top_k": top_k, "softmax": softmax}
     shared["word_vectors"] = word_vectors
     evaluations = [
@@ -69,18 +83,39 @@ def evaluate(
         shared |= {"device": device, "precision": precision, "encoding": encoding, "skip_bad_images": skip_bad_images}
         shared |= {"validation_bias": validation_bias, "all_pairs": all_pairs, "share_right": share_right}
         shared |= {"scenes": of_scenes, "group_columns": columns}
-        evaluations += [ovczsl.evaluate(dataset, model, **shared) for model in models or [DEFAULT_MODEL]]
+        shared["vocabulary"] = common.read_words(attributes, objects, vocabulary, groups)
+        chosen: list[str | None] = [*models] if models else [None]
+        evaluations += [ovczsl.evaluate(dataset, model, **shared) for model in chosen]
 
     fields = [evaluation.to_dict() for evaluation in evaluations]
     if as_json:
         for one in fields:
             common.print_json(one)
+    elif of_collection:
+        _print_collections(fields)
     elif of_scenes:
         _print_scenes(fields)
     else:
         _print_table(fields)
     if report is not None:
         log.info(f"Wrote {ovczsl.write_report(evaluations, report)}")
+
+
+def _print_collections(evaluations: list[summary.Fields]) -> None:
+    for fields in evaluations:
+        table = common.table(
+            "%", "Right", f"Filled at {100 * fields['share_right']:g}%", "From score", "Of those, right"
+        )
+        for name, column in fields["columns"].items():
+            promise = column["promise"]
+            if promise["min_score"] is None:
+                outlook = ["none", f"needs at least {promise['more_labels']:,} more labels"]
+            else:
+                right = summary.percent(promise["accuracy"], promise["interval"], digits=1)
+                outlook = [summary.least_score(promise["min_score"]), right]
+            shares = [summary.percent(share, digits=1) for share in (column["accuracy"], promise["share"])]
+            table.add_row(name, *shares, *outlook)
+        common.console().print(f"{fields['model']}: held-out answers, from {fields['labels']:,} labels", table)
 
 
 def _print_scenes(evaluations: list[summary.Fields]) -> None:

@@ -4,13 +4,16 @@ import sys
 from contextlib import redirect_stdout
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
 import ovczsl
 from ovczsl.cli import common
+
+if TYPE_CHECKING:
+    from ovczsl.learn.trust import Promise
 
 
 class WithBareKeepColumns(TyperCommand):
@@ -37,8 +40,15 @@ def tag(
     describe: Annotated[
         bool, typer.Option("--describe", help="Write each photo's things, as describe finds them.")
     ] = False,
+    per_group: Annotated[
+        bool, typer.Option("--per-group", help="Write one row a photo: its object, and a word of each group.")
+    ] = False,
+    min_accuracy: Annotated[
+        float | None,
+        typer.Option(help="As --per-group, but fill only cells that are right this often, by a collection's labels."),
+    ] = None,
     known_column: Annotated[
-        str | None, typer.Option(help="With --describe: the column that has each row's object.")
+        str | None, typer.Option(help="With --describe or --per-group: the column that has each row's object.")
     ] = None,
     min_score: Annotated[
         float | None, typer.Option(help="With --describe: as for describe.", show_default="0.5")
@@ -56,7 +66,7 @@ def tag(
     precision: common.Precision = "auto",
     encoding: common.Encoding = "auto",
 ) -> None:
-    """Write the best pairs, or the things, of many photos to one file."""
+    """Write the best pairs, the things or the columns of many photos to one file."""
     with redirect_stdout(sys.stderr):  # Ray prints its news, and stdout is for results.
         summary = ovczsl.tag(
             source,
@@ -71,6 +81,8 @@ def tag(
             precision=precision,
             encoding=encoding,
             describe=describe,
+            per_group=per_group,
+            min_accuracy=min_accuracy,
             known_column=known_column,
             min_score=min_score,
             id_column=id_column,
@@ -78,3 +90,13 @@ def tag(
             overwrite=overwrite,
         )
     common.say(f"Wrote {out}: {summary.photos:,} photos, {summary.errors:,} of them with an error")
+    for name, promise in summary.columns.items():
+        common.say(f"{name}: {promise.share:.0%} filled, labels included. {_outlook(promise)}")
+
+
+def _outlook(promise: "Promise") -> str:
+    if promise.accuracy is None or promise.interval is None:
+        return f"The model filled none: that needs at least {promise.more_labels:,} more labels, from `ovczsl review`."
+    low, high = promise.interval
+    measured = f"{low:.1%} to {high:.1%}, from {promise.answers:,} held-out answers"
+    return f"Expect {promise.accuracy:.1%} of the model's cells to be right ({measured})."

@@ -11,6 +11,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from ovczsl.arrays import Scores
+from ovczsl.collection.store import is_collection
 from ovczsl.defaults import DEFAULT_MODEL, DEFAULT_SHARE_RIGHT
 from ovczsl.embeddings.photo_cache import embed_photos
 from ovczsl.embeddings.texts import encode_words
@@ -18,11 +19,12 @@ from ovczsl.errors import DatasetError, OvczslError
 from ovczsl.evaluation import metrics
 from ovczsl.evaluation.clusters import WordSpace, cluster_accuracy
 from ovczsl.evaluation.confidence import Confidence
+from ovczsl.evaluation.labelled_collection import evaluate_collection
 from ovczsl.evaluation.model_scores import readable_digests, score_chunks, vocabulary_of, with_unlisted_last
 from ovczsl.evaluation.pair_columns import PairColumns
 from ovczsl.evaluation.scenes import evaluate_scenes
 from ovczsl.evaluation.score_files import ScoreSource, open_scores
-from ovczsl.evaluation.thresholds import check_share_right
+from ovczsl.evaluation.thresholds import missing_words, thresholds_in_use
 from ovczsl.evaluation.top_scores import TopScores, collect_top_scores
 from ovczsl.formats.folder.names import ModelName
 from ovczsl.formats.folder.trained_photos import trained_warnings
@@ -31,6 +33,8 @@ from ovczsl.inputs.data.dataset import name_and_count
 from ovczsl.inputs.data.layouts import load_dataset
 from ovczsl.inputs.data.scenes import has_groups
 from ovczsl.inputs.data.word_vectors import read_word_vectors
+from ovczsl.inputs.questions import check_accuracy
+from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, VocabularySource, load_vocabulary
 from ovczsl.inputs.vocabulary.word_lists import as_list
 from ovczsl.model.model import Model
 from ovczsl.model.options import LoadKeywords, LoadOptions
@@ -49,7 +53,7 @@ FilePath = str | os.PathLike[str]
 
 @dataclass(frozen=True, repr=False)
 class Evaluation:
-    """The four headline figures of the binned curve, as fractions or None if undefined, as they are for scenes.
+    """The headline figures of the binned curve, as fractions or None if undefined, as for scenes and collections.
 
     >>> ovczsl.evaluate("my-photos").auc is None  # These photos are not split into seen and unseen pairs.
     True
@@ -83,6 +87,10 @@ def is_of_scenes(evaluation: Evaluation) -> bool:
     return "describe" in evaluation._fields
 
 
+def is_of_collection(evaluation: Evaluation) -> bool:
+    return "collection" in evaluation._fields
+
+
 def asks_for_scenes(dataset: FilePath | None, scenes: bool, group_columns: object, pair_settings: list[object]) -> bool:
     """A table with groups has no pairs, so it is measured as scenes without being asked."""
     if not (scenes or group_columns is not None or (dataset is not None and has_groups(Path(dataset).expanduser()))):
@@ -94,7 +102,7 @@ def asks_for_scenes(dataset: FilePath | None, scenes: bool, group_columns: objec
 
 def evaluate(
     dataset: FilePath,
-    model: ModelName = DEFAULT_MODEL,
+    model: ModelName | None = None,
     *,
     phase: str = "test",
     open_world: bool = False,
@@ -107,9 +115,10 @@ def evaluate(
     scenes: bool = False,
     group_columns: Iterable[str] | None = None,
     share_right: float = DEFAULT_SHARE_RIGHT,
+    vocabulary: VocabularySource | None = None,
     **loading: Unpack[LoadKeywords],
 ) -> Evaluation:
-    """Benchmark a model on a data set.
+    """Benchmark a model on a data set, or measure a collection on its labels.
 
     >>> ovczsl.evaluate("my-photos", top_k=2)
     <Evaluation of google/siglip2-base-patch16-224: auc=None, best_hm=None>
@@ -117,20 +126,28 @@ def evaluate(
     The arguments are the flags of `ovczsl evaluate`.
     """
     options = LoadOptions(**loading)
-    if asks_for_scenes(dataset, scenes, group_columns, [top_k != 1, open_world, softmax, word_vectors, all_pairs]):
+    check_accuracy(share_right)
+    share = float(share_right)
+    words = None if vocabulary is None else load_vocabulary(vocabulary)
+    pair_settings: list[object] = [top_k != 1, open_world, softmax, word_vectors, all_pairs]
+    if is_collection(dataset):
+        if any([*pair_settings, scenes, group_columns, phase != "test"]):
+            raise OvczslError("A collection takes only models, words and --share-right. Leave the other settings out.")
+        return Evaluation(None, None, None, None, evaluate_collection(dataset, model, words, share, options))
+    model = DEFAULT_MODEL if model is None else model
+    if asks_for_scenes(dataset, scenes, group_columns, pair_settings):
         table = Path(dataset).expanduser()
         columns = None if group_columns is None else list(as_list("group_columns", group_columns))
-        fields = evaluate_scenes(table, model, phase.strip().lower(), skip_bad_images, share_right, columns, **loading)
+        fields = evaluate_scenes(table, model, phase.strip().lower(), skip_bad_images, share, columns, words, **loading)
         for warning in fields["warnings"]:
             log.warning(f"{warning}")
         return Evaluation(None, None, None, None, fields)
     settings = _checked_settings(phase, open_world, top_k, softmax)
-    check_share_right(share_right)
     data = load_dataset(dataset)
     scored = phase if data.listed else None
     phases = [scored, "val"] if scored == "test" and validation_bias and data.photos_of("val") else [scored]
     pair_columns, _ = PairColumns.of_dataset(data, scored, open_world)
-    vocabulary = vocabulary_of(data, open_world)
+    protocol = vocabulary_of(data, open_world)
     warnings: list[str] = []
     space = _static_space(word_vectors, pair_columns, warnings)
 
@@ -143,15 +160,17 @@ def evaluate(
 
     loaded = Model.load(model, options)
     scorer = loaded.scorer
-    index = scorer.served_index(vocabulary) if scorer.may_miss_pairs and not all_pairs else scorer.index(vocabulary)
+    index = scorer.served_index(protocol) if scorer.may_miss_pairs and not all_pairs else scorer.index(protocol)
     manifest = loaded.folder.manifest
     _warn(warnings, trained_warnings(loaded.folder, [digests[path] for path in usable[scored]]))
+
+    files = {name: [(path, digests[path]) for path in paths] for name, paths in usable.items() if paths}
+    images = {name: embed_photos(loaded.images, photos) for name, photos in files.items()}
 
     def top_scores_of(name: str | None, watch: Callable[[Iterator[Scores]], Iterator[Scores]] = iter) -> TopScores:
         pair_columns, labels = PairColumns.of_dataset(data, name, open_world)
         labels = labels[[photo.path in digests for photo in data.photos_of(name)]]
-        images = embed_photos(loaded.images, [(path, digests[path]) for path in usable[name]])
-        chunks = score_chunks(images, index)
+        chunks = score_chunks(images[name], index)
         if index.pairs_scored == "shortlist":
             chunks = with_unlisted_last(chunks, labels)
         return collect_top_scores(_transformed(watch(chunks), softmax), labels, pair_columns, top_k)
@@ -162,7 +181,10 @@ def evaluate(
     source = {"model": str(model), "dataset": str(dataset), **settings, "phase": scored}
     source |= {"precision": loaded.precision, "encoding": loaded.scorer.encoding, "provenance": manifest.provenance}
     source |= {"calibration_error": confidence.error(top_scores.labels), "pairs_scored": index.pairs_scored}
-    source["thresholds"] = confidence.thresholds(top_scores.labels, float(share_right))
+    truths = [pair_columns.name_of(label) for label in top_scores.labels]
+    _warn(warnings, missing_words(words, truths) if words else [])
+    in_use = words or Vocabulary(data.attributes, data.objects)
+    source["thresholds"] = thresholds_in_use(loaded, in_use, images[scored].vectors, truths, share)
     paths = list(map(str, usable[scored]))
     return _assemble(source, top_scores, validation, space or _encoder_space(loaded, pair_columns), paths, warnings)
 

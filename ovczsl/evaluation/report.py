@@ -10,13 +10,14 @@ from pathlib import Path
 
 from ovczsl.errors import OvczslError
 from ovczsl.evaluation import scenes, summary
-from ovczsl.evaluation.api import FORMAT_VERSION, Evaluation, is_of_scenes, mistakes_of
+from ovczsl.evaluation.api import FORMAT_VERSION, Evaluation, is_of_collection, is_of_scenes, mistakes_of
 from ovczsl.evaluation.scene_report import render_scenes
 from ovczsl.files import check_may_replace, write_atomically
 from ovczsl.inputs.data.dataset import GROUPS
 from ovczsl.inputs.tables import escaped_row
 from ovczsl.pages import PAGE_START, render
 
+NO_REPORT_OF_COLLECTION = "A collection has no report. Take its figures as JSON, and its mistakes from `ovczsl audit`."
 # Okabe and Ito's colours, which people with colour blindness can tell apart.
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#808080"]
 _MISTAKE_COLUMNS = ("row", "image", "true", "predicted")
@@ -39,6 +40,8 @@ def write_report(evaluations: Evaluation | Iterable[Evaluation], folder: str | o
     every = [evaluations] if isinstance(evaluations, Evaluation) else list(evaluations)
     if not every:
         raise OvczslError("A report needs at least one evaluation.")
+    if any(map(is_of_collection, every)):
+        raise OvczslError(NO_REPORT_OF_COLLECTION)
     if len(set(map(is_of_scenes, every))) > 1:
         raise OvczslError("Evaluations of scenes and of pairs have no figure in common. Write a report for each kind.")
     fields = [one.to_dict() for one in every]

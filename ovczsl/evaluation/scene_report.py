@@ -27,8 +27,9 @@ def figure_rows(fields: Fields) -> list[tuple[str, ...]]:
         rows.append(("Accuracy in each group", "", ""))
         rows += [(f"  {n}", *(percent(one["groups"][n]["accuracy"], digits=1) for one in thresholds)) for n in groups]
     if groups:
-        rows.append((threshold_title(thresholds[0]), "", ""))
-    return rows + [(f"  {name}", a, b) for (name, a), (_, b) in zip(*map(threshold_rows, thresholds), strict=True)]
+        rows.append((f"{threshold_title(thresholds[0])}, given the object", "", ""))
+    cells = [threshold_rows(one["groups"]) for one in thresholds]
+    return rows + [(f"  {name}", a, b) for (name, a), (_, b) in zip(*cells, strict=True)]
 
 
 def render_scenes(evaluations: list[Fields]) -> bytes:

@@ -12,13 +12,15 @@ from ovczsl.arrays import Flags, Floats
 from ovczsl.defaults import DEFAULT_MIN_SCORE, DEFAULT_SHARE_RIGHT
 from ovczsl.embeddings.values import Embeddings
 from ovczsl.errors import DatasetError, ImageError, message_of
-from ovczsl.evaluation.thresholds import check_share_right, threshold_of
+from ovczsl.evaluation.thresholds import threshold_of
 from ovczsl.files import sha256_of
 from ovczsl.formats.folder.names import ModelName
 from ovczsl.formats.folder.trained_photos import trained_warnings
+from ovczsl.inputs.data.dataset import name_and_count
 from ovczsl.inputs.data.scenes import Label, read_scenes, words_by_group
 from ovczsl.inputs.questions import Question
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
+from ovczsl.inputs.vocabulary.words import word_key
 from ovczsl.model.model import Model
 from ovczsl.model.options import LoadKeywords, LoadOptions
 from ovczsl.progress import track
@@ -34,15 +36,24 @@ Fields = dict[str, Any]
 
 @dataclass
 class _Answers:
-    """One way of answering: each photo's score for every object, and each label with the thing given for it."""
+    """One way of answering: each photo's score for every object, and each label with the thing given for it.
+
+    `outcomes` has, by group, each answer's score on the words in use, and whether it is right.
+    """
 
     presence: list[list[float]] = field(default_factory=list)
     matched: list[list[tuple[Label, Thing]]] = field(default_factory=list)
+    outcomes: dict[str, list[tuple[float, bool]]] = field(default_factory=dict)
 
-    def add(self, index: SceneIndex, photo: Embeddings, labels: list[Label]) -> None:
+    def add(self, index: SceneIndex, in_use: SceneIndex, photo: Embeddings, labels: list[Label]) -> None:
         self.presence.append([found.score for found in index.locate(photo, Question(index.vocabulary.objects))])
-        waiting = list(index.describe(photo, Question(tuple(label.object for label in labels))))
-        self.matched.append([(label, _take_closest(waiting, label)) for label in labels])
+        self.matched.append(_matched(index, photo, labels))
+        for label, thing in self.matched[-1] if in_use is index else _matched(in_use, photo, labels):
+            truths = {word_key(group): word_key(word) for group, word in label.attributes.items()}
+            for group, (best, *_) in thing.attributes.items():
+                if word_key(group) in truths:
+                    is_right = word_key(best.name) == truths[word_key(group)]
+                    self.outcomes.setdefault(group, []).append((best.score, is_right))
 
     def figures(self, truth: Flags, share_right: float) -> Fields:
         scores = np.array(self.presence)
@@ -52,14 +63,10 @@ class _Answers:
         is_cut = np.append(np.diff(scores.ravel()[order]) < 0, True)
         found = scores >= DEFAULT_MIN_SCORE
         right = defaultdict[tuple[str, str], list[bool]](list)
-        sureness = defaultdict[str, list[list[float]]](list)
         for label, thing in pairs:
             for group, word in label.attributes.items():
-                best = thing.attributes[group][0]
-                right[group, word].append(best.name == word)
-                sureness[group].append([best.score, best.name == word])
-        columns = {name: np.transpose(answers) for name, answers in sorted(sureness.items())}
-        groups = {name: threshold_of(values, hits, share_right) for name, (values, hits) in columns.items()}
+                right[group, word].append(thing.attributes[group][0].name == word)
+        groups = {name: threshold_of(outcomes, share_right) for name, outcomes in sorted(self.outcomes.items())}
         overlaps = [overlap(label.box, thing.box) for label, thing in pairs if label.box]
         return {
             "presence_map": _mean(
@@ -82,19 +89,22 @@ def evaluate_scenes(
     skip_bad_images: bool,
     share_right: float = DEFAULT_SHARE_RIGHT,
     group_columns: list[str] | None = None,
+    vocabulary: Vocabulary | None = None,
     **loading: Unpack[LoadKeywords],
 ) -> Fields:
-    check_share_right(share_right)
     scenes = read_scenes(dataset, phase, group_columns)
     labels = [label for photo in scenes.values() for label in photo]
     # Without any attribute, one stands in that is never compared.
     words = Vocabulary(words_by_group(labels) or ["plain"], sorted({label.object for label in labels}))
     loaded = Model.load(model, LoadOptions(**loading))
     index = loaded.scenes(words)
+    in_use = loaded.scenes(vocabulary) if vocabulary else index
     described = _Answers()
     whole = _Answers()
     paths = list[Path]()
-    warnings = []
+    asked = set(map(word_key, in_use.vocabulary.objects))
+    left_out = {thing for thing in words.objects if word_key(thing) not in asked}
+    warnings = name_and_count("Objects that the vocabulary lacks, and the scores to act on leave out", left_out)
     outcomes = loaded.scene_images.embed_each(scenes)
     for path, photo in track(outcomes, "Describing", len(scenes), "photo"):
         if isinstance(photo, ImageError):
@@ -103,8 +113,8 @@ def evaluate_scenes(
             warnings.append(f"Left out: {message_of(photo)}")
             continue
         paths.append(path)
-        described.add(index, photo, scenes[path])
-        whole.add(index, Embeddings(photo.vectors), scenes[path])
+        described.add(index, in_use, photo, scenes[path])
+        whole.add(index, in_use, Embeddings(photo.vectors), scenes[path])
     warnings += trained_warnings(loaded.folder, map(sha256_of, paths))
     truth = np.array(
         [[any(label.object == thing for label in scenes[path]) for thing in words.objects] for path in paths]
@@ -136,8 +146,16 @@ def average_precision(scores: Floats, truth: Flags) -> float:
     return float(np.mean(np.searchsorted(true, true, "right") / np.searchsorted(np.sort(-scores), true, "right")))
 
 
+def _matched(index: SceneIndex, photo: Embeddings, labels: list[Label]) -> list[tuple[Label, Thing]]:
+    """Each label whose object the vocabulary has, with the thing that is given for it."""
+    objects = set(map(word_key, index.vocabulary.objects))
+    asked = [label for label in labels if word_key(label.object) in objects]
+    waiting = list(index.describe(photo, Question(tuple(label.object for label in asked))))
+    return [(label, _take_closest(waiting, label)) for label in asked]
+
+
 def _take_closest(things: list[Thing], label: Label) -> Thing:
-    places = [place for place, thing in enumerate(things) if thing.object == label.object]
+    places = [place for place, thing in enumerate(things) if word_key(thing.object) == word_key(label.object)]
     return things.pop(max(places, key=lambda place: overlap(label.box, things[place].box) if label.box else 0))
 
 

@@ -85,11 +85,20 @@ def threshold_title(thresholds: Fields) -> str:
     return f"Scores from which {100 * thresholds['share_right']:g}% are right"
 
 
-def threshold_rows(thresholds: Fields) -> Iterator[tuple[str, str]]:
-    for name, found in thresholds["groups"].items():
-        # Rounded down, so that the printed score takes in the answers that were counted.
-        score = f"{math.floor(1000 * found['min_score']) / 1000:.3f}" if found["covered"] else "none"
-        yield name, f"{score} (covers {found['covered']:,} of {found['answers']:,})"
+def threshold_rows(groups: Fields) -> Iterator[tuple[str, str]]:
+    for name, found in groups.items():
+        if found["min_score"] is None:
+            yield name, f"none (needs at least {found['more_labels']:,} more labels)"
+        else:
+            right = percent(found["covered_accuracy"], found["interval"], digits=1)
+            covered = f"{found['covered']:,} of {found['answers']:,}"
+            yield name, f"{least_score(found['min_score'])} covers {covered}; right: {right}"
+
+
+def least_score(score: float) -> str:
+    """Rounded down, so that it takes in the answers that were counted. Scores near 1 need more digits."""
+    digits = 3 + sum(score > limit for limit in (0.99, 0.999, 0.9999, 0.99999))
+    return f"{math.floor(10**digits * score) / 10**digits:.{digits}f}"
 
 
 def sections(evaluations: list[Fields]) -> dict[str, list[Row]]:
@@ -109,8 +118,11 @@ def _cells(fields: Fields) -> Iterator[tuple[str, str, str]]:
     if fields["calibration_error"] is not None:
         yield _SERVED, "Calibration error", percent(fields["calibration_error"])
     if thresholds := fields["thresholds"]:
-        for name, cell in threshold_rows(thresholds):
-            yield threshold_title(thresholds), f"{name.capitalize()} score", cell
+        title = f"{threshold_title(thresholds)}, among {thresholds['pairs']:,} pairs"
+        for name, cell in threshold_rows(thresholds["groups"]):
+            yield title, f"{name.capitalize()} score", cell
+        for name, cell in threshold_rows(thresholds["per_group"]):
+            yield title, f"{name}_score of tag --per-group", cell
     if validated := fields["at_validation_bias"]:
         for key, label in _VALIDATED.items():
             yield _AT_VALIDATION, label, percent(validated[key])

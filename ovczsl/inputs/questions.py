@@ -53,6 +53,13 @@ def check_limits(vocabulary: Vocabulary) -> None:
             raise VocabularyError(f"{count:,} {name} are past describe's limit of {limit:,}. Use fewer.")
 
 
+def check_accuracy(share: Any) -> None:
+    if not (_is_number(share) and 0 < share <= 1):
+        raise QuestionError(
+            f"The share of right answers is {share!r}. Give a number above 0 and up to 1, such as 0.95."
+        )
+
+
 def check_box(box: Any) -> Box:
     edges = list(islice(box, 5)) if isinstance(box, Iterable) and not isinstance(box, Mapping | bytes) else []
     if len(edges) != 4 or not all(map(_is_number, edges)):

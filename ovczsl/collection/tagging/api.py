@@ -1,9 +1,10 @@
 """`tag`: from a collection of photos to one file of rows."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Unpack
 
@@ -11,18 +12,25 @@ from ovczsl.collection.jobs.runner import Runner
 from ovczsl.collection.store import Store, is_collection
 from ovczsl.collection.tagging.files import FilePhotos
 from ovczsl.collection.tagging.output import Row, writer_for
+from ovczsl.collection.tagging.per_group import GroupJob
 from ovczsl.collection.tagging.stored import StoredPhotos
-from ovczsl.collection.tagging.tagger import PairJob, SceneJob
+from ovczsl.collection.tagging.tagger import PairJob, SceneJob, TagJob
 from ovczsl.defaults import DEFAULT_MIN_SCORE
 from ovczsl.errors import DatasetError, OvczslError
 from ovczsl.files import atomic_file
 from ovczsl.formats.folder.names import ModelName
 from ovczsl.formats.sqlite import connected
-from ovczsl.inputs.questions import Question
+from ovczsl.inputs.questions import Question, check_accuracy
 from ovczsl.inputs.sources import FilePath, Source, find_column, no_photo_was_read
 from ovczsl.inputs.vocabulary.vocabulary import VocabularySource, load_vocabulary
+from ovczsl.learn.trust import Promise
 from ovczsl.model.options import LoadKeywords, LoadOptions
 from ovczsl.scoring.ranking import check_top_k
+
+_NEEDS_LABELS = (
+    "--min-accuracy is measured on a collection's labels, and this source has none. Make a collection with "
+    "`ovczsl index`, and label it with `ovczsl review` or `ovczsl label`. Or fill every cell with --per-group."
+)
 
 
 @dataclass(frozen=True)
@@ -31,10 +39,14 @@ class TagSummary:
 
     >>> ovczsl.tag(["examples/apple.png", "gone.png"], "two.jsonl", {"pairs": [["red", "apple"]]})
     TagSummary(photos=2, errors=1)
+
+    With `min_accuracy`, `columns` has each column's promise. Its `share` is that of the rows whose cell was filled,
+    by the model or by a label. Its `accuracy` is that of the model's cells.
     """
 
     photos: int
     errors: int
+    columns: Mapping[str, Promise] = field(default_factory=dict, repr=False, hash=False)
 
 
 def tag(
@@ -48,6 +60,8 @@ def tag(
     address: str | None = None,
     workers: int | None = None,
     describe: bool = False,
+    per_group: bool = False,
+    min_accuracy: float | None = None,
     known_column: str | None = None,
     min_score: float | None = None,
     id_column: str | None = None,
@@ -63,8 +77,10 @@ def tag(
     The arguments are the flags of `ovczsl tag`.
     """
     check_top_k(top_k)
-    if not describe and (known_column, min_score) != (None, None):
-        raise OvczslError("A known column and min_score are settings of describe. Add --describe, or leave them out.")
+    if min_accuracy is not None:
+        check_accuracy(min_accuracy)
+        per_group = True
+    _check_form(describe, per_group, known_column, min_score)
     least = Question.checked(min_score=DEFAULT_MIN_SCORE if min_score is None else min_score).min_score
     runner = Runner(LoadOptions(**loading), engine, address, workers)
     out = Path(out).expanduser()
@@ -73,18 +89,24 @@ def tag(
     try:
         with ExitStack() as stack:
             photos = _open_source(source, out, runner, stack)
+            if min_accuracy is not None and not photos.has_labels:
+                raise OvczslError(_NEEDS_LABELS)
             known = None if known_column is None else find_column(known_column, photos.columns)
             objects = dict.fromkeys(cells[known] for cells in photos.cells() if cells[known]) if known else {}
             words = None if vocabulary is None else load_vocabulary(vocabulary, list(objects))
             _check_is_free(out, source, overwrite)
             loaded = runner.load(photos.own_model if model is None else model)
             words = words or photos.own_words or loaded.scorer.own_vocabulary
-            job = SceneJob(words, least, known) if describe else PairJob(words, top_k)
+            loaded, promises = photos.taught(loaded, words, min_accuracy)
+            job: TagJob = SceneJob(words, least, known) if describe else PairJob(words, top_k)
+            if per_group:
+                job = GroupJob(words, known, {name: promise.min_score for name, promise in promises.items()} or None)
+                id_column = photos.id_column if id_column is None else id_column
             layout = job.layout().carrying(photos.columns, id_column, keep_columns)
             out.parent.mkdir(parents=True, exist_ok=True)
             rows = photos.rows(job, loaded, layout)
             with atomic_file(out, overwrite) as file:
-                write(file, tally.counting(rows), layout)
+                write(file, tally.counting(rows, promises), layout)
                 if overwrite and out.exists():
                     _check_is_fit_to_replace(out, tally, stack)
     except OSError as error:
@@ -92,7 +114,17 @@ def tag(
     # A caller's own list cannot have been misread, and it gets the count of errors.
     if tally.first_failed and tally.errors == tally.photos and isinstance(source, str | os.PathLike):
         raise no_photo_was_read(tally.first_failed["image"], tally.first_failed["error"]["message"])
-    return TagSummary(tally.photos, tally.errors)
+    filled = {name: one._replace(share=tally.filled[name] / max(tally.photos, 1)) for name, one in promises.items()}
+    return TagSummary(tally.photos, tally.errors, filled)
+
+
+def _check_form(describe: bool, per_group: bool, known_column: str | None, min_score: float | None) -> None:
+    if describe and per_group:
+        raise OvczslError("--describe gives a row a thing, and --per-group or --min-accuracy a row a photo. Use one.")
+    if min_score is not None and not describe:
+        raise OvczslError("min_score is a setting of describe. Add --describe, or leave it out.")
+    if known_column is not None and not (describe or per_group):
+        raise OvczslError("Pairs take no known column. Add --describe or --per-group, or leave it out.")
 
 
 def _open_source(source: Source, out: Path, runner: Runner, stack: ExitStack) -> FilePhotos | StoredPhotos:
@@ -119,10 +151,13 @@ class _Tally:
     photos: int = 0
     errors: int = 0
     first_failed: Row | None = None
+    filled: Counter[str] = field(default_factory=Counter)
 
-    def counting(self, rows: Iterable[Row]) -> Iterator[Row]:
+    def counting(self, rows: Iterable[Row], columns: Iterable[str]) -> Iterator[Row]:
         for row in rows:
             self.photos += 1
+            for name in columns:
+                self.filled[name] += row[name] is not None
             if row["error"] is not None:
                 self.errors += 1
                 self.first_failed = self.first_failed or row

@@ -19,6 +19,8 @@ from ovczsl.formats.folder.manifest import MANIFEST_NAME
 from ovczsl.formats.progress import open_progress
 from ovczsl.formats.sqlite import Database
 from ovczsl.inputs.sources import Source, list_photos
+from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
+from ovczsl.learn.trust import Promise
 from ovczsl.model.model import Model
 from ovczsl.progress import log
 
@@ -41,6 +43,8 @@ class FilePhotos:
 
     own_model = DEFAULT_MODEL
     own_words = None
+    id_column = None
+    has_labels = False
 
     def __init__(self, source: Source, progress: Path, runner: Runner, stack: ExitStack) -> None:
         self._source = source
@@ -52,6 +56,10 @@ class FilePhotos:
     def cells(self) -> Iterator[Mapping[str, str]]:
         """Only a table has any, and a table can be read twice."""
         return (photo.cells for photo in list_photos(self._source).photos)
+
+    def taught(self, model: Model, words: Vocabulary, accuracy: float | None) -> tuple[Model, dict[str, Promise]]:
+        """Only a collection has labels to learn from."""
+        return model, {}
 
     def rows(self, job: TagJob, model: Model, layout: Layout) -> Iterator[Row]:
         database = self._stack.enter_context(open_progress(self._progress))

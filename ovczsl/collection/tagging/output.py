@@ -71,12 +71,7 @@ def pair_layout(top_k: int) -> Layout:
 
 
 def thing_layout(groups: Sequence[str]) -> Layout:
-    columns = {"object": "string"} | dict.fromkeys(["score", *_EDGES], "double")
-    for group in groups:
-        for name, kind in [(group, "string"), (f"{group}_score", "double")]:
-            if name.lower() in map(str.lower, ["image", "id", *columns, *_LAST_COLUMNS]):
-                raise VocabularyError(f"The group {group!r} would make a second column {name!r}. Rename the group.")
-            columns[name] = kind
+    columns = _with_groups({"object": "string"} | dict.fromkeys(["score", *_EDGES], "double"), groups)
 
     def of_thing(thing: Row) -> Row:
         cells = {"object": thing["object"], "score": thing["score"], **dict(zip(_EDGES, thing["box"], strict=True))}
@@ -85,6 +80,21 @@ def thing_layout(groups: Sequence[str]) -> Layout:
         return cells
 
     return Layout(columns, lambda row: list(map(of_thing, row["things"])) or [{}])
+
+
+def group_layout(groups: Sequence[str]) -> Layout:
+    columns = _with_groups({"object": "string", "object_score": "double"}, groups)
+    return Layout(columns, lambda row: [{name: row[name] for name in columns}])
+
+
+def _with_groups(first: Mapping[str, str], groups: Sequence[str]) -> dict[str, str]:
+    columns = dict(first)
+    for group in groups:
+        for name, kind in [(group, "string"), (f"{group}_score", "double")]:
+            if name.lower() in map(str.lower, ["image", "id", *columns, *_LAST_COLUMNS]):
+                raise VocabularyError(f"The group {group!r} would make a second column {name!r}. Rename the group.")
+            columns[name] = kind
+    return columns
 
 
 def write_table(out: FilePath, columns: Mapping[str, str], rows: Iterable[Row], overwrite: bool = False) -> None:

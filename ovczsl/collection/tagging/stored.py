@@ -2,52 +2,75 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 
 from ovczsl.collection.job import LEAST_STORED_SCORE
-from ovczsl.collection.pages import read_pages
+from ovczsl.collection.labels import read_labels, teaching_words
+from ovczsl.collection.pages import StoredPhoto, read_pages
 from ovczsl.collection.store import Settings, Store
+from ovczsl.collection.tagging.given import Given, given_by_photo
 from ovczsl.collection.tagging.output import Layout, Row
 from ovczsl.collection.tagging.tagger import SceneJob, TagJob
+from ovczsl.collection.teacher import Teacher
 from ovczsl.embeddings.identity import check_encoder
 from ovczsl.errors import ImageError, VocabularyError
+from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
 from ovczsl.inputs.vocabulary.words import word_key
+from ovczsl.learn.trust import Promise
 from ovczsl.model.model import Model
+
+_NOTHING = Given()
 
 
 class StoredPhotos:
     def __init__(self, store: Store, stack: ExitStack) -> None:
-        self._folder = store.folder
+        self._store = store
         self._database = stack.enter_context(store.reading())
         self._settings = Settings.of(self._database)
-        self._settings.check_is_whole(self._folder)
+        self._settings.check_is_whole(store.folder)
+        self._labels = read_labels(self._database)
+        self.has_labels = bool(self._labels)
         self.columns = self._settings.columns
+        self.id_column = self._settings.id_column
         self.own_model = self._settings.model
-        self.own_words = self._settings.words
+        self.own_words = teaching_words(self._database)
 
     def cells(self) -> Iterator[Mapping[str, str]]:
         return (photo.cells for photos, _ in read_pages(self._database) for photo in photos)
 
+    def taught(self, model: Model, words: Vocabulary, accuracy: float | None) -> tuple[Model, dict[str, Promise]]:
+        """The model to tag with and, for an `accuracy`, the promise of each of its columns."""
+        check_encoder(self._settings.encoder, model.folder, self._store.folder)
+        teacher = Teacher(self._store, model)
+        learns = self.has_labels and teacher.has_own_model(self._database)
+        if accuracy is None and not learns:
+            return model, {}
+        lessons = teacher.lessons(self._database, words, learns)
+        return lessons.model, {} if accuracy is None else lessons.promises(accuracy)
+
     def rows(self, job: TagJob, model: Model, layout: Layout) -> Iterator[Row]:
-        check_encoder(self._settings.encoder, model.folder, self._folder)
-        self._settings.check_is_whole(self._folder, with_things=isinstance(job, SceneJob))
+        self._settings.check_is_whole(self._store.folder, with_things=isinstance(job, SceneJob))
         refusal = self._why_not_searchable(job) if isinstance(job, SceneJob) else None
         if refusal and not job.known_column:
             raise refusal
         tags_of = job.tagger(model)
+        labelled = given_by_photo(self._labels, job.vocabulary)
+
+        def given_for(photo: StoredPhoto) -> Given:
+            given = labelled.get(photo.id, _NOTHING)
+            return replace(given, known=photo.cells[job.known_column]) if job.known_column else given
+
         for photos, embeddings in read_pages(self._database, with_things=isinstance(job, SceneJob)):
-            known = [photo.cells[job.known_column] if job.known_column else "" for photo in photos if not photo.error]
-            found = zip(tags_of(embeddings, known) if known else [], known, strict=True)
-            for _, name, cells, error in photos:
-                if error:
-                    tags = job.failure(ImageError(error))
-                else:
-                    tags, thing = next(found)
-                    tags = job.failure(refusal) if refusal and not thing else tags
-                yield {"image": name.decode(errors="backslashreplace"), **layout.picked(cells), **tags}
+            found = iter(tags_of(embeddings, [given_for(one) for one in photos if not one.error]) if embeddings else [])
+            for photo in photos:
+                tags = job.unread(ImageError(photo.error), given_for(photo)) if photo.error else next(found)
+                if refusal and not photo.error and not given_for(photo).object:
+                    tags = job.failure(refusal)
+                yield {"image": photo.name.decode(errors="backslashreplace"), **layout.picked(photo.cells), **tags}
 
     def _why_not_searchable(self, job: SceneJob) -> VocabularyError | None:
         """Such a collection can still describe a known object, from the whole photo's vector."""
-        stored = self.own_words.objects if self.own_words else ()
+        stored = self._settings.words.objects if self._settings.words else ()
         missing = set(map(word_key, job.vocabulary.objects)) - set(map(word_key, stored))
         if missing:
             return VocabularyError(

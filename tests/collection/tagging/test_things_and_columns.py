@@ -68,7 +68,7 @@ def test_only_overwrite_replaces_and_never_the_source(shop, folder, tmp_path):
         (out, {}, "--overwrite"),
         (shop, {"overwrite": True}, "source itself"),
         (out, {"overwrite": True, "id_column": "ean"}, "no column 'ean'.* SKU, Type, Colour"),
-        (out, {"overwrite": True, "known_column": "type"}, "settings of describe"),
+        (out, {"overwrite": True, "known_column": "type"}, "Add --describe or --per-group"),
     ]:
         with pytest.raises(ovczsl.OvczslError, match=message):
             tag(where, **settings)
