@@ -40,8 +40,8 @@ def wait_until(condition, seconds=300):
 
 
 @contextmanager
-def running(*arguments, program=CLI, **environment):
-    port = free_port()
+def running(*arguments, program=CLI, port=None, **environment):
+    port = port or free_port()
     with (
         tempfile.TemporaryDirectory() as elsewhere,
         (log := Path(elsewhere, "log")).open("w") as output,

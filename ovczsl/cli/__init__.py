@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from ovczsl.cli import collection, describe, doctor, evaluate, export, label, predict, serve, split, tag, train
+from ovczsl.cli import collection, describe, doctor, evaluate, export, label, predict, review, serve, split, tag, train
 from ovczsl.errors import OvczslError
 from ovczsl.progress import log
 
@@ -22,6 +22,7 @@ for command in (
     tag.tag,
     collection.index,
     collection.search,
+    review.review,
     label.label,
     train.train,
     evaluate.evaluate,

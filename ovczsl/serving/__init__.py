@@ -1,4 +1,4 @@
-"""The BentoML service and the Gradio demo. They need the `serve` extra."""
+"""The BentoML service and the Gradio pages. They need the `serve` extra."""
 
 import os
 

@@ -5,9 +5,11 @@ import os
 import signal
 import socket
 import sys
+from collections.abc import Callable
 from tempfile import TemporaryDirectory
 
 import uvicorn
+from starlette.types import ASGIApp
 from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
@@ -34,6 +36,18 @@ def serve(host: str, port: int, workers: int, **flags: object) -> None:
 
 def serve_demo(host: str, port: int, **flags: object) -> None:
     _run("ovczsl.serving.demo:make_app", Settings.from_environment(**flags), host, port, workers=1)
+
+
+def serve_review(make_app: Callable[[Settings], ASGIApp], port: int) -> None:
+    """The page writes labels, so only this machine may reach it."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    settings = Settings.from_environment()
+    with _listening("127.0.0.1", port, "--port") as listener:
+        config = uvicorn.Config(
+            make_app(settings), lifespan="on", ws="none", log_level="warning", timeout_graceful_shutdown=_GRACE_SECONDS
+        )
+        log.info(f"Open http://127.0.0.1:{port}/ in a browser. Each label is saved as you give it. Ctrl+C stops.")
+        uvicorn.Server(config).run([listener])
 
 
 def _run(app: str, settings: Settings, host: str, port: int, workers: int) -> None:
@@ -72,12 +86,14 @@ def _run(app: str, settings: Settings, host: str, port: int, workers: int) -> No
 
 
 def _check_address(host: str, port: int, settings: Settings) -> None:
-    try:
-        with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as trial:
-            is_local = ipaddress.ip_address(trial.getsockname()[0]).is_loopback
-    except OSError as error:
-        raise OvczslError(
-            f"Cannot listen on {host}, port {port}: {error.strerror}. Change --host or --port."
-        ) from error
+    with _listening(host, port, "--host or --port") as trial:
+        is_local = ipaddress.ip_address(trial.getsockname()[0]).is_loopback
     if not is_local and settings.api_key is None:
         log.warning(f"anyone who can reach {host} can use this server. Set OVCZSL_API_KEY to require an API key.")
+
+
+def _listening(host: str, port: int, flags: str) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise OvczslError(f"Cannot listen on {host}, port {port}: {error.strerror}. Change {flags}.") from error

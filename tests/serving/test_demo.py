@@ -1,13 +1,11 @@
 """The demo in headless Chromium, alone and mounted in a service that has an API key."""
 
-import os
 import re
-import shutil
 from pathlib import Path
 
 import pytest
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from ovczsl import Collection, Prediction, Recognizer, Result
 from ovczsl.inputs.vocabulary.vocabulary import everyday_vocabulary
@@ -40,16 +38,6 @@ def site(request, collection):
     with running(*command, "--collection", collection[0], OVCZSL_API_KEY=KEY, OVCZSL_MAX_NEW_WORDS="60") as server:
         server.client.headers["Authorization"] = f"Bearer {KEY}"
         yield server, "" if request.param == "alone" else "/demo"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    if program is None and not os.environ.get("CI"):
-        pytest.skip("needs Chromium on the PATH")
-    camera = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-quic", *camera])
 
 
 @pytest.fixture

@@ -7,12 +7,10 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-import gradio as gr
 from fastapi import FastAPI
-from starlette.middleware import Middleware
 from starlette.types import ASGIApp
 
-from ovczsl.serving.demo.guard import DemoGuard
+from ovczsl.serving.demo.guard import mount_guarded
 from ovczsl.serving.demo.page import build_page, script, styles
 from ovczsl.serving.gate import Gate
 from ovczsl.serving.served_model import ServedModel
@@ -34,18 +32,5 @@ def mount_demo(app: FastAPI, path: str, settings: Settings, served: Callable[[],
     atexit.register(shutil.rmtree, uploads, ignore_errors=True)
     os.environ["GRADIO_TEMP_DIR"] = str(uploads)
     page = build_page(served, uploads, settings.collection is not None)
-    gr.mount_gradio_app(
-        app,
-        page.queue(max_size=settings.max_queue, default_concurrency_limit=2),
-        path,
-        app_kwargs={"middleware": [Middleware(DemoGuard, uploads=uploads, mounted_at=path)]},
-        max_file_size=settings.max_body_bytes,
-        css=styles(),
-        head=f"<script>{script()}</script>",
-        footer_links=[],
-        run_history=False,
-        show_error=False,
-        ssr_mode=False,
-        mcp_server=False,
-        enable_monitoring=False,
-    )
+    page.queue(max_size=settings.max_queue, default_concurrency_limit=2)
+    mount_guarded(app, page, path, styles(), script(), uploads, settings.max_body_bytes)

@@ -1,10 +1,13 @@
-"""Keeps Gradio to what the demo needs. Left alone, it fetches any URL that a client sends in place of a file."""
+"""Keeps Gradio to what our pages need. Left alone, it fetches any URL that a client sends in place of a file."""
 
 import json
 import re
 from pathlib import Path
 from typing import Any
 
+import gradio as gr
+from fastapi import FastAPI
+from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -21,10 +24,37 @@ _EVENT_ROUTES = ("/gradio_api/queue/join", "/gradio_api/cancel", "/gradio_api/re
 _MAX_EVENT_BYTES = 2**20
 
 
-class DemoGuard:
+def mount_guarded(
+    app: FastAPI,
+    page: gr.Blocks,
+    path: str,
+    styles: str,
+    script: str,
+    uploads: Path | None = None,
+    max_upload_bytes: int | None = None,
+) -> None:
+    """Without a folder for `uploads`, Gradio only shows the page: it takes no event and serves no file."""
+    gr.mount_gradio_app(
+        app,
+        page,
+        path,
+        app_kwargs={"middleware": [Middleware(_Guard, uploads=uploads, mounted_at=path)]},
+        max_file_size=max_upload_bytes,
+        css=styles,
+        head=f"<script>{script}</script>",
+        footer_links=[],
+        run_history=False,
+        show_error=False,
+        ssr_mode=False,
+        mcp_server=False,
+        enable_monitoring=False,
+    )
+
+
+class _Guard:
     """It must lie inside the gate, which bounds the body and answers refusals."""
 
-    def __init__(self, app: ASGIApp, uploads: Path, mounted_at: str) -> None:
+    def __init__(self, app: ASGIApp, uploads: Path | None, mounted_at: str) -> None:
         self._app, self._mounted_at = app, mounted_at.rstrip("/")
         self._uploads = uploads
 
@@ -41,20 +71,25 @@ class DemoGuard:
         await self._app(scope, receive, send)
 
     async def _check(self, request: Request, path: str) -> Receive:
-        if request.method == "POST" and path in _EVENT_ROUTES:
-            body = await request.body()
-            self._check_event(body)
-            return replay(body, request.receive)
-        if path.startswith(_FILE_ROUTE):
-            check_is_upload(path.removeprefix(_FILE_ROUTE), self._uploads)
-        elif not (path == _UPLOAD_ROUTE if request.method == "POST" else _READABLE.fullmatch(path)):
+        is_post = request.method == "POST"
+        if self._uploads is not None:
+            if is_post and path in _EVENT_ROUTES:
+                body = await request.body()
+                self._check_event(body, self._uploads)
+                return replay(body, request.receive)
+            if is_post and path == _UPLOAD_ROUTE:
+                return request.receive
+            if path.startswith(_FILE_ROUTE):
+                check_is_upload(path.removeprefix(_FILE_ROUTE), self._uploads)
+                return request.receive
+        if is_post or not _READABLE.fullmatch(path):
             raise Refusal(404, "not_found", "There is no such route.")
         return request.receive
 
-    def _check_event(self, body: bytes) -> None:
+    def _check_event(self, body: bytes, uploads: Path) -> None:
         def check_file(fields: dict[str, Any]) -> dict[str, Any]:
             if "path" in fields:
-                check_is_upload(fields["path"], self._uploads)
+                check_is_upload(fields["path"], uploads)
             return fields
 
         if len(body) > _MAX_EVENT_BYTES:
