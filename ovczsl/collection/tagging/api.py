@@ -102,7 +102,7 @@ def tag(
             if per_group:
                 job = GroupJob(words, known, {name: promise.min_score for name, promise in promises.items()} or None)
                 id_column = photos.id_column if id_column is None else id_column
-            layout = job.layout().carrying(photos.columns, id_column, keep_columns)
+            layout = job.layout().carrying(photos.columns, id_column, keep_columns, per_group and photos.has_ids)
             out.parent.mkdir(parents=True, exist_ok=True)
             rows = photos.rows(job, loaded, layout)
             with atomic_file(out, overwrite) as file:

@@ -44,6 +44,7 @@ class FilePhotos:
     own_model = DEFAULT_MODEL
     own_words = None
     id_column = None
+    has_ids = False
     has_labels = False
 
     def __init__(self, source: Source, progress: Path, runner: Runner, stack: ExitStack) -> None:

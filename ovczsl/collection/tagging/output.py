@@ -22,6 +22,9 @@ _LAST_COLUMNS = {"error": "string", "format_version": "int32"}
 _CELLS_AT_ONCE = 2**16
 _BYTES_PER_GROUP = 2**25
 
+# Among a collection's cells, the key of the photo's own id. No column has an empty name.
+OWN_ID = ""
+
 Row = dict[str, Any]
 
 
@@ -42,9 +45,13 @@ class Layout(NamedTuple):
             shared |= {"error": row["error"] and row["error"]["message"], "format_version": FORMAT_VERSION}
             yield from (shared | cells for cells in self.spread(row))
 
-    def carrying(self, columns: list[str], id_column: str | None, keep: bool | Iterable[str]) -> "Layout":
+    def carrying(
+        self, columns: list[str], id_column: str | None, keep: bool | Iterable[str], has_ids: bool
+    ) -> "Layout":
         """With some of the source's `columns`, none of which may take the place of one of ours."""
-        carried = {} if id_column is None else {"id": find_column(id_column, columns)}
+        carried = {"id": OWN_ID} if has_ids else {}
+        if id_column is not None:
+            carried["id"] = find_column(id_column, columns)
         if isinstance(keep, bool):
             keep = columns if keep else []
         for column in dict.fromkeys(find_column(name, columns) for name in ([keep] if isinstance(keep, str) else keep)):

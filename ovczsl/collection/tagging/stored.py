@@ -7,9 +7,10 @@ from dataclasses import replace
 from ovczsl.collection.job import LEAST_STORED_SCORE
 from ovczsl.collection.labels import read_labels, teaching_words
 from ovczsl.collection.pages import StoredPhoto, read_pages
+from ovczsl.collection.photo_ids import as_text
 from ovczsl.collection.store import Settings, Store
 from ovczsl.collection.tagging.given import Given, given_by_photo
-from ovczsl.collection.tagging.output import Layout, Row
+from ovczsl.collection.tagging.output import OWN_ID, Layout, Row
 from ovczsl.collection.tagging.tagger import SceneJob, TagJob
 from ovczsl.collection.teacher import Teacher
 from ovczsl.embeddings.identity import check_encoder
@@ -23,6 +24,8 @@ _NOTHING = Given()
 
 
 class StoredPhotos:
+    has_ids = True
+
     def __init__(self, store: Store, stack: ExitStack) -> None:
         self._store = store
         self._database = stack.enter_context(store.reading())
@@ -66,7 +69,8 @@ class StoredPhotos:
                 tags = job.unread(ImageError(photo.error), given_for(photo)) if photo.error else next(found)
                 if refusal and not photo.error and not given_for(photo).object:
                     tags = job.failure(refusal)
-                yield {"image": photo.name.decode(errors="backslashreplace"), **layout.picked(photo.cells), **tags}
+                cells = layout.picked(photo.cells | {OWN_ID: as_text(photo.id)})
+                yield {"image": as_text(photo.name), **cells, **tags}
 
     def _why_not_searchable(self, job: SceneJob) -> VocabularyError | None:
         """Such a collection can still describe a known object, from the whole photo's vector."""

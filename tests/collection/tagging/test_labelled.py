@@ -164,6 +164,20 @@ def test_too_few_labels_fill_only_themselves(shop, tmp_path):
     assert [row["id"] for row in rows if row["object"] or row["colour"]] == LABELLED[:9]
 
 
+@pytest.mark.parametrize("ending", ["csv", "jsonl", "parquet"])
+@pytest.mark.parametrize("id_column", [None, "sku"])
+def test_a_sheet_goes_back_through_label_from_any_folder(collection, photos, tmp_path, id_column, ending):
+    table = toy.write_rows(photos / "shop.csv", [["sku", "image"], ["=1", "0.png"], ["2", "1.png"]])
+    collection.update(table, id_column=id_column)
+    sheet = tmp_path / "elsewhere" / f"sheet.{ending}"
+    ovczsl.tag(tmp_path / "collection", sheet, GROUPS, per_group=True, **EXACT)
+    _, rows = tagged(tmp_path / "collection", tmp_path, GROUPS, per_group=True)
+    done = CliRunner().invoke(app, ["label", str(tmp_path / "collection"), str(sheet)])
+    assert done.exit_code == 0, done.exception
+    columns = ["object", *GROUPS["attributes"]]
+    assert collection.labels() == {key: {name: row[name] for name in columns if row[name]} for key, row in rows.items()}
+
+
 def test_what_min_accuracy_cannot_measure_is_refused(shop, tmp_path):
     for source, settings, message in [
         (shop, {"min_accuracy": 0.95}, "has none"),
