@@ -49,7 +49,7 @@ class _Asked:
     def __init__(self, attribute: str | None, thing: str | None, words: Vocabulary | None) -> None:
         self.attribute = attribute and word_key(attribute)
         self.object = thing and word_key(thing)
-        self.has_known_object = words is not None and self.object in map(word_key, words.objects)
+        self.has_known_object = words is not None and self.object in set(map(word_key, words.objects))
         self.groups = []
         if words:
             is_asked = np.array([word_key(word) == self.attribute for word in words.attributes])

@@ -222,12 +222,9 @@ def _taught(lessons: Lessons) -> Lessons:
     taught = teach(Columns(pretrained.scorer, lessons.words), lesson)
     model = pretrained.with_heads(taught.heads)
     columns = Columns(model.scorer, lessons.words)
-    held_out = Answers(*map(np.empty_like, lessons.held_out))
-    for whole, of_teaching, of_others in zip(
-        held_out, taught.held_out, columns.answers(items.vectors[~rows]), strict=True
-    ):
-        whole[rows] = of_teaching
-        whole[~rows] = of_others
+    both = Answers.join([taught.held_out, columns.answers(items.vectors[~rows])])
+    order = np.argsort(np.concatenate([np.flatnonzero(rows), np.flatnonzero(~rows)]))
+    held_out = Answers(both.places[order], both.scores[order])
     return replace(lessons, model=model, columns=columns, held_out=held_out, is_held_out=np.ones(len(rows), bool))
 
 
