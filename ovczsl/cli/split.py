@@ -37,26 +37,32 @@ def split(
         raise DatasetError("--conventional keeps the pairs of a split that exists. Leave out --open-vocabulary.")
     kind, make = ("open-vocabulary", open_vocabulary_split) if open_vocabulary else ("standard", standard_split)
     with new_folder(out) as staging:
-        pooled = _pooled_photos(dataset, skip_bad_images)
-        kind, made = ("conventional", conventional_split(pooled)) if conventional else (kind, make(pooled, seed))
+        pooled, duplicates = _pooled_photos(dataset, skip_bad_images)
+        made = conventional_split(pooled, duplicates) if conventional else make(pooled, seed, duplicates)
         review(made, bad=(), skip_bad_images=False)
-        write_split(made, staging, kind, seed)
+        write_split(made, staging, "conventional" if conventional else kind, seed)
     _print_table(made)
+    if duplicates:
+        common.say(f"Groups of near-duplicates, each kept on one side: {len(duplicates):,}")
     common.say(f"Wrote {out}")
 
 
-def _pooled_photos(source: Path, skip_bad_images: bool) -> Dataset:
-    from ovczsl.inputs.data.checks import review, unreadable
+def _pooled_photos(source: Path, skip_bad_images: bool) -> tuple[Dataset, list[list[Path]]]:
+    """The readable photos, and the groups of near-duplicates among them."""
+    from ovczsl.inputs.data.checks import review
     from ovczsl.inputs.data.layouts import load_dataset
+    from ovczsl.inputs.images.duplicates import find_duplicates, sketches_of
 
     dataset = load_dataset(source)
     uses = Counter(photo.path.resolve() for photo in dataset.photos)
     for problem in name_and_count("Photos listed more than once", [path for path, count in uses.items() if count > 1]):
         raise DatasetError(f"{problem}. They could land in both train and test. Keep one row for each.")
-    bad = unreadable([photo.path for photo in dataset.photos])
+    sketches = sketches_of([photo.path for photo in dataset.photos])
+    bad = {photo.path for photo in dataset.photos} - sketches.keys()
     pooled = replace(dataset, photos=[photo._replace(phase=None) for photo in dataset.photos])
     review(pooled, bad, skip_bad_images)
-    return Dataset(dataset.root, [photo for photo in pooled.photos if photo.path not in bad], dataset.listed)
+    readable = [photo for photo in pooled.photos if photo.path in sketches]
+    return Dataset(dataset.root, readable, dataset.listed), find_duplicates(sketches)
 
 
 def _print_table(made: Dataset) -> None:

@@ -2,18 +2,21 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 from ovczsl.embeddings.photo_cache import HashedPhoto
+from ovczsl.embeddings.vector_cache import VectorCache
 from ovczsl.errors import DatasetError
 from ovczsl.evaluation.model_scores import readable_digests, vocabulary_of
 from ovczsl.inputs.data.checks import review
 from ovczsl.inputs.data.dataset import Dataset, Photo
 from ovczsl.inputs.data.layouts import load_dataset
 from ovczsl.inputs.data.splitting import validation_split
+from ovczsl.inputs.images.decoder import DECODER_VERSION
+from ovczsl.inputs.images.duplicates import SKETCH_VERSION, find_duplicates, sketches_of
 from ovczsl.inputs.vocabulary.words import Pair
 from ovczsl.progress import log
 from ovczsl.runs.plan import Plan
@@ -56,7 +59,8 @@ def load_photos(plan: Plan) -> RunPhotos:
     if not any(photo.phase == "val" for photo in usable):
         usable = [photo._replace(phase="train") for photo in usable]
         if recipe.keep == "best":
-            usable = validation_split(usable, [digests[photo.path] for photo in usable], recipe.seed)
+            families = families_of(digests)
+            usable = validation_split(usable, [families[digests[photo.path]] for photo in usable], recipe.seed)
             listed["val"] = frozenset(photo.pair for photo in usable if photo.phase == "val")
             count = sum(photo.phase == "val" for photo in usable)
             log.info(f"Keeping {count:,} of {len(usable):,} photos for validation")
@@ -68,6 +72,20 @@ def load_photos(plan: Plan) -> RunPhotos:
     # By name, so that nothing of their labels is left, not even their order.
     test_paths = sorted(photo.path for photo in dataset.photos_of("test"))
     return RunPhotos(Dataset(dataset.root, train + val, listed), digests, test_paths)
+
+
+def families_of(digests: Mapping[Path, str]) -> dict[str, str]:
+    """For the hash of each photo, the least hash among its near-duplicates and itself."""
+    paths = {digest: path for path, digest in digests.items()}
+    cache = VectorCache("images", f"sketches-{SKETCH_VERSION}-{DECODER_VERSION}")
+    known = cache.get(list(paths))
+    new = sketches_of([path for digest, path in paths.items() if digest not in known])
+    cache.put({digests[path]: sketch for path, sketch in new.items()})
+    families = {digest: digest for digest in paths}
+    for group in find_duplicates({paths[digest]: sketch for digest, sketch in known.items()} | new):
+        members = [digests[path] for path in group]
+        families |= dict.fromkeys(members, min(members))
+    return families
 
 
 def capped(photos: list[AnyPhoto], per_pair: int, kinds_of: Callable[[AnyPhoto], list[Hashable]]) -> list[AnyPhoto]:

@@ -22,7 +22,7 @@ from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
 from ovczsl.learn.learning import Labelled
 from ovczsl.model.model import Model
 from ovczsl.progress import log, track
-from ovczsl.runs.photos import capped, load_photos
+from ovczsl.runs.photos import capped, families_of, load_photos
 from ovczsl.runs.plan import Plan
 
 
@@ -56,8 +56,9 @@ def embedded(photos: list[LabelledPhoto], words: HeadWords, model: Model) -> Lab
     vectors = list(embed_photos(model.images, [(one.path, one.digest) for one in whole]).vectors) if whole else []
     vectors += _thing_vectors(parts, words, model) if parts else []
     labels = [label for one in whole + parts for label in one.labels]
-    digests = [one.digest for one in whole + parts for _ in one.labels]
-    return Labelled(Embeddings(np.array(vectors, np.float32)), labels, digests)
+    families = families_of({one.path: one.digest for one in whole + parts})
+    names = [families[one.digest] for one in whole + parts for _ in one.labels]
+    return Labelled(Embeddings(np.array(vectors, np.float32)), labels, names)
 
 
 def _thing_vectors(photos: list[LabelledPhoto], words: HeadWords, model: Model) -> list[Vectors]:

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -24,7 +25,11 @@ _STANDARD_EVALUATED_PHOTOS = 30
 _LEAST_PAIRS_TO_SPARE = 12
 
 
-def standard_split(dataset: Dataset, seed: int) -> Dataset:
+# Groups of photos that must not be parted.
+Duplicates = Iterable[Collection[Path]]
+
+
+def standard_split(dataset: Dataset, seed: int, duplicates: Duplicates = ()) -> Dataset:
     """Every word is seen and a fifth of the pairs is not. Seen pairs give 15% of their photos to val, 15% to test."""
     random = np.random.default_rng(seed)
     by_pair = _photos_by_pair(dataset.photos)
@@ -43,10 +48,10 @@ def standard_split(dataset: Dataset, seed: int) -> Dataset:
             gives = number > 0 and given < dealt * _STANDARD_EVALUATED_PHOTOS // 100
             photos.append(photo._replace(phase=("test", "val")[given % 2] if gives else "train"))
             given += gives
-    return _finish(dataset, photos)
+    return _finish(dataset, _kept_together(photos, duplicates))
 
 
-def open_vocabulary_split(dataset: Dataset, seed: int) -> Dataset:
+def open_vocabulary_split(dataset: Dataset, seed: int, duplicates: Duplicates = ()) -> Dataset:
     """A quarter of the attributes and of the objects is unseen, and a fifth of the remaining pairs."""
     random = np.random.default_rng(seed)
     pairs = {photo.pair for photo in dataset.photos}
@@ -63,20 +68,21 @@ def open_vocabulary_split(dataset: Dataset, seed: int) -> Dataset:
         val_count = len(members) * _VAL_PAIRS // 100
         val.update(members[:val_count])
         test.update(members[val_count:])
-    return _finish(dataset, assign_photos(dataset.photos, {"train": train, "val": val, "test": test}, random))
+    photos = assign_photos(dataset.photos, {"train": train, "val": val, "test": test}, random)
+    return _finish(dataset, _kept_together(photos, duplicates))
 
 
-def conventional_split(dataset: Dataset) -> Dataset:
+def conventional_split(dataset: Dataset, duplicates: Duplicates = ()) -> Dataset:
     """From a split data set: every photo of a seen pair trains, and every other one is a test photo."""
     if not dataset.listed:
         raise DatasetError(f"{dataset.root} has no seen and unseen pairs yet. Split it without --conventional first.")
     phases = ("train" if photo.pair in dataset.listed["train"] else "test" for photo in dataset.photos)
     photos = [photo._replace(phase=phase) for photo, phase in zip(dataset.photos, phases, strict=True)]
-    return Dataset.from_photos(dataset.root, sorted(photos))
+    return Dataset.from_photos(dataset.root, sorted(_kept_together(photos, duplicates)))
 
 
 def validation_split(photos: list[Photo], contents: list[str], seed: int) -> list[Photo]:
-    """Train and val alone, in the given order. Copies of a photo, which have equal `contents`, stay together.
+    """Train and val alone, in the given order. Near-duplicates, which have equal `contents`, stay together.
 
     A pair with four photos or more gives a fifth of them. From twelve pairs on, a tenth of the pairs go whole, so
     that validation also has unseen pairs: the small ones, which cost training least.
@@ -104,6 +110,26 @@ def assign_photos(photos: list[Photo], listed: Mapping[str, Collection[Pair]], r
         for number, photo in enumerate(_shuffled(members, random)):
             assigned.append(photo._replace(phase=phase if number < count else "train"))
     return assigned
+
+
+def _kept_together(photos: list[Photo], duplicates: Duplicates) -> list[Photo]:
+    """Each group follows its first photo, unless that trains on an unseen pair or leaves a seen one no training."""
+    by_path = {photo.path: photo for photo in photos}
+    trained = Counter(photo.pair for photo in photos if photo.phase == "train")
+    for group in duplicates:
+        members = [by_path[path] for path in sorted(group)]
+        unseen = [photo for photo in members if not trained[photo.pair]]
+        training = Counter(photo.pair for photo in members if photo.phase == "train")
+        if unseen:
+            phase = unseen[0].phase
+        elif any(count == trained[pair] for pair, count in training.items()):
+            phase = "train"
+        else:
+            phase = members[0].phase
+        trained.subtract(training)
+        trained.update(photo.pair for photo in members if phase == "train")
+        by_path |= {photo.path: photo._replace(phase=phase) for photo in members}
+    return [photo._replace(phase=by_path[photo.path].phase) for photo in photos]
 
 
 def _hold_out_words(words: set[str], random: Generator) -> set[str]:
