@@ -1,3 +1,4 @@
+from .auditing.api import audit as audit
 from .collection.api import Collection as Collection
 from .collection.search import Hit as Hit
 from .collection.tagging.api import TagSummary as TagSummary

@@ -6,7 +6,21 @@ import sys
 
 import typer
 
-from ovczsl.cli import collection, describe, doctor, evaluate, export, label, predict, review, serve, split, tag, train
+from ovczsl.cli import (
+    audit,
+    collection,
+    describe,
+    doctor,
+    evaluate,
+    export,
+    label,
+    predict,
+    review,
+    serve,
+    split,
+    tag,
+    train,
+)
 from ovczsl.errors import OvczslError
 from ovczsl.progress import log
 
@@ -26,6 +40,7 @@ for command in (
     label.label,
     train.train,
     evaluate.evaluate,
+    audit.audit,
     split.split,
     export.export,
     serve.serve,

@@ -22,7 +22,7 @@ _MIX_PENALTY = 2
 _MIX_STEPS = 20
 # Past these, samples stand for all labels, so that the time grows only in step with their number.
 _MOST_TEACHERS = 10_000
-_MIX_CELLS = 2**17
+_MIX_CELLS = 2**15
 _ROWS_AT_ONCE = 512
 
 
@@ -52,8 +52,10 @@ def doubts_of(examples: Examples, texts: list[Vectors]) -> Doubts:
         held_out = [rows[folds[rows] == fold] for fold in used_folds]
         samples = [held[: max(_MIX_CELLS // (size * _FOLDS), _FOLDS)] for held in held_out]
         terms = np.concatenate([judge.terms(sample) for judge, sample in zip(judges, samples, strict=True)])
-        mix = _fit_mix(terms, words[np.concatenate(samples)])
-        for judge, held in zip(judges, held_out, strict=True):
+        sampled = np.concatenate(samples)
+        for fold, judge, held in zip(used_folds, judges, held_out, strict=True):
+            is_kept = folds[sampled] != fold
+            mix = _fit_mix(terms[is_kept], words[sampled[is_kept]])
             for some in np.array_split(held, len(held) // _ROWS_AT_ONCE + 1):
                 shares = softmax(judge.terms(some) @ mix)
                 doubts.best[some, side] = shares.argmax(axis=1)

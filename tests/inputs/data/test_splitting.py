@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from ovczsl import DatasetError
 from ovczsl.inputs.data.dataset import GROUPS, Dataset, Photo
 from ovczsl.inputs.data.layouts import load_dataset
-from ovczsl.inputs.data.splitting import open_vocabulary_split, standard_split
+from ovczsl.inputs.data.splitting import conventional_split, open_vocabulary_split, standard_split
 from tests.helpers import run_cli, save_labelled_photos
 
 
@@ -35,6 +35,26 @@ def test_any_split_keeps_every_photo_and_ignores_their_order(seed, make):
     assert split == make(Dataset(Path(), source.photos[::-1]), seed) != make(source, seed + 1)
     if make is standard_split:
         assert (sorted(split.seen_attributes), sorted(split.seen_objects)) == (source.attributes, source.objects)
+
+
+@given(st.integers(0, 10**6), st.sampled_from([standard_split, open_vocabulary_split]))
+def test_near_duplicates_stay_together_and_move_nothing_else(seed, make):
+    source = grid(names("a", 5), names("o", 6), lambda: 8)
+    drawn = np.random.default_rng(seed).permutation(len(source.photos))[:30].reshape(-1, 3)
+    groups = [[source.photos[number].path for number in group] for group in drawn]
+    plain = make(source, seed)
+    split = make(source, seed, groups)
+    assert split.listed["train"] == plain.listed["train"]
+    assert {photo.path for photo in set(split.photos) - set(plain.photos)} <= set().union(*groups)
+    for made in (split, conventional_split(split, groups)):
+        phases = {photo.path: photo.phase for photo in made.photos}
+        assert all(len({phases[path] for path in group}) == 1 for group in groups)
+
+
+def test_a_pair_whose_photos_are_all_copies_stays_seen():
+    source = grid(names("a", 5), names("o", 6), lambda: 4)
+    groups = [[photo.path for photo in source.photos if photo.pair == pair] for pair in source.pairs]
+    assert standard_split(source, 0, groups).listed["train"] == standard_split(source, 0).listed["train"]
 
 
 def test_small_pairs_still_give_seen_photos_to_val_and_test():

@@ -1,0 +1,123 @@
+"""How early `audit` lists labels that were changed at random, beside cleanlab on the same vectors.
+
+It needs `pip install cleanlab`. Settings are chosen on `fruit` and `zappos`; `chop` and `fashion` only measure them.
+"""
+
+import argparse
+import random
+from pathlib import Path
+
+import numpy as np
+from cleanlab.rank import get_label_quality_scores
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss, make_scorer
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_predict
+
+import ovczsl
+from benchmarks.common import Photo, data_folder, labelled_photos, mean_and_deviation, print_machine
+from ovczsl.arrays import Flags, Floats, Positions, Vectors
+from ovczsl.auditing.cells import Auditor, Item
+from ovczsl.collection.pages import read_embeddings
+from ovczsl.collection.store import Store, is_collection
+from ovczsl.defaults import DEFAULT_MODEL
+from ovczsl.inputs.data.layouts import load_dataset
+from ovczsl.inputs.images.duplicates import find_duplicates, sketches_of
+from ovczsl.model.model import Model
+from ovczsl.model.options import LoadOptions
+
+SETS = ["fruit", "zappos", "chop", "fashion"]
+COLUMNS = ["attribute", "object"]
+SEEDS = range(5)
+CHANGED_SHARE = 0.05
+READ_SHARE = 0.1
+
+
+def photos_of(name: str) -> list[Photo]:
+    if name != "zappos":
+        return labelled_photos(name)
+    photos = load_dataset(data_folder("ut-zappos")).photos_of("train")
+    random.Random(0).shuffle(photos)
+    return [Photo(photo.path, *photo.pair) for photo in photos[:3000]]
+
+
+def stored_vectors(folder: Path, photos: list[Photo]) -> Vectors:
+    if not is_collection(folder):
+        ovczsl.Collection.open(folder, precision="int8").update([photo.path for photo in photos])
+    with Store(folder).reading() as database:
+        ids, embeddings = read_embeddings(database)
+    rows = {Path(its_id).resolve(): row for row, its_id in enumerate(ids)}
+    return embeddings.vectors[[rows[photo.path.resolve()] for photo in photos]]
+
+
+def changed_at_random(truth: Positions, seed: int) -> Positions:
+    """Each of the drawn cells gets any other word of its column."""
+    generator = np.random.default_rng(seed)
+    is_drawn = generator.permutation(truth.size).reshape(truth.shape) < round(CHANGED_SHARE * truth.size)
+    sizes = truth.max(axis=0) + 1
+    return np.where(is_drawn, (truth + generator.integers(1, sizes, truth.shape)) % sizes, truth)
+
+
+def audit_ranks(model: Model, vectors: Vectors, cells: list[dict[str, str]]) -> Floats:
+    """[photos, columns]: the number of each cell's row."""
+    items = [Item(str(number), "", words) for number, words in enumerate(cells)]
+    ranks = np.zeros((len(items), len(COLUMNS)))
+    for rank, finding in enumerate(Auditor(items, model).findings(vectors, [item.id for item in items])):
+        ranks[int(finding.item.id), COLUMNS.index(finding.column)] = rank
+    return ranks
+
+
+def cleanlab_quality(vectors: Vectors, labels: Positions, seed: int) -> Floats:
+    """Its default score, from a cross-validated logistic regression. The first fold chooses the penalty."""
+    centred = vectors - vectors.mean(axis=0)
+    folds = list(StratifiedKFold(5, shuffle=True, random_state=seed).split(centred, labels))
+    loss = make_scorer(log_loss, greater_is_better=False, response_method="predict_proba", labels=np.unique(labels))
+    search = GridSearchCV(
+        LogisticRegression(max_iter=300),
+        {"C": [3, 10, 30, 100]},
+        scoring=loss,
+        cv=folds[:1],
+        refit=False,
+        error_score="raise",
+    )
+    strength = search.fit(centred, labels).best_params_["C"]
+    shares = cross_val_predict(
+        LogisticRegression(C=strength, max_iter=300), centred, labels, cv=folds, method="predict_proba"
+    )
+    return get_label_quality_scores(labels, shares)
+
+
+def found_early(order: Floats, is_changed: Flags) -> float:
+    first = np.argsort(order.ravel(), kind="stable")[: round(READ_SHARE * order.size)]
+    return 100 * is_changed.ravel()[first].sum() / is_changed.sum()
+
+
+def measure(name: str, collections: Path, model: Model) -> None:
+    photos = photos_of(name)
+    vectors = stored_vectors(collections / f"col-{name}", photos)
+    columns = [np.unique([getattr(photo, column) for photo in photos], return_inverse=True) for column in COLUMNS]
+    truth = np.column_stack([places for _, places in columns])
+    words = [its_words.tolist() for its_words, _ in columns]
+    runs = []
+    for seed in SEEDS:
+        labels = changed_at_random(truth, seed)
+        cells = [{column: words[side][row[side]] for side, column in enumerate(COLUMNS)} for row in labels]
+        ours = audit_ranks(model, vectors, cells)
+        theirs = np.column_stack([cleanlab_quality(vectors, column, seed) for column in labels.T])
+        runs.append({"audit": found_early(ours, labels != truth), "cleanlab": found_early(theirs, labels != truth)})
+    groups = find_duplicates(sketches_of([photo.path for photo in photos]))
+    print(f"{name}: {truth.size:,} rows | {mean_and_deviation(runs)} | near-duplicates {len(groups)}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--collections", type=Path, required=True, help="Holds col-NAME. Missing ones are made.")
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
+    arguments = parser.parse_args()
+    print_machine()
+    model = Model.load(DEFAULT_MODEL, LoadOptions(precision="int8"))
+    for name in arguments.sets:
+        measure(name, arguments.collections, model)
+
+
+if __name__ == "__main__":
+    main()
