@@ -10,7 +10,7 @@ import numpy as np
 
 from ovczsl.arrays import Flags, Floats, Positions, Vectors
 from ovczsl.fitted import TEACHING
-from ovczsl.learn.columns import RULED_OUT, Columns, Grids
+from ovczsl.learn.columns import RULED_OUT, UNLABELLED, Columns, Grids
 from ovczsl.learn.estimators import Linear
 from ovczsl.learn.terms import ZeroShot
 
@@ -53,7 +53,7 @@ class Terms(NamedTuple):
         objects = self.of_words(items, 0)[:, :, None]
         attributes = self.of_words(items, group + 1)[..., None]
         terms = np.stack(np.broadcast_arrays(*objects, *attributes, *self.pairs[group]), axis=1)
-        return terms.reshape(*terms.shape[:2], -1)
+        return terms.reshape(*terms.shape[:2], self.pairs[group][0].size)
 
     def applied(self, items: Items, mix: Vectors) -> Grids:
         objects = np.tensordot(weights_of(mix, 0), self.of_words(items, 0), 1)
@@ -100,26 +100,30 @@ class Classroom:
         self._axes, self._variances = main_axes(vectors - self._mean, TEACHING.components)
         self._starts = np.cumsum([0, *map(len, columns.words)])
         self._texts = _word_vectors(columns)
-        self._unlabelled = self.items(unlabelled, np.full((len(unlabelled), len(columns.names)), -1))
-        self._scatter = self._unlabelled.components.T @ self._unlabelled.components
+        self._unlabelled = self.items(unlabelled, np.full((len(unlabelled), len(columns.names)), UNLABELLED))
+        self._scatter = _scatter_of(self._unlabelled)
         self._first_guesses = self._guesses(self._unlabelled, self._unlabelled.grids)
 
     def items(self, vectors: Vectors, labels: Positions) -> Items:
         return Items(vectors, (vectors - self._mean) @ self._axes, self._columns.grids(vectors), labels)
 
-    def fit(self, labelled: Items, mix: Vectors, rounds: int) -> Terms:
-        """The first guesses are the untaught model's. Each round guesses again, with the terms so far and the `mix`."""
-        count = len(labelled.labels)
+    def fit(self, labelled: Items, held: Items, mix: Vectors, rounds: int) -> Terms:
+        """The first guesses are the untaught model's. Each round guesses again, with the terms so far and the `mix`.
+
+        The `held` items join the unlabelled ones, so that they are answered just as those are.
+        """
+        held = held._replace(labels=np.full_like(held.labels, UNLABELLED))
         others = self._unlabelled
-        weight = min((TEACHING.unlabelled_weight * count + TEACHING.extra_labels) / max(len(others.labels), 1), 1)
-        scatter = labelled.components.T @ labelled.components + weight * self._scatter
+        mass = TEACHING.unlabelled_weight * len(labelled.labels) + TEACHING.extra_labels
+        weight = min(mass / max(len(others.labels) + len(held.labels), 1), TEACHING.most_guess_weight)
+        scatter = _scatter_of(labelled) + weight * (self._scatter + _scatter_of(held))
         known = self._guesses(labelled, labelled.grids)
-        guessed = self._first_guesses
+        guessed = [self._first_guesses, self._guesses(held, held.grids)]
         for round_number in range(rounds + 1):
-            both = _Guesses(*(ours + weight * theirs for ours, theirs in zip(known, guessed, strict=True)))
+            both = _Guesses(*(ours + weight * sum(theirs) for ours, *theirs in zip(known, *guessed, strict=True)))
             terms = self._terms(both, scatter)
             if round_number < rounds:
-                guessed = self._guesses(others, terms.applied(others, mix))
+                guessed = [self._guesses(items, terms.applied(items, mix)) for items in (others, held)]
                 if (labelled.labels < 0).any():
                     known = self._guesses(labelled, terms.applied(labelled, mix))
         return terms
@@ -185,6 +189,10 @@ def main_axes(centred: Vectors, count: int) -> tuple[Vectors, Vectors]:
     """[d, axes], and the variance along each."""
     variances, axes = np.linalg.eigh(centred.T @ centred / len(centred))
     return np.ascontiguousarray(axes[:, -count:]), variances[-count:].clip(1e-9)
+
+
+def _scatter_of(items: Items) -> Vectors:
+    return items.components.T @ items.components
 
 
 def _fits(labels: Positions, count: int) -> Flags:

@@ -42,27 +42,45 @@ def teach(columns: Columns, lesson: Lesson) -> Taught:
     vectors, labels, photos, unlabelled = lesson
     random = np.random.default_rng(0)
     usable = random.permutation(np.flatnonzero(_teaches(columns, labels)))[: _most(_LABELLED_CELLS, columns)]
-    if len(np.unique(photos[usable])) < 2:
-        return Taught(None, columns.answers(vectors))
+    untaught = Taught(None, columns.answers(vectors))
+    was_right = _is_right(untaught.held_out, labels)[usable]
+    if (~was_right).sum() < TEACHING.least_mistakes or len(np.unique(photos[usable])) < 2:
+        return untaught
     others = unlabelled[: min(_most(_UNLABELLED_CELLS, columns), MOST_UNLABELLED)]
     room = Classroom(columns, vectors[usable], others)
     items = room.items(vectors[usable], labels[usable])
     fold_of = _folds(photos, labels)
     usual = np.tile(usual_mix(len(usable)), (len(columns.allowed), 1))
+    in_fold = fold_of[usable] == np.arange(fold_of.max() + 1)[:, None]
     some = slice(_most(_MIX_CELLS, columns))
     mix = usual
     # A first mix, from no rounds at all, tells the rounds how far to trust the untaught model.
     for rounds in (0, TEACHING.rounds):
-        folds = [room.fit(items.where(fold_of[usable] != fold), mix, rounds) for fold in range(fold_of.max() + 1)]
+        folds = [room.fit(items.where(~held), items.where(held), mix, rounds) for held in in_fold]
         guessing = mix
         mix = np.stack([_likeliest(items.where(some), fold_of[usable][some], folds, *row) for row in enumerate(usual)])
     held_out = Answers(np.empty(labels.shape, np.int64), np.empty(labels.shape, np.float32))
     for fold, terms in enumerate(folds):
-        held = np.flatnonzero(fold_of == fold)
-        for rows in (held[run] for run in columns.runs(len(held))):
+        its = np.flatnonzero(fold_of == fold)
+        for rows in (its[run] for run in columns.runs(len(its))):
             grids = terms.applied(room.items(vectors[rows], labels[rows]), mix)
             held_out.places[rows], held_out.scores[rows] = columns.answers_of(grids)
-    return Taught(_heads(columns, room, room.fit(items, guessing, TEACHING.rounds), mix, items.labels), held_out)
+    if not _is_worth_it(_is_right(held_out, labels)[usable], was_right):
+        return untaught
+    return Taught(
+        _heads(columns, room, room.fit(items, items.where(slice(0)), guessing, TEACHING.rounds), mix, items.labels),
+        held_out,
+    )
+
+
+def _is_right(answers: Answers, labels: Positions) -> Flags:
+    return np.asarray(((answers.places == labels) | (labels < 0)).all(axis=1))
+
+
+def _is_worth_it(is_right: Flags, was_right: Flags) -> bool:
+    """With few labels the heads must win clearly. With more, they must only not lose by more than chance."""
+    gains = is_right.astype(int) - was_right
+    return bool(gains.sum() >= (TEACHING.least_gain if len(gains) < TEACHING.few_labels else -np.linalg.norm(gains)))
 
 
 def _most(cells: int, columns: Columns) -> int:

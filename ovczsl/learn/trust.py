@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ovczsl.arrays import Flags, Floats
+from ovczsl.fitted import TEACHING
 
 # Of a 95% interval.
 _DEVIATIONS = 1.96
@@ -65,7 +66,7 @@ def promise_of(
 
 
 def _chances(scores: Floats, is_right: Flags, others: Floats) -> Floats:
-    """How often answers with the `others` scores are right: a logistic curve, pulled to where scores are true."""
+    """How often answers with the `others` scores are right: by a logistic curve, less a part of its error."""
     inputs = _with_ones(scores)
     honest = np.array([1.0, 0.0])
     line = honest / 2
@@ -74,7 +75,9 @@ def _chances(scores: Floats, is_right: Flags, others: Floats) -> Floats:
         curvature = (inputs.T * chances * (1 - chances)) @ inputs + np.eye(2)
         step = np.linalg.solve(curvature, inputs.T @ (is_right - chances) - (line - honest))
         line = line + step / max(np.abs(step).max() * 2, 1)
-    return _sigmoid(_with_ones(others) @ line)
+    places = _with_ones(others)
+    errors = np.sqrt(np.einsum("ni,ij,nj->n", places, np.linalg.inv(curvature), places))
+    return _sigmoid(places @ line - TEACHING.caution * errors)
 
 
 def _with_ones(scores: Floats) -> Floats:
