@@ -61,7 +61,7 @@ def _print_summary(labels: list["StoredLabel"]) -> None:
         for column, word in label.words.items():
             counts[column][word] += 1
     table = common.table("column", Column("labels", justify="right"), "words")
-    for column, words in counts.items():
+    for column, words in sorted(counts.items()):
         shown = [f"{word} {count:,}" for word, count in words.most_common(_WORDS_SHOWN)]
         if len(words) > _WORDS_SHOWN:
             shown.append(f"and {len(words) - _WORDS_SHOWN:,} more")

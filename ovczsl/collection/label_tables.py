@@ -3,13 +3,13 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from pathlib import Path
 from typing import NamedTuple
 
 from ovczsl.collection.label_changes import Given, naming
-from ovczsl.collection.label_words import RESERVED
-from ovczsl.collection.labels import Labels, StoredLabel, note_asked, read_labels
+from ovczsl.collection.label_words import RESERVED, LabelWords
+from ovczsl.collection.labels import Labels, StoredLabel, known_words, note_asked, read_labels
 from ovczsl.collection.photo_ids import PhotosByPath, as_text, find_photo, require_photo
 from ovczsl.collection.store import CAN_BE_FOUND, Store
 from ovczsl.collection.tagging.output import FORMAT_VERSION, write_table
@@ -40,10 +40,11 @@ def import_labels(store: Store, path: Path, words: Vocabulary | None = None) -> 
     absent = 0
     with Labels(store).changing(words) as (database, changes):
         by_path = PhotosByPath(database)
+        columns = set(LabelWords(known_words(database)).columns)
         for row in table.rows():
             with naming(row.where):
                 _check_version(row)
-                its_words = table.words_of(row)
+                its_words = table.words_of(row, columns)
                 photo = table.photo_of(row, database, by_path) if its_words else None
             if photo is None:
                 absent += bool(its_words)
@@ -97,8 +98,8 @@ class _Table:
             return _rows_of_lines(self._path)
         return _rows_of_csv(self._path, self._keys)
 
-    def words_of(self, row: _Row) -> dict[str, str | None]:
-        scores = {f"{key}_score" for key in row.cells}
+    def words_of(self, row: _Row, known_columns: Set[str]) -> dict[str, str | None]:
+        scores = {f"{key}_score" for key in (*row.cells, *known_columns)} - known_columns
         return {
             row.names[key]: None if cell.lower() == TAKE_BACK else cell
             for key, cell in row.cells.items()

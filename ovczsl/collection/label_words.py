@@ -1,7 +1,7 @@
 """The columns and words that a label may have, and how they are spelt."""
 
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from difflib import get_close_matches
 
 from ovczsl.errors import VocabularyError
@@ -30,6 +30,10 @@ class LabelWords:
             self._words[OBJECT_COLUMN] = _by_key(vocabulary.objects)
         self._objects = {key: place for place, key in enumerate(self._words.get(OBJECT_COLUMN, ()))}
         self._offered = kept(self._attributes_for, _FITS_KEPT)
+
+    @property
+    def columns(self) -> Set[str]:
+        return self._names.keys()
 
     def name_of(self, column: str) -> str:
         return self._names.get(word_key(column), column)

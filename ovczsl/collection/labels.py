@@ -70,7 +70,7 @@ class Labels:
             yield database, changes
             changes.write()
             if any(changes.counts.values()):
-                _note(database, "edition", uuid.uuid4().hex)
+                renew_edition(database)
 
     def remember_words(self, words: Vocabulary) -> None:
         """Later labels are checked against them. Stored ones stay, even with other words."""
@@ -124,8 +124,12 @@ def read_skipped(database: Database) -> set[int]:
 
 
 def labels_edition(database: Database) -> str:
-    """It is drawn anew with every change of the labels or of their words."""
+    """It is drawn anew with every change of the labels or of their words, and with every update of a labelled collection."""
     return _noted(database, "edition") or ""
+
+
+def renew_edition(database: Database) -> None:
+    _note(database, "edition", uuid.uuid4().hex)
 
 
 def known_words(database: Database) -> Vocabulary | None:
@@ -179,7 +183,7 @@ def _remember(database: Database, words: Vocabulary) -> None:
     fields = json.dumps(fields_of(words))
     if fields != _noted(database, "vocabulary"):
         _note(database, "vocabulary", fields)
-        _note(database, "edition", uuid.uuid4().hex)
+        renew_edition(database)
 
 
 def _note(database: Database, name: str, value: str) -> None:

@@ -4,6 +4,7 @@ import os
 import re
 from contextlib import suppress
 from functools import cache
+from unicodedata import normalize
 
 from ovczsl.errors import DatasetError
 from ovczsl.formats.sqlite import Database
@@ -50,9 +51,11 @@ class PhotosByPath:
 
 
 def find_photo(database: Database, its_id: str) -> int | None:
+    """The id as it is written, or else with its accents in the other form, which macOS uses."""
     with suppress(UnicodeError):
-        for (number,) in database.execute(_HOLDER, [os.fsencode(its_id)]):
-            return int(number)
+        for spelling in (its_id, normalize("NFC", its_id), normalize("NFD", its_id)):
+            for (number,) in database.execute(_HOLDER, [os.fsencode(spelling)]):
+                return int(number)
     numbered = _NUMBERED.fullmatch(its_id)
     if numbered:
         for (plain,) in database.execute(_PLAIN_ID, [int(numbered[2])]):
@@ -68,6 +71,8 @@ def require_photo(database: Database, its_id: object) -> int:
     if number is None:
         example = database.execute("SELECT coalesce(id, path) FROM photos WHERE place = 1").fetchone()
         way_out = f"Its ids are like {as_text(example[0])!r}." if example else "Index its photos first."
+        if isinstance(its_id, str) and its_id.isdigit():
+            way_out += " A spreadsheet drops leading zeros, unless it reads the column as text."
         raise DatasetError(f"The collection has no photo with the id {its_id!r}. {way_out}")
     return number
 

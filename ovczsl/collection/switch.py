@@ -6,6 +6,7 @@ It reads the temporary tables of `Update` and of `match_photos`.
 import uuid
 from dataclasses import replace
 
+from ovczsl.collection.labels import renew_edition
 from ovczsl.collection.store import IS_LABELLED, Settings
 from ovczsl.formats.sqlite import Database, number_of
 
@@ -58,6 +59,8 @@ def switch(database: Database, settings: Settings, keeps_ids: bool, prune: bool)
         if number_of(database, "SELECT count(*) FROM unused") or number_of(database, _NEWLY_USED):
             settings = replace(settings, edition=uuid.uuid4().hex)
         settings.write(database)
+        if number_of(database, "SELECT EXISTS (SELECT 1 FROM labels)"):
+            renew_edition(database)  # Their photos may have other ids or pictures now.
         # What was learnt holds the photos' ids and contents.
         database.execute("UPDATE teaching SET value = ? WHERE name = 'edition'", [uuid.uuid4().hex])
 

@@ -76,6 +76,14 @@ def test_a_bad_table_is_refused_whole(text, message, catalogue, label):
     assert catalogue.labels() == {}
 
 
+def test_an_id_is_found_in_either_form_of_its_accents_and_a_lone_score_is_passed_over(catalogue, label, tmp_path):
+    catalogue.update(shop(tmp_path, **{"\u00c5": 0, "e\u0301": 1, "007": 2}))
+    label("id,colour,sleeves_score\nA\u030a,red,0.5\n\u00e9,blue,0.5\n")
+    assert catalogue.labels() == {"\u00c5": {"colour": "red"}, "e\u0301": {"colour": "blue"}}
+    with pytest.raises(ovczsl.DatasetError, match="leading zeros"):
+        label("id,colour\n7,red\n")
+
+
 def test_without_ids_a_photo_is_found_by_any_path_to_it(collection, photos, label, tmp_path):
     collection.update(photos)
     label("id,image,colour\n17,photos/0.png,red\n18,photos/../photos/1.png,blue\n")

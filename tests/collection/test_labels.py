@@ -96,7 +96,7 @@ def test_the_limit_counts_stored_labels_too(collection, store, monkeypatch):
     assert collection.labels() == {"b": red, "c": red}
 
 
-def test_the_edition_changes_with_labels_and_words_alone(collection, store):
+def test_the_edition_changes_with_labels_and_words(collection, store):
     editions = [read(store, labels_edition)]
     for labels, words in [({"a": {"colour": "red"}}, None), ({}, GROUPS), ({"a": {"colour": None}}, None)]:
         for _ in range(2):
@@ -104,6 +104,13 @@ def test_the_edition_changes_with_labels_and_words_alone(collection, store):
             editions.append(read(store, labels_edition))
     assert editions[1::2] == editions[2::2]
     assert len(set(editions)) == 4
+
+
+def test_the_edition_changes_with_the_id_of_a_labelled_photo(collection, store, tmp_path):
+    collection.label({"a": {"colour": "red"}})
+    edition = read(store, labels_edition)
+    collection.update(shop(tmp_path, new=0, b=1, c=2))
+    assert read(store, labels_edition) != edition
 
 
 def test_the_first_note_of_a_photo_stays_and_an_earlier_label_was_not_chosen(collection, store):
