@@ -124,7 +124,7 @@ def read_skipped(database: Database) -> set[int]:
 
 
 def labels_edition(database: Database) -> str:
-    """It is drawn anew with every change of the labels or of their words, and with every update of a labelled collection."""
+    """It is drawn anew when the labels or their words change, and when a labelled collection is updated."""
     return _noted(database, "edition") or ""
 
 
