@@ -12,8 +12,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, TypeVar
 
-from ovczsl import Vocabulary
+from ovczsl import Collection, Vocabulary
 from ovczsl.arrays import Vectors
+from ovczsl.collection.pages import read_embeddings
+from ovczsl.collection.store import Store, is_collection
 from ovczsl.embeddings.photo_cache import embed_photos
 from ovczsl.files import sha256_of
 from ovczsl.inputs.data.layouts import load_dataset
@@ -79,6 +81,23 @@ def words_of(rows: list[dict[str, str]]) -> Vocabulary:
 def vectors_of(model: Model, paths: Iterable[Path]) -> Vectors:
     """They are cached, so this is not for timing."""
     return embed_photos(model.images, [(path, sha256_of(path)) for path in paths]).vectors
+
+
+def photos_of(name: str) -> list[Photo]:
+    if name != "zappos":
+        return labelled_photos(name)
+    photos = load_dataset(data_folder("ut-zappos")).photos_of("train")
+    random.Random(0).shuffle(photos)
+    return [Photo(photo.path, *photo.pair) for photo in photos[:3000]]
+
+
+def stored_vectors(folder: Path, photos: list[Photo]) -> Vectors:
+    if not is_collection(folder):
+        Collection.open(folder, precision="int8").update([photo.path for photo in photos])
+    with Store(folder).reading() as database:
+        ids, embeddings = read_embeddings(database)
+    rows = {Path(its_id).resolve(): row for row, its_id in enumerate(ids)}
+    return embeddings.vectors[[rows[photo.path.resolve()] for photo in photos]]
 
 
 def write_table(path: Path, rows: list[dict[str, Any]]) -> Path:

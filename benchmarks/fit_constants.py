@@ -12,7 +12,15 @@ from statistics import mean
 from typing import Any
 from unittest.mock import patch
 
-from benchmarks.fit_measures import FITTING, HELD_OUT, Measure, adapter_measures, context_measures, scene_measures
+from benchmarks.fit_measures import (
+    FITTING,
+    HELD_OUT,
+    Measure,
+    adapter_measures,
+    context_measures,
+    scene_measures,
+    teaching_measures,
+)
 from ovczsl import fitted
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.files import write_atomically
@@ -24,6 +32,7 @@ PARTS = {
     "patches": (fitted.PATCHES, scene_measures),
     "estimators": (fitted.ESTIMATORS, adapter_measures),
     "mix": (fitted.MIX, adapter_measures),
+    "teaching": (fitted.TEACHING, teaching_measures),
 }
 # In points of the mean measure. A smaller gain is not worth a change.
 LEAST_GAIN = 0.25

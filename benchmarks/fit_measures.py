@@ -12,6 +12,7 @@ from PIL import Image, ImageOps
 
 from benchmarks.common import data_folder, labelled_photos, street_half
 from benchmarks.languages import LANGUAGES
+from benchmarks.teaching_runs import KnownPhotos
 from ovczsl import Vocabulary
 from ovczsl.embeddings.composition import compose
 from ovczsl.embeddings.context import with_context
@@ -38,6 +39,7 @@ Photos = list[tuple[Path | Image.Image, list[Label]]]
 # Describing a photo costs many times more than scoring its vector, so scenes get fewer photos.
 _PHOTOS_PER_SCENE = 5
 _FEW_PHOTOS = 40
+_TEACHING_LABELS = 120
 _COLLAGE_SIDE = 320
 
 
@@ -97,6 +99,23 @@ def adapter_measures(model: Model, count: int) -> dict[str, Measure]:
         train = [(path, [label]) for path, [label] in photos[half:] if _pair(label) not in unseen]
         measures[name] = partial(accuracy, name, _embedded(model, train), scored)
         measures[f"{name}, few"] = partial(accuracy, name, _embedded(model, train[:_FEW_PHOTOS]), scored)
+    return measures
+
+
+def teaching_measures(model: Model, count: int) -> dict[str, Measure]:
+    """The mean of pair accuracy and of the cells rightly filled, less 19 for each wrong one, after chosen labels."""
+
+    def quality(photos: KnownPhotos, part: slice) -> float:
+        scored, offered = photos.split(seed=0)
+        *_, state = photos.chosen_labels(offered, _TEACHING_LABELS, batch=_FEW_PHOTOS)
+        filled, right, _ = photos.filling(state, scored[part]).mean(axis=0)
+        return (photos.accuracy(state.columns, scored[part]) / 100 + right - 19 * (filled - right)) / 2
+
+    measures = {}
+    for name in ("chop", "fashion", "ut-zappos"):
+        photos = _embedded(model, training_photos(name)[:count])
+        pairs = list(map(_pair, photos.labels))
+        measures[name] = partial(quality, KnownPhotos.of(model, photos.embeddings.vectors, pairs))
     return measures
 
 

@@ -100,8 +100,8 @@ class TeachingConstants:
     unlabelled_weight: Positive = 1  # All unlabelled photos together weigh this many times the labelled ones,
     extra_labels: Positive = 20  # and this many labels more.
     most_guess_weight: Share = 0.25  # One of them weighs at most this, or its own guess would confirm itself.
-    ridge: Positive = 0.5  # Pulls each word's effect towards zero.
-    shrinkage: Positive = 0.4  # Added to the noise in every direction, in mean variances.
+    effect_ridge: Positive = 0.5  # Pulls each word's effect towards zero.
+    noise_shrinkage: Positive = 0.4  # Added to the noise in every direction, in mean variances.
     other_spread: Share = 0.5  # How much of the other columns' effects counts as noise.
     word_count: Positive = 2  # Added to each word's count, before its share is taken,
     pair_count: Positive = 0.5  # and to each pair's.
@@ -113,17 +113,17 @@ class TeachingConstants:
     pair_share_weight: Positive = 0.7  # and of how much commoner a pair is than its words suggest.
     half_way_labels: Positive = 5  # With this many labels, the weights are half way from the untaught model's.
     mix_spread: Positive = 0.8  # How far the labels are expected to move a weight.
-    forgiven: Share = 0.02  # Added to the true pair's probability, so that a few wrong labels cannot decide.
+    label_forgiven: Share = 0.02  # Added to the true pair's probability, so that wrong labels cannot decide.
     least_mistakes: int = 3  # The untaught model stays until it has answered this many labelled items wrongly,
     few_labels: int = 30  # and with fewer labels than this,
     least_gain: int = 4  # until the heads answer this many more of them right.
-    caution: Positive = 0.5  # A promise takes the chance of a right answer this many standard errors lower.
+    promise_caution: Positive = 0.5  # Standard errors that a promise takes off the chance of a right answer.
     early_labels: int = 100  # Up to this many labels,
     early_random: Share = 0.2  # this share is drawn at random,
     late_random: Share = 0.6  # and after them this share.
     varied_labels: int = 30  # From this many labels on, doubt counts in full.
     own_doubt: Positive = 2  # The power of a photo's own doubt, beside that of the photos like it.
-    sharpness: Positive = 2  # How fast likeness falls with the cosine.
+    likeness_fall: Positive = 2  # How fast likeness falls with the cosine.
 
 
 PATCHES = PatchConstants()

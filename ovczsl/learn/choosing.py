@@ -57,7 +57,7 @@ def _likeness(vectors: Vectors, labelled: Vectors) -> tuple[Vectors, Vectors]:
     mean = vectors.mean(axis=0)
     ours, theirs = (unit(side - mean + np.float32(1e-9)) for side in (vectors, labelled))
     among, nearest = ours @ ours.T, (ours @ theirs.T).max(axis=1, initial=-1)
-    return np.exp(TEACHING.sharpness * (among - 1)), np.exp(TEACHING.sharpness * (nearest - 1))
+    return np.exp(TEACHING.likeness_fall * (among - 1)), np.exp(TEACHING.likeness_fall * (nearest - 1))
 
 
 def _doubts(columns: Columns, vectors: Vectors, label_count: int) -> Vectors:

@@ -159,9 +159,9 @@ class Classroom:
         mean = guesses.sums[objects].sum(axis=0) / total
         sums = guesses.sums - np.outer(counts, mean)
         # All effects are fitted together, so each is what its word adds when the other words stay the same.
-        effects = np.linalg.solve(guesses.together + TEACHING.ridge * np.eye(len(counts)), sums)
-        noise = (scatter - effects.T @ (sums + TEACHING.ridge * effects)) / total - np.outer(mean, mean)
-        noise += TEACHING.shrinkage * self._variances.mean() * np.eye(len(noise))
+        effects = np.linalg.solve(guesses.together + TEACHING.effect_ridge * np.eye(len(counts)), sums)
+        noise = (scatter - effects.T @ (sums + TEACHING.effect_ridge * effects)) / total - np.outer(mean, mean)
+        noise += TEACHING.noise_shrinkage * self._variances.mean() * np.eye(len(noise))
         of_column = np.split(effects, self._starts[1:-1])
         counts_of = np.split(counts, self._starts[1:-1])
         spreads = [(own.T * count) @ own / total for own, count in zip(of_column, counts_of, strict=True)]

@@ -68,7 +68,7 @@ def teach(columns: Columns, lesson: Lesson) -> Taught:
     if not _is_worth_it(_is_right(held_out, labels)[usable], was_right):
         return untaught
     return Taught(
-        _heads(columns, room, room.fit(items, items.where(slice(0)), guessing, TEACHING.rounds), mix, items.labels),
+        _heads(columns, room, room.fit(items, items.where(slice(0)), guessing, TEACHING.rounds), mix, items),
         held_out,
     )
 
@@ -118,12 +118,16 @@ def _likeliest(items: Items, fold_of: Positions, folds: list[Terms], group: int,
         moved = logits + mix @ values
         shares = softmax((moved - moved.max(axis=1, keepdims=True)).clip(min=-40))
         right = (shares * fits).sum(axis=1)
-        return float((mix - usual) @ pull @ (mix - usual) / 2 - np.log(right + TEACHING.forgiven).sum()), shares, right
+        return (
+            float((mix - usual) @ pull @ (mix - usual) / 2 - np.log(right + TEACHING.label_forgiven).sum()),
+            shares,
+            right,
+        )
 
     mix = usual
     loss, shares, right = loss_at(mix)
     for _ in range(_NEWTON_STEPS):
-        counted = right / (right + TEACHING.forgiven)
+        counted = right / (right + TEACHING.label_forgiven)
         expected = (values @ shares[..., None])[..., 0]
         wanted = (values @ (shares * fits / right[:, None].clip(1e-30))[..., None])[..., 0]
         centred = (values - expected[..., None]) * np.sqrt(shares * counted[:, None])[:, None]
@@ -138,8 +142,10 @@ def _likeliest(items: Items, fold_of: Positions, folds: list[Terms], group: int,
     return mix
 
 
-def _heads(columns: Columns, room: Classroom, terms: Terms, mix: Vectors, labels: Positions) -> Heads:
-    """Each reading of a word gets that word's head."""
+def _heads(columns: Columns, room: Classroom, terms: Terms, mix: Vectors, items: Items) -> Heads:
+    """Each reading of a word gets that word's head. A part of a label counts as seen with the rest as guessed."""
+    labels = items.labels
+    guesses = columns.answers_of(terms.applied(items, mix)).places
     read = columns.read
     objects = read.objects.owners
     groups = {}
@@ -154,7 +160,7 @@ def _heads(columns: Columns, room: Classroom, terms: Terms, mix: Vectors, labels
             applies_to[name] = [read.objects.words[n] for n in np.flatnonzero(allowed.any(axis=0)[objects])]
         table.append(room.rows_of(terms, mix, group + 1)[owners])
         priors.append(terms.priors(mix, group)[np.ix_(owners, objects)])
-        pairs = np.unique(labels[:, [group + 1, 0]].clip(0), axis=0)
+        pairs = np.unique(np.where(labels >= 0, labels, guesses.clip(0))[:, [group + 1, 0]], axis=0)
         seen |= {(columns.words[group + 1][a], columns.words[0][o]) for a, o in pairs}
     words = HeadWords.model_validate({"groups": groups, "objects": read.objects.words, "applies_to": applies_to})
     scale = columns.scorer.logit_scale

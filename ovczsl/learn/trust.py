@@ -77,7 +77,7 @@ def _chances(scores: Floats, is_right: Flags, others: Floats) -> Floats:
         line = line + step / max(np.abs(step).max() * 2, 1)
     places = _with_ones(others)
     errors = np.sqrt(np.einsum("ni,ij,nj->n", places, np.linalg.inv(curvature), places))
-    return _sigmoid(places @ line - TEACHING.caution * errors)
+    return _sigmoid(places @ line - TEACHING.promise_caution * errors)
 
 
 def _with_ones(scores: Floats) -> Floats:
