@@ -71,7 +71,9 @@ def test_a_table_in_a_text_file_is_read_as_one(tag, folder, tmp_path):
     assert (row["id"], row["error"]) == ("7", None)
 
 
-@pytest.mark.parametrize(("line", "cause"), [("7\tphotos/0.png", "seems to be a table"), ("0.png", "beside their list")])
+@pytest.mark.parametrize(
+    ("line", "cause"), [("7\tphotos/0.png", "seems to be a table"), ("0.png", "beside their list")]
+)
 def test_a_job_fails_when_every_photo_does(folder, tmp_path, line, cause):
     (tmp_path / "list.txt").write_text(line)
     with pytest.raises(ovczsl.DatasetError, match=cause):
