@@ -47,6 +47,7 @@ function inTurn(step, whatFailed) {
       await step();
     } catch (error) {
       failure = `${whatFailed} ${error.message}`;
+      part("news").textContent = "";
     }
     draw();
   });
@@ -143,10 +144,7 @@ function learn() {
     isLearning = true;
     part("news").textContent = "Learning, and choosing the next photos…";
     draw();
-    const { cards, progress } = await call("batch", { key: setup.key }).finally(() => {
-      isLearning = false;
-      part("news").textContent = "";
-    });
+    const { cards, progress } = await call("batch", { key: setup.key }).finally(() => (isLearning = false));
     failure = "";
     work.progress = progress;
     part("news").textContent = cards.length ? "These photos are the most worth a label." : "No photo is left to label.";
