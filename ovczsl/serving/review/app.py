@@ -81,7 +81,7 @@ def _json(value: object) -> Response:
     return Response(json.dumps(value), media_type="application/json")
 
 
-def _explain(_: Request, error: Exception) -> Response:
+async def _explain(_: Request, error: Exception) -> Response:
     """Whoever sees the page started the server, so a message may name its files."""
     if isinstance(error, Refusal):
         return error.response()
