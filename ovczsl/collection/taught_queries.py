@@ -7,6 +7,7 @@ import numpy as np
 
 from ovczsl.arrays import Scores, Vectors, unit
 from ovczsl.collection import queries
+from ovczsl.collection.approximate import has_index
 from ovczsl.collection.items import cells_of
 from ovczsl.collection.labels import StoredLabel, teaching_words
 from ovczsl.collection.queries import Labelled, Query
@@ -17,7 +18,11 @@ from ovczsl.formats.sqlite import Database
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, groups_of
 from ovczsl.inputs.vocabulary.words import word_key
 from ovczsl.learn.columns import OBJECT_COLUMN, Columns
+from ovczsl.learn.teaching import MOST_UNLABELLED
 from ovczsl.progress import log
+
+# Differences among the hopeless photos, and among the certain ones, must not decide the direction.
+_LEAST_SHARE = 1e-3
 
 
 def as_taught(untaught: Query, teacher: Teacher, database: Database, attribute: str | None, thing: str | None) -> Query:
@@ -39,7 +44,7 @@ def as_taught(untaught: Query, teacher: Teacher, database: Database, attribute: 
     if probability is None:
         query = queries.of_pair(lessons.model, attribute, thing, Settings.of(database).words)
         return query._replace(labelled=labelled)
-    direction = None if untaught.direction is None else _direction(lessons, probability, untaught.direction)
+    direction = _direction(lessons, probability) if has_index(database) else None
     return Query(lambda packed: probability(packed.vectors()), direction, labelled=labelled)
 
 
@@ -99,10 +104,13 @@ def _probability(columns: Columns, asked: _Asked) -> Callable[[Vectors], Scores]
     return lambda vectors: np.concatenate([of_run(vectors[run]) for run in columns.runs(len(vectors))])
 
 
-def _direction(lessons: Lessons, probability: Callable[[Vectors], Scores], of_words: Vectors) -> Vectors:
-    """For an approximate index: the words' own direction, and that in which the likely photos lie among the others."""
-    vectors = np.concatenate([lessons.unlabelled, lessons.items.vectors])
-    if not len(vectors):
-        return of_words
-    towards = probability(vectors) @ (vectors - vectors.mean(axis=0))
-    return unit(unit(of_words) + towards / max(np.linalg.norm(towards), np.float32(1e-30)))
+def _direction(lessons: Lessons, probability: Callable[[Vectors], Scores]) -> Vectors | None:
+    """For an approximate index: the direction in which the odds rise, by ridge regression on the known vectors."""
+    vectors = np.concatenate([lessons.unlabelled, lessons.items.vectors[:MOST_UNLABELLED]])
+    if len(vectors) < 2:
+        return None
+    shares = probability(vectors).clip(_LEAST_SHARE, 1 - _LEAST_SHARE)
+    centred = vectors - vectors.mean(axis=0)
+    scatter = centred.T @ centred
+    scatter += np.eye(len(scatter), dtype=np.float32) * scatter.diagonal().mean()
+    return unit(np.linalg.solve(scatter, np.log(shares / (1 - shares)) @ centred))

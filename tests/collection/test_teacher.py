@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 
 import ovczsl
-from ovczsl.collection import teacher
+from ovczsl.collection import queries, teacher
 from ovczsl.collection.items import Items
 from ovczsl.collection.labels import read_labels
 from ovczsl.collection.pages import read_embeddings
 from ovczsl.collection.parts import CollectionParts
 from ovczsl.collection.sample import Sample
 from ovczsl.collection.store import Store
+from ovczsl.collection.taught_queries import as_taught
 from ovczsl.model.model import Model
 from ovczsl.model.options import LoadOptions
 from tests.helpers import GROUPS
@@ -283,6 +284,17 @@ def test_a_search_with_too_many_words_to_teach_still_gives_labels_back(drawings,
     found = ids(drawings.search(top_k=100, object="stone"))
     assert found[0] == stone and coal not in found
     assert "cannot learn" in caplog.text
+
+
+def test_a_large_collections_index_is_asked_in_the_taught_direction(drawings, parts, truth, monkeypatch):
+    drawings.label(first(truth, 36), WORDS)
+    monkeypatch.setattr("ovczsl.collection.taught_queries.has_index", lambda database: True)
+    with parts.store.reading() as database:
+        untaught = queries.of_pair(parts.model, "red", None, None)
+        direction = as_taught(untaught, parts.teacher, database, "red", None).direction
+        paths, embeddings = read_embeddings(database)
+    furthest = np.argsort(-embeddings.vectors @ direction)[:20]
+    assert {truth[paths[row]]["colour"] for row in furthest} == {"red"}
 
 
 def test_labels_speak_only_for_their_own_words(drawings, truth):
