@@ -4,7 +4,7 @@ import json
 import os
 import threading
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral, Real
 
 import numpy as np
@@ -23,6 +23,7 @@ from ovczsl.formats.folder.trained_photos import was_trained_on
 from ovczsl.formats.sqlite import Database
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
 from ovczsl.inputs.vocabulary.words import word_key
+from ovczsl.keeping import kept
 from ovczsl.learn.choosing import choose
 from ovczsl.learn.columns import OTHER, UNLABELLED, Answers, Columns
 from ovczsl.learn.teaching import MOST_UNLABELLED, Lesson, teach
@@ -137,6 +138,7 @@ class Teacher:
     def __init__(self, store: Store, model: Model) -> None:
         self._store = store
         self._model = model
+        self._columns_of = kept(partial(Columns, model.scorer), _LESSONS_KEPT)
         self._unlabelled = Sample()
         self._candidates = Sample()
         self._labels: dict[object, list[StoredLabel]] = {}
@@ -187,7 +189,7 @@ class Teacher:
 
     def _learn(self, database: Database, words: Vocabulary, learn: bool) -> Lessons:
         model = self._model
-        columns = Columns(model.scorer, words)
+        columns = self._columns_of(words)
         labels = self.labels(database)
         items = Items.read(database, labels)
         places = columns.places_of(map(cells_of, items.labels))
@@ -219,7 +221,8 @@ def _taught(lessons: Lessons) -> Lessons:
     rows = teaching_rows(lessons.places)
     pretrained = lessons.model.with_heads(None)
     lesson = Lesson(items.vectors[rows], lessons.places[rows], items.contents[rows], lessons.unlabelled)
-    taught = teach(Columns(pretrained.scorer, lessons.words), lesson)
+    untaught = Columns(pretrained.scorer, lessons.words) if lessons.model.scorer.heads else lessons.columns
+    taught = teach(untaught, lesson)
     model = pretrained.with_heads(taught.heads)
     columns = Columns(model.scorer, lessons.words)
     both = Answers.join([taught.held_out, columns.answers(items.vectors[~rows])])
