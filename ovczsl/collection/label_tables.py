@@ -49,7 +49,8 @@ def import_labels(store: Store, path: Path, words: Vocabulary | None = None) -> 
             if photo is None:
                 absent += bool(its_words)
                 continue
-            if row.cells.get("is_chosen", "").lower() == _YES:
+            # The cells of a sheet from `tag` may be the model's own unchecked answers, which must not measure it.
+            if row.cells.get("is_chosen", "").lower() == _YES or f"{OBJECT_COLUMN}_score" in row.cells:
                 note_asked(database, {photo: True})
             changes.add(Given(row.where, photo, row.cells.get("thing") or None, its_words))
     if absent:

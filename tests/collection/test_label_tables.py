@@ -76,6 +76,12 @@ def test_a_bad_table_is_refused_whole(text, message, catalogue, label):
     assert catalogue.labels() == {}
 
 
+def test_a_sheet_from_tag_teaches_but_is_no_fair_sample(catalogue, label, tmp_path):
+    label("id,object,object_score\na,shirt,0.9\n")
+    label("id,object\nb,shirt\n")
+    assert [one.is_chosen for one in read(Store(tmp_path / "collection"), read_labels)] == [True, False]
+
+
 def test_an_id_is_found_in_either_form_of_its_accents_and_a_lone_score_is_passed_over(catalogue, label, tmp_path):
     catalogue.update(shop(tmp_path, **{"\u00c5": 0, "e\u0301": 1, "007": 2}))
     label("id,colour,sleeves_score\nA\u030a,red,0.5\n\u00e9,blue,0.5\n")

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 
+from ovczsl.learn.columns import MAX_PAIRS
+from ovczsl.progress import log
 from ovczsl.collection.job import LEAST_STORED_SCORE
 from ovczsl.collection.labels import read_labels, teaching_words
 from ovczsl.collection.pages import StoredPhoto, read_pages
@@ -47,6 +49,9 @@ class StoredPhotos:
         teacher = Teacher(self._store, model)
         learns = self.has_labels and teacher.has_own_model(self._database)
         if accuracy is None and not learns:
+            return model, {}
+        if accuracy is None and len(words.attributes) * len(words.objects) > MAX_PAIRS:
+            log.warning(f"Labels are given back, but nothing is learnt past {MAX_PAIRS:,} combinations of words.")
             return model, {}
         lessons = teacher.lessons(self._database, words, learns)
         return lessons.model, {} if accuracy is None else lessons.promises(accuracy)
