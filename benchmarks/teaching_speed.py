@@ -2,9 +2,11 @@
 
 python -m benchmarks.teaching_speed [ten_thousand] [million]
 
-The vectors are those of `benchmarks.collection`, and each label is the model's own guess. A million need 2 GB of disk.
+The vectors are those of `benchmarks.collection`, and the labels are drawn at random: a model that agreed with them
+would have nothing to learn. A million need 2 GB of disk.
 """
 
+import random
 import statistics
 from functools import partial
 from pathlib import Path
@@ -22,10 +24,13 @@ def rounds(count: int, scratch: Path) -> None:
     real = [photo for name, most in SETS.items() for photo in labelled_photos(name)[:most]]
     words = ovczsl.Vocabulary(sorted({photo.attribute for photo in real}), sorted({photo.object for photo in real}))
     photos = ovczsl.Collection.open(scratch / "collection")
+    draw = random.Random(0)
     batch: list[ovczsl.ReviewItem] = []
 
     def label_and_choose() -> None:
-        photos.label({item.id: item.guess for item in batch}, words)
+        drawn = [draw.choice(real) for _ in batch]
+        labels = [{"attribute": photo.attribute, "object": photo.object} for photo in drawn]
+        photos.label({item.id: label for item, label in zip(batch, labels, strict=True)}, words)
         batch[:] = photos.to_review(count=BATCH)
 
     first, *times = (seconds_of(label_and_choose) for _ in range(ROUNDS + 1))

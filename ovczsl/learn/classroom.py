@@ -97,7 +97,8 @@ class Classroom:
         self._columns = columns
         vectors = np.concatenate([labelled, unlabelled])
         self._mean = vectors.mean(axis=0)
-        self._axes, self._variances = main_axes(vectors - self._mean, TEACHING.components)
+        self._axes, variances = main_axes(vectors - self._mean, TEACHING.components)
+        self._mean_variance = variances.mean()
         self._starts = np.cumsum([0, *map(len, columns.words)])
         self._texts = _word_vectors(columns)
         self._unlabelled = self.items(unlabelled, np.full((len(unlabelled), len(columns.names)), UNLABELLED))
@@ -152,7 +153,7 @@ class Classroom:
             together[start:end, start:end] = np.diag(marks[:, start:end].sum(axis=0))
         return _Guesses((marks.T @ items.components).astype(np.float64), together)
 
-    def _terms(self, guesses: _Guesses, scatter: Floats) -> Terms:
+    def _terms(self, guesses: _Guesses, scatter: Vectors) -> Terms:
         counts = guesses.together.diagonal()
         objects = slice(self._starts[1])
         total = counts[objects].sum()
@@ -161,7 +162,7 @@ class Classroom:
         # All effects are fitted together, so each is what its word adds when the other words stay the same.
         effects = np.linalg.solve(guesses.together + TEACHING.effect_ridge * np.eye(len(counts)), sums)
         noise = (scatter - effects.T @ (sums + TEACHING.effect_ridge * effects)) / total - np.outer(mean, mean)
-        noise += TEACHING.noise_shrinkage * self._variances.mean() * np.eye(len(noise))
+        noise += TEACHING.noise_shrinkage * self._mean_variance * np.eye(len(noise))
         of_column = np.split(effects, self._starts[1:-1])
         counts_of = np.split(counts, self._starts[1:-1])
         spreads = [(own.T * count) @ own / total for own, count in zip(of_column, counts_of, strict=True)]

@@ -157,7 +157,7 @@ def _heads(columns: Columns, room: Classroom, terms: Terms, mix: Vectors, items:
         readings, owners = read.attributes.of(columns.group_places[group])
         groups[name] = [read.attributes.words[reading] for reading in readings]
         if not allowed.any(axis=0).all() and allowed.any():
-            applies_to[name] = [read.objects.words[n] for n in np.flatnonzero(allowed.any(axis=0)[objects])]
+            applies_to[name] = [read.objects.words[n] for n in np.flatnonzero(allowed[:, objects].any(axis=0))]
         table.append(room.rows_of(terms, mix, group + 1)[owners])
         priors.append(terms.priors(mix, group)[np.ix_(owners, objects)])
         pairs = np.unique(np.where(labels >= 0, labels, guesses.clip(0))[:, [group + 1, 0]], axis=0)

@@ -87,6 +87,17 @@ def test_held_out_answers_do_not_know_their_labels(loaded):
     assert (taught.held_out.places == truth[:100]).all(axis=1).mean() < 0.4
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_any_few_labels_give_an_answer_for_each(loaded, seed):
+    """Also with empty cells, words from elsewhere and pairs that the vocabulary lacks."""
+    random = np.random.default_rng(seed)
+    vectors, _ = made_up(Columns(loaded.scorer, PLAIN), 5 + 5 * seed)
+    labels = random.integers(-2, [2, 3], (len(vectors), 2))
+    taught, _ = taught_with(loaded, PLAIN, vectors, labels)
+    assert taught.held_out.places.shape == labels.shape
+    assert ((taught.held_out.scores > 0) & (taught.held_out.scores <= 1)).all()
+
+
 def test_a_model_that_agrees_with_the_labels_stays_as_it_is(loaded):
     untaught = Columns(loaded.scorer, PLAIN)
     vectors, _ = made_up(untaught, 100)

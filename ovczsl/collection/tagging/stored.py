@@ -4,8 +4,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 
-from ovczsl.learn.columns import MAX_PAIRS
-from ovczsl.progress import log
 from ovczsl.collection.job import LEAST_STORED_SCORE
 from ovczsl.collection.labels import read_labels, teaching_words
 from ovczsl.collection.pages import StoredPhoto, read_pages
@@ -19,8 +17,10 @@ from ovczsl.embeddings.identity import check_encoder
 from ovczsl.errors import ImageError, VocabularyError
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
 from ovczsl.inputs.vocabulary.words import word_key
+from ovczsl.learn.columns import MAX_PAIRS
 from ovczsl.learn.trust import Promise
 from ovczsl.model.model import Model
+from ovczsl.progress import log
 
 _NOTHING = Given()
 
