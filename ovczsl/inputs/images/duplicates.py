@@ -23,7 +23,7 @@ _MOST_SIDE = 64
 # How far copies may differ, in levels of 255: their sketches on average, then any spot's brightness and colour.
 _SKETCH_LEVELS = 4
 _BRIGHTNESS_LEVELS = 20
-_COLOUR_LEVELS = 14
+_COLOUR_LEVELS = 14  # At the least side. Larger photos keep their colours better, and get less in proportion.
 # JPEG keeps colour at a far lower resolution than brightness.
 _COLOUR_REDUCTION = 4
 # The share by which their edges may differ. It tells apart pale things on white, whose levels are all close.
@@ -89,7 +89,9 @@ def _are_copies(first: Path, second: Path, picture_of: Callable[[Path], Image.Im
     small = [picture.resize((side, side), Image.Resampling.BILINEAR).convert("YCbCr") for picture in pictures]
     brightness = np.array(small, np.float32)[..., 0]
     colours = np.array([picture.reduce(_COLOUR_REDUCTION) for picture in small], np.float32)[..., 1:]
-    if np.ptp(brightness, axis=0).max() > _BRIGHTNESS_LEVELS or np.ptp(colours, axis=0).max() > _COLOUR_LEVELS:
+    if np.ptp(brightness, axis=0).max() > _BRIGHTNESS_LEVELS:
+        return False
+    if np.ptp(colours, axis=0).max() > _COLOUR_LEVELS * _LEAST_SIDE / side:
         return False
     edges = np.hstack([np.diff(brightness, axis=axis).reshape(2, -1) for axis in (1, 2)])
     return bool(np.linalg.norm(edges[0] - edges[1]) <= _EDGE_SHARE * np.linalg.norm(edges, axis=1).max())

@@ -50,8 +50,11 @@ def test_like_products_are_no_copies(first, second, tmp_path):
     assert groups_in(tmp_path) == []
 
 
-def test_a_small_thing_in_two_colours_is_no_copy(tmp_path):
-    for name, colour in {"gold": "#c8aa50", "silver": "#aaaaaa"}.items():
+@pytest.mark.parametrize(
+    "colours", [{"gold": "#c8aa50", "silver": "#aaaaaa"}, {"brown": "#462c2c", "black": "#303030"}]
+)
+def test_a_small_thing_in_two_colours_is_no_copy(colours, tmp_path):
+    for name, colour in colours.items():
         picture = Image.new("RGB", (256, 256), "white")
         ImageDraw.Draw(picture).ellipse([110, 110, 146, 146], colour)
         picture.save(tmp_path / f"{name}.png")
