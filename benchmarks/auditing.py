@@ -4,7 +4,6 @@ It needs `pip install cleanlab`. Settings are chosen on `fruit` and `zappos`; `c
 """
 
 import argparse
-import random
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +12,15 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, make_scorer
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_predict
 
-import ovczsl
-from benchmarks.common import Photo, data_folder, labelled_photos, mean_and_deviation, print_machine
+from benchmarks.common import (
+    mean_and_deviation,
+    photos_of,
+    print_machine,
+    stored_vectors,
+)
 from ovczsl.arrays import Flags, Floats, Positions, Vectors
 from ovczsl.auditing.cells import Auditor, Item
-from ovczsl.collection.pages import read_embeddings
-from ovczsl.collection.store import Store, is_collection
 from ovczsl.defaults import DEFAULT_MODEL
-from ovczsl.inputs.data.layouts import load_dataset
 from ovczsl.inputs.images.duplicates import find_duplicates, sketches_of
 from ovczsl.model.model import Model
 from ovczsl.model.options import LoadOptions
@@ -30,23 +30,6 @@ COLUMNS = ["attribute", "object"]
 SEEDS = range(5)
 CHANGED_SHARE = 0.05
 READ_SHARE = 0.1
-
-
-def photos_of(name: str) -> list[Photo]:
-    if name != "zappos":
-        return labelled_photos(name)
-    photos = load_dataset(data_folder("ut-zappos")).photos_of("train")
-    random.Random(0).shuffle(photos)
-    return [Photo(photo.path, *photo.pair) for photo in photos[:3000]]
-
-
-def stored_vectors(folder: Path, photos: list[Photo]) -> Vectors:
-    if not is_collection(folder):
-        ovczsl.Collection.open(folder, precision="int8").update([photo.path for photo in photos])
-    with Store(folder).reading() as database:
-        ids, embeddings = read_embeddings(database)
-    rows = {Path(its_id).resolve(): row for row, its_id in enumerate(ids)}
-    return embeddings.vectors[[rows[photo.path.resolve()] for photo in photos]]
 
 
 def changed_at_random(truth: Positions, seed: int) -> Positions:
