@@ -14,6 +14,7 @@ with new_folder(pathlib.Path(sys.argv[1], "model")), atomic_file(pathlib.Path(sy
 """
 
 
+@pytest.mark.slow
 def test_a_write_removes_what_killed_ones_left_and_spares_those_that_go_on(tmp_path):
     with new_folder(tmp_path / "alive") as staging:
         (staging / "weights").touch()

@@ -10,6 +10,7 @@ from tests.helpers import APPLE, CLI, WORDS, run_cli
 LISTS = ["-a", ",".join(WORDS["attributes"]), "-o", "apple, pear,", "-o", "coffee cup,shoe"]
 
 
+@pytest.mark.slow
 def test_json_equals_the_library_and_bad_images_do_not_stop_the_rest(folder, model, tmp_path):
     (tmp_path / "empty.jpg").touch()
     settings = ["--model", folder, "--device", "cpu", "--precision", "fp32", "--json"]
@@ -22,12 +23,14 @@ def test_json_equals_the_library_and_bad_images_do_not_stop_the_rest(folder, mod
     assert done.returncode == 1
 
 
+@pytest.mark.slow
 def test_the_table_keeps_words_as_text(folder, tmp_path):
     (tmp_path / "words.csv").write_text("attribute;object\n[bold]red;:apple:\n")
     done = run_cli("predict", APPLE, "--model", folder, "--vocabulary", tmp_path / "words.csv")
     assert ["[bold]red", ":apple:", "100.0%"] in [line.split() for line in done.stdout.splitlines()]
 
 
+@pytest.mark.slow
 def test_no_words_means_the_everyday_list(folder):
     best = json.loads(run_cli("predict", APPLE, "--model", folder, "--json").stdout)["predictions"][0]
     assert (best["attribute"], best["object"]) in everyday_vocabulary()
@@ -43,6 +46,7 @@ def test_no_words_means_the_everyday_list(folder):
         (["--model", "./nowhere"], "no model folder"),
     ],
 )
+@pytest.mark.slow
 def test_errors_are_one_message_on_stderr(arguments, message):
     done = run_cli("predict", APPLE, *arguments)
     assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (1, "", 1)
@@ -64,11 +68,13 @@ def test_export_then_doctor(checkpoints, tmp_path):
     assert "tokens.npy is damaged" in done.stdout
 
 
+@pytest.mark.slow
 def test_doctor_downloads_nothing(empty_cache):
     assert "not here yet" in run_cli("doctor").stdout
     assert not empty_cache.exists()
 
 
+@pytest.mark.slow
 def test_help_imports_nothing_heavy():
     done = run_cli("--help", PYTHONPROFILEIMPORTTIME="1")
     assert "predict" in done.stdout

@@ -75,7 +75,8 @@ def test_only_pruning_deletes(collection, photos, tmp_path, numbers):
     collection.update(shop(tmp_path, a=0, b=1, c=2), id_column="sku")
     (photos / "1.png").unlink()
     table = shop(tmp_path, a=0, b=1)
-    assert "deletes them: 2" in run_cli("index", table, "--out", tmp_path / "collection", "--precision=fp32").stderr
+    done = run_cli("index", table, "--out", tmp_path / "collection", "--precision=fp32")
+    assert "until they come back: 2. --prune deletes" in done.stderr
     run_cli("index", table, "--out", tmp_path / "collection", "--precision=fp32", "--prune")
     save_photo(photos / "1.png", 1)
     assert collection.update(shop(tmp_path, a=0, b=1, c=2)).encoded == 2

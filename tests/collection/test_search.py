@@ -134,6 +134,7 @@ def test_describing_a_collection_needs_its_things_or_known_objects(collection, p
     assert (thing["object"], thing["box"]) == ("pear", [0, 0, 1, 1])
 
 
+@pytest.mark.slow
 def test_the_commands(photos, folder, tmp_path):
     (photos / "0.png").rename(photos / "<img src=x>.png")
     table = write_rows(

@@ -171,6 +171,7 @@ def test_the_report_says_how_many_mistakes_it_leaves_out(photos, folder, tmp_pat
     assert "not split into seen and unseen pairs" in text
 
 
+@pytest.mark.slow
 def test_undefined_figures_are_words_in_the_table_and_the_report(photos, folder, tmp_path):
     case = random_case(0)
     np.savez(tmp_path / "s.npz", **case | {"labels": case["labels"] * 0})
@@ -185,6 +186,7 @@ def test_undefined_figures_are_words_in_the_table_and_the_report(photos, folder,
     ("arguments", "message"),
     [([], "Give a DATASET"), (["nowhere"], "Cannot read the data set"), (["x", "--phase", "train"], "val or test")],
 )
+@pytest.mark.slow
 def test_errors_of_the_command(arguments, message):
     done = run_cli("evaluate", *arguments)
     assert (done.returncode, done.stdout) == (1, "")

@@ -24,6 +24,7 @@ def test_average_precision_equals_its_definition(cases):
     )
 
 
+@pytest.mark.slow
 def test_the_figures_are_those_of_describe_and_the_report_draws_mistakes(folder, model, tmp_path):
     labels = [
         (f"{n}.png", ["red", "red", "blue", ""][n % 4], OBJECTS[n % 3 > 0], 0, 0, 1, 0.3 + n / 20) for n in range(12)

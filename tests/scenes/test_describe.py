@@ -139,6 +139,7 @@ def test_bad_questions(model, question, message):
         model.describe(SCENE, **{"vocabulary": GROUPS} | question)
 
 
+@pytest.mark.slow
 def test_the_command(folder, model, tmp_path):
     flags = ["--model", folder, "--precision", "fp32", "--group", "colour=red,blue", "--group", "size=big,small"]
     done = run_cli("describe", SCENE, "gone.png", *flags, "--known", "bag,hat", "--json", "--draw", tmp_path / "drawn")

@@ -150,6 +150,7 @@ def test_overwriting_encodes_only_new_photos_and_loses_nothing(folder, tmp_path,
     assert ((out / "notes.txt").read_text(), {path.name for path in tmp_path.iterdir()}) == ("mine", {"out", "cache"})
 
 
+@pytest.mark.slow
 def test_a_thin_folder_answers_alike_moves_with_its_base_and_knows_it(trained, toy_photos, folders, tmp_path):
     base = shutil.copytree(folders["siglip"], tmp_path / "here/base")
     ovczsl.train(toy_photos, tmp_path / "here/thin", model=base, thin=True)
@@ -164,6 +165,7 @@ def test_a_thin_folder_answers_alike_moves_with_its_base_and_knows_it(trained, t
         ovczsl.Recognizer.load(thin)
 
 
+@pytest.mark.slow
 def test_an_export_with_one_precision_predicts_describes_and_opens_a_collection(trained, folder, tmp_path):
     small = tmp_path / "small"
     assert run_cli("export", trained[1], "--out", small, "--precision", "INT8").returncode == 0
@@ -185,6 +187,7 @@ def two_tone(top, middle, thing, seed):
     return Image.fromarray(pixels)
 
 
+@pytest.mark.slow
 def test_groups_with_the_same_words_and_empty_cells_serve_describe(folder, tmp_path):
     kinds = [(top, middle, thing) for top in ("light", "dark") for middle in ("light", "dark") for thing in toy.THINGS]
     rows = [["SKU", "Image", "Top", "Middle", "Object", "Price"]]
@@ -204,6 +207,7 @@ def test_groups_with_the_same_words_and_empty_cells_serve_describe(folder, tmp_p
 
 
 @pytest.mark.usefixtures("empty_cache")
+@pytest.mark.slow
 def test_each_box_teaches_its_own_thing(folder, tmp_path, monkeypatch):
     halves, rows = [(0, 0, 0.5, 1), (0.5, 0, 1, 1)], [["image", "colour", "object", "left", "top", "right", "bottom"]]
     for number, colours in enumerate([(a, b) for a in toy.COLOURS for b in toy.COLOURS] * 3):

@@ -116,6 +116,7 @@ def test_heat_lies_on_its_cell_of_the_crop():
         assert np.argwhere(heat > heat.max() / 2).mean(axis=0) == pytest.approx(centre, abs=4)
 
 
+@pytest.mark.slow
 def test_heat_maps_from_python_and_the_command_line(epica, model, toy_photos, tmp_path):
     photo = toy_photos / "1.png"
     maps = ovczsl.Recognizer.load(epica[1]).heat_maps(photo, "red", "coal")

@@ -88,6 +88,7 @@ def test_too_few_photos():
     assert "undefined" in standard_split(grid(["a"], ["x", "y"], lambda: 10), seed=0).warnings[0]
 
 
+@pytest.mark.slow
 def test_the_command_writes_a_data_set_that_can_move(tmp_path):
     attributes = ["=1+1", "'quoted", 'dark, "red"']
     photos = save_labelled_photos(tmp_path / "a/photos", attributes, ["-x", "@y", "grün"], per_pair=4)
@@ -109,6 +110,7 @@ def test_the_command_writes_a_data_set_that_can_move(tmp_path):
         load_dataset(tmp_path / "alone")
 
 
+@pytest.mark.slow
 def test_bad_photos_stop_a_split(tmp_path):
     photos = save_labelled_photos(tmp_path / "photos", ["a", "b"], ["x", "y"], per_pair=4)
     (photos / "3.png").write_text("junk")
