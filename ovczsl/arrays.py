@@ -1,5 +1,7 @@
 """The array types that the packages share, and a few operations on them."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -37,6 +39,11 @@ def row_products(rows: Vectors, vector: Vectors) -> Vectors:
 def products(images: Vectors, rows: Vectors) -> Scores:
     """[images, rows]"""
     return row_products(rows, images[0])[None] if len(images) == 1 else images @ rows.T
+
+
+def logistic(logits: NDArray[Any]) -> NDArray[Any]:
+    """In a form that cannot overflow."""
+    return np.asarray((1 + np.tanh(logits / 2)) / 2)
 
 
 def log_softmax(logits: Vectors) -> Vectors:

@@ -26,7 +26,7 @@ from ovczsl.inputs.vocabulary.words import word_key
 from ovczsl.keeping import kept
 from ovczsl.learn.choosing import choose
 from ovczsl.learn.columns import OTHER, UNLABELLED, Answers, Columns
-from ovczsl.learn.teaching import MOST_UNLABELLED, Lesson, teach
+from ovczsl.learn.teaching import MOST_UNLABELLED, Lesson, teach, teaching_rows
 from ovczsl.learn.trust import Promise, promise_of
 from ovczsl.model.model import Model
 
@@ -210,11 +210,6 @@ def can_be_taught(model: Model) -> bool:
     return model.scorer.encoding == "words" and model.folder.manifest.pair_network is None
 
 
-def teaching_rows(places: Positions) -> Flags:
-    """An item with a word from elsewhere is left as it was without its label, so it cannot change any answer."""
-    return np.asarray((places >= 0).any(axis=1) & (places != OTHER).all(axis=1))
-
-
 def _taught(lessons: Lessons) -> Lessons:
     """The same, with the model's pretrained encoders taught. An item that teaches nothing is held out by that."""
     items = lessons.items
@@ -232,8 +227,7 @@ def _taught(lessons: Lessons) -> Lessons:
 
 
 def _count_right(lessons: Lessons, rows: Flags) -> int:
-    is_right = (lessons.held_out.places == lessons.places) | (lessons.places < 0)
-    return int(is_right[rows].all(axis=1).sum())
+    return int(lessons.held_out.are_right(lessons.places)[rows].sum())
 
 
 def _chosen(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ovczsl.arrays import Positions, Scores, Vectors
+from ovczsl.arrays import Flags, Positions, Scores, Vectors
 from ovczsl.errors import VocabularyError
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, as_read, groups_of, numbering_of
 from ovczsl.inputs.vocabulary.words import word_key
@@ -34,6 +34,10 @@ class Answers(NamedTuple):
     @classmethod
     def join(cls, parts: Iterable["Answers"]) -> "Answers":
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def are_right(self, labels: Positions) -> Flags:
+        """For each photo, in every column that is labelled with one of the vocabulary's words."""
+        return np.asarray(((self.places == labels) | (labels < 0)).all(axis=1))
 
 
 class Columns:

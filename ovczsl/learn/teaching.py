@@ -43,7 +43,7 @@ def teach(columns: Columns, lesson: Lesson) -> Taught:
     random = np.random.default_rng(0)
     usable = random.permutation(np.flatnonzero(_teaches(columns, labels)))[: _most(_LABELLED_CELLS, columns)]
     untaught = Taught(None, columns.answers(vectors))
-    was_right = _is_right(untaught.held_out, labels)[usable]
+    was_right = untaught.held_out.are_right(labels)[usable]
     if (~was_right).sum() < TEACHING.least_mistakes or len(np.unique(photos[usable])) < 2:
         return untaught
     others = unlabelled[: min(_most(_UNLABELLED_CELLS, columns), MOST_UNLABELLED)]
@@ -65,7 +65,7 @@ def teach(columns: Columns, lesson: Lesson) -> Taught:
         for rows in (its[run] for run in columns.runs(len(its))):
             grids = terms.applied(room.items(vectors[rows], labels[rows]), mix)
             held_out.places[rows], held_out.scores[rows] = columns.answers_of(grids)
-    if not _is_worth_it(_is_right(held_out, labels)[usable], was_right):
+    if not _is_worth_it(held_out.are_right(labels)[usable], was_right):
         return untaught
     return Taught(
         _heads(columns, room, room.fit(items, items.where(slice(0)), guessing, TEACHING.rounds), mix, items),
@@ -73,8 +73,9 @@ def teach(columns: Columns, lesson: Lesson) -> Taught:
     )
 
 
-def _is_right(answers: Answers, labels: Positions) -> Flags:
-    return np.asarray(((answers.places == labels) | (labels < 0)).all(axis=1))
+def teaching_rows(labels: Positions) -> Flags:
+    """An item with a word from elsewhere is left as it was without its label, so it cannot change any answer."""
+    return np.asarray((labels >= 0).any(axis=1) & (labels != OTHER).all(axis=1))
 
 
 def _is_worth_it(is_right: Flags, was_right: Flags) -> bool:
@@ -88,12 +89,12 @@ def _most(cells: int, columns: Columns) -> int:
 
 
 def _teaches(columns: Columns, labels: Positions) -> Flags:
-    """An item with a word from elsewhere, or a pair that the vocabulary lacks, would teach a wrong one."""
-    teaches = (labels >= 0).any(axis=1) & (labels != OTHER).all(axis=1)
+    """An item with a pair that the vocabulary lacks would teach a wrong one."""
+    teaches = teaching_rows(labels)
     for attributes, allowed in zip(labels.T[1:], columns.allowed, strict=True):
         is_pair = (attributes >= 0) & (labels[:, 0] >= 0)
         teaches[is_pair] &= allowed[attributes[is_pair], labels[is_pair, 0]]
-    return np.asarray(teaches)
+    return teaches
 
 
 def _folds(photos: Positions, labels: Positions) -> Positions:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ovczsl.arrays import Flags, Floats
+from ovczsl.arrays import Flags, Floats, logistic
 from ovczsl.fitted import TEACHING
 
 # Of a 95% interval.
@@ -71,22 +71,18 @@ def _chances(scores: Floats, is_right: Flags, others: Floats) -> Floats:
     honest = np.array([1.0, 0.0])
     line = honest / 2
     for _ in range(25):
-        chances = _sigmoid(inputs @ line)
+        chances = logistic(inputs @ line)
         curvature = (inputs.T * chances * (1 - chances)) @ inputs + np.eye(2)
         step = np.linalg.solve(curvature, inputs.T @ (is_right - chances) - (line - honest))
         line = line + step / max(np.abs(step).max() * 2, 1)
     places = _with_ones(others)
     errors = np.sqrt(np.einsum("ni,ij,nj->n", places, np.linalg.inv(curvature), places))
-    return _sigmoid(places @ line - TEACHING.promise_caution * errors)
+    return logistic(places @ line - TEACHING.promise_caution * errors)
 
 
 def _with_ones(scores: Floats) -> Floats:
     inside = scores.clip(1e-6, 1 - 1e-6)
     return np.column_stack([np.log(inside / (1 - inside)), np.ones(len(scores))])
-
-
-def _sigmoid(logits: Floats) -> Floats:
-    return np.asarray((1 + np.tanh(logits / 2)) / 2)
 
 
 def _wilson(right: int, count: int) -> tuple[float, float]:

@@ -5,7 +5,7 @@ from itertools import cycle, zip_longest
 
 import numpy as np
 
-from ovczsl.arrays import Vectors
+from ovczsl.arrays import Vectors, logistic
 from ovczsl.embeddings.patches import PatchEncoder
 from ovczsl.embeddings.values import Located, Patches
 from ovczsl.fitted import SCENES
@@ -39,7 +39,7 @@ class PatchLocator:
             # An object that is given twice takes its two best places.
             turns = {thing: cycle(view.spots(thing)) for thing in known}
             return self._pooled(patches, [next(turns[thing]) for thing in known])
-        likely = _score(view.logits) >= question.min_score
+        likely = logistic(view.logits) >= question.min_score
         if self._corrections:
             likely |= view.logits >= SCENES.least_logit_for_heads
         found = self._pooled(patches, [spot for thing in np.flatnonzero(likely).tolist() for spot in view.spots(thing)])
@@ -55,10 +55,6 @@ class PatchLocator:
                 heads = self._scale * self._corrections.apply(vectors)[1].objects
                 own = heads[range(len(run)), [spot.object for spot in run]]
                 logits += (logits >= SCENES.least_logit_for_heads) * own
-            for spot, score, vector in zip(run, _score(logits).tolist(), vectors, strict=True):
+            for spot, score, vector in zip(run, logistic(logits).tolist(), vectors, strict=True):
                 located.append(Located(self._objects[spot.object], score, spot.box, vector))
         return located
-
-
-def _score(logits: Vectors) -> Vectors:
-    return np.asarray((1 + np.tanh(logits / 2)) / 2)  # The logistic function, in a form that cannot overflow.

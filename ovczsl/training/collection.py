@@ -5,11 +5,12 @@ import os
 import numpy as np
 
 from ovczsl.collection.parts import CollectionParts
-from ovczsl.collection.teacher import Lessons, teaching_rows
+from ovczsl.collection.teacher import Lessons
 from ovczsl.errors import DatasetError
 from ovczsl.files import new_folder
 from ovczsl.learn.columns import OBJECT_COLUMN
 from ovczsl.learn.learning import Figures
+from ovczsl.learn.teaching import teaching_rows
 from ovczsl.runs.base_model import finish_folder, load_base, take_encoders
 from ovczsl.runs.plan import Plan
 from ovczsl.runs.replacing import check_is_no_run
