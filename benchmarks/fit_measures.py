@@ -127,16 +127,18 @@ def scene_measures(model: Model, count: int) -> dict[str, Measure]:
     encoder_for = cache(lambda constants: Model.load(model.name, model.options).scene_images)
 
     def patches_of(image: Path | Image.Image) -> Embeddings:
-        pixels = model.scene_images.pixels(image)
-        key = hashlib.sha256(f"{model.scene_images.fingerprint}{PATCHES}".encode() + pixels.tobytes()).hexdigest()
+        picture = model.scene_images.picture(image)
+        key = hashlib.sha256(
+            f"{model.scene_images.fingerprint}{PATCHES}".encode() + picture.pixels.tobytes()
+        ).hexdigest()
         path = cache_root() / "benchmark-patches" / f"{key}.npz"
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
-            np.savez(path.with_suffix(".new.npz"), *encoder_for(repr(PATCHES)).embed([pixels]).patches[0])
+            np.savez(path.with_suffix(".new.npz"), *encoder_for(repr(PATCHES)).embed([picture]).patches[0])
             path.with_suffix(".new.npz").replace(path)
         with np.load(path) as arrays:
             patches = Patches(*arrays.values())
-        return Embeddings(patches.embedding[None], [patches])
+        return Embeddings(patches.embedding[None], [patches], pictures=[picture])
 
     def quality(name: str, photos: Photos, part: slice) -> float:
         index = model.with_heads(None).scenes(_words(name))

@@ -51,7 +51,7 @@ def throughput(scratch: Path) -> None:
     bare_rates = []
     rates = []
     for start in range(0, 8 * TURN, TURN):
-        pixels = [encoder.pixels(path) for path in paths[start : start + TURN]]
+        pixels = [encoder.picture(path) for path in paths[start : start + TURN]]
         batches = [pixels[at : at + encoder.batch_size] for at in range(0, TURN, encoder.batch_size)]
         bare_rates.append(TURN / sum(seconds_of(encoder.embed, batch) for batch in batches))
         rates.append(tag_rate(paths[start : start + TURN], scratch / "tags.csv"))

@@ -3,12 +3,12 @@
 from collections.abc import Generator, Iterable, Sized
 from typing import NamedTuple, TypeVar
 
-from ovczsl.embeddings.values import Embeddings
+from ovczsl.embeddings.values import Embeddings, Picture
 from ovczsl.errors import ImageError
 from ovczsl.formats.folder.files import ModelFolder
 from ovczsl.formats.folder.manifest import Preprocessing
 from ovczsl.inputs.images.batches import encoded_batches
-from ovczsl.inputs.images.decoder import DECODER_VERSION, MAX_PIXELS, ImageSource, Pixels, load_pixels
+from ovczsl.inputs.images.decoder import DECODER_VERSION, MAX_PIXELS, ImageSource, decode, fitted_pixels, scaled_down
 from ovczsl.runtime.devices import Device
 from ovczsl.runtime.streams import Streams
 
@@ -25,26 +25,31 @@ class Pace(NamedTuple):
 class ImageEncoder:
     """`fingerprint` is equal for encoders that give a file the same vector."""
 
+    # The long side of the larger copy that a picture keeps, if any.
+    photo_side: int | None = None
+
     def __init__(self, streams: Streams, preprocessing: Preprocessing, fingerprint: str) -> None:
         self._streams = streams
         self.preprocessing = preprocessing
         self.fingerprint = fingerprint
         self.batch_size = streams.batch_size
 
-    def pixels(self, image: ImageSource, max_pixels: int = MAX_PIXELS) -> Pixels:
-        return load_pixels(image, self.preprocessing, max_pixels)
+    def picture(self, image: ImageSource, max_pixels: int = MAX_PIXELS) -> Picture:
+        photo = decode(image, self.preprocessing.short_side or self.preprocessing.size, max_pixels)
+        larger = scaled_down(photo, self.photo_side) if self.photo_side else None
+        return Picture(fitted_pixels(photo, self.preprocessing), larger)
 
-    def embed(self, pictures: list[Pixels]) -> Embeddings:
-        return Embeddings(self._streams.run(pictures, ["embedding"])[0])
+    def embed(self, pictures: list[Picture]) -> Embeddings:
+        return Embeddings(self._streams.run([one.pixels for one in pictures], ["embedding"])[0], pictures=pictures)
 
     def embed_one(self, image: ImageSource) -> Embeddings:
-        return self.embed([self.pixels(image)])
+        return self.embed([self.picture(image)])
 
     def embed_each(
         self, sources: Iterable[Source], pace: Pace | None = None
     ) -> Generator[tuple[Source, Embeddings | ImageError], None, None]:
         """Each source, in order, with its own embeddings or its error."""
-        for batch in encoded_batches(sources, self.pixels, self.embed, *(pace or (self.batch_size, BATCHES_AHEAD))):
+        for batch in encoded_batches(sources, self.picture, self.embed, *(pace or (self.batch_size, BATCHES_AHEAD))):
             yield from batch
 
     def pace_for(self, images: Iterable[object]) -> Pace:

@@ -4,11 +4,11 @@ import numpy as np
 
 from ovczsl.arrays import Vectors, softmax
 from ovczsl.embeddings.images import ImageEncoder
-from ovczsl.embeddings.values import Embeddings, Patches
+from ovczsl.embeddings.values import Embeddings, Patches, Picture
 from ovczsl.errors import ModelError
 from ovczsl.formats.folder.files import ModelFolder
 from ovczsl.formats.folder.manifest import REFERENCE_PRECISION, Preprocessing
-from ovczsl.inputs.images.decoder import DECODER_VERSION, Pixels
+from ovczsl.inputs.images.decoder import DECODER_VERSION
 from ovczsl.runtime.devices import Device
 from ovczsl.runtime.onnx_runtime import GraphInMemory
 from ovczsl.runtime.session import OPENVINO_PRECISION, Session, open_session
@@ -21,13 +21,17 @@ _UNMERGED = {"int8-merged": "int8", OPENVINO_PRECISION: "int8"}
 class PatchEncoder(ImageEncoder):
     """Its embeddings have patches. It never crops a photo, because a thing may be anywhere."""
 
+    photo_side = 1024
+
     def __init__(self, patches: Streams, tail: Session, preprocessing: Preprocessing, fingerprint: str) -> None:
         super().__init__(patches, preprocessing.model_copy(update={"short_side": None}), fingerprint)
         self._tail = tail
 
-    def embed(self, pictures: list[Pixels]) -> Embeddings:
-        outputs = self._streams.run(pictures, Patches._fields[1:])
-        return Embeddings(outputs[0], [Patches(*parts) for parts in zip(pictures, *outputs, strict=True)])
+    def embed(self, pictures: list[Picture]) -> Embeddings:
+        pixels = [one.pixels for one in pictures]
+        outputs = self._streams.run(pixels, Patches._fields[1:])
+        patches = [Patches(*parts) for parts in zip(pixels, *outputs, strict=True)]
+        return Embeddings(outputs[0], patches, pictures=pictures)
 
     def cosines(self, patches: Patches, texts: Vectors) -> Vectors:
         """[2, patches, texts], for `texts` [d, texts]. Each patch is first averaged with those like it, both ways."""

@@ -5,10 +5,18 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from ovczsl.arrays import Vectors
 from ovczsl.inputs.images.decoder import Pixels
 from ovczsl.inputs.questions import Box
+
+
+class Picture(NamedTuple):
+    """A decoded photo. `pixels` is what the image graph takes. For describing, `photo` is a larger, upright copy."""
+
+    pixels: Pixels
+    photo: Image.Image | None = None
 
 
 class Patches(NamedTuple):
@@ -35,11 +43,15 @@ class Located(NamedTuple):
 
 @dataclass(frozen=True)
 class Embeddings:
-    """A row of `vectors` for each photo. Where they were asked for, each photo also has its patches or its things."""
+    """A row of `vectors` for each photo. Where they were asked for, each photo also has its patches or its things.
+
+    Photos that were encoded just now still have their `pictures`, for a second look.
+    """
 
     vectors: Vectors
     patches: Sequence[Patches] | None = None
     things: Sequence[Sequence[Located]] | None = None
+    pictures: Sequence[Picture] | None = None
 
     def __len__(self) -> int:
         return len(self.vectors)
@@ -48,7 +60,8 @@ class Embeddings:
         """Each photo by itself."""
         for number in range(len(self)):
             one = slice(number, number + 1)
-            yield Embeddings(self.vectors[one], self.patches and self.patches[one], self.things and self.things[one])
+            parts = (self.patches and self.patches[one], self.things and self.things[one])
+            yield Embeddings(self.vectors[one], *parts, self.pictures and self.pictures[one])
 
     @classmethod
     def join(cls, parts: Iterable["Embeddings"]) -> "Embeddings":
@@ -56,4 +69,5 @@ class Embeddings:
         parts = list(parts)
         patches = [photo for part in parts for photo in part.patches or ()]
         things = [photo for part in parts for photo in part.things or ()]
-        return cls(np.concatenate([part.vectors for part in parts]), patches or None, things or None)
+        pictures = [photo for part in parts for photo in part.pictures or ()]
+        return cls(np.concatenate([part.vectors for part in parts]), patches or None, things or None, pictures or None)

@@ -13,6 +13,7 @@ from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, VocabularySource, gr
 from ovczsl.inputs.vocabulary.word_lists import WordList, as_list
 
 MAX_OBJECTS, MAX_GROUPS, MAX_GIVEN = 2000, 50, 100
+FINDERS = ("auto", "detector", "patches")
 
 # Left, top, right and bottom, as fractions of the upright photo.
 Box = tuple[float, float, float, float]
@@ -26,9 +27,12 @@ class Question:
     known: tuple[str, ...] | None = None
     boxes: tuple[Box, ...] | None = None
     min_score: float = DEFAULT_MIN_SCORE
+    finder: str = "auto"
 
     @classmethod
-    def checked(cls, known: object = None, boxes: object = None, min_score: Any = DEFAULT_MIN_SCORE) -> "Question":
+    def checked(
+        cls, known: object = None, boxes: object = None, min_score: Any = DEFAULT_MIN_SCORE, finder: object = "auto"
+    ) -> "Question":
         if not _is_number(min_score) or not 0 <= min_score <= 1:
             raise QuestionError(f"min_score is {reprlib.repr(min_score)}. Give a number from 0 to 1.")
         words = None if known is None else _limited("known objects", as_list("known", known))
@@ -36,7 +40,7 @@ class Question:
         WordList("known objects", words or ())
         if words is not None and places is not None and len(words) != len(places):
             raise QuestionError(f"There are {len(words)} known objects and {len(places)} boxes. Give a box for each.")
-        return cls(words, places, float(min_score))
+        return cls(words, places, float(min_score), check_finder(finder))
 
     def words(self, source: VocabularySource | None) -> Vocabulary | None:
         if source is None:
@@ -51,6 +55,13 @@ def check_limits(vocabulary: Vocabulary) -> None:
     for name, count, limit in counts:
         if count > limit:
             raise VocabularyError(f"{count:,} {name} are past describe's limit of {limit:,}. Use fewer.")
+
+
+def check_finder(finder: object) -> str:
+    name = str(finder).strip().lower()
+    if name not in FINDERS:
+        raise QuestionError(f"The finder is {reprlib.repr(finder)}. Give one of {', '.join(FINDERS)}.")
+    return name
 
 
 def check_accuracy(share: Any) -> None:

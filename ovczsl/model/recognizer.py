@@ -171,10 +171,10 @@ class Recognizer:
         (2, 768)
         """
         _check_is_several(images, "embed_images")
-        photos = list(map(raise_if_error, self._embed(images)))
+        rows = [raise_if_error(photo).vectors for photo in self._embed(images)]
         # A blank picture gives an empty answer its width.
-        whole = Embeddings.join(photos or [self._model.images.embed_one(np.zeros((1, 1), np.uint8))])
-        return unit(whole.vectors)[: len(photos)]
+        whole = np.concatenate(rows or [self._model.images.embed_one(np.zeros((1, 1), np.uint8)).vectors])
+        return unit(whole)[: len(rows)]
 
     def embed_texts(self, texts: Iterable[str]) -> Vectors:
         """A float32 row of unit length for each text. Its product with an image's row is their cosine.

@@ -6,8 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 
-from ovczsl.embeddings.values import Embeddings
-from ovczsl.inputs.images.decoder import Pixels
+from ovczsl.embeddings.values import Embeddings, Picture
 
 
 class Batcher:
@@ -16,15 +15,15 @@ class Batcher:
     Only decoded pixels of one size get here. So one caller's bad input or words cannot reach another's batch.
     """
 
-    def __init__(self, embed: Callable[[list[Pixels]], Embeddings], batch_size: int) -> None:
+    def __init__(self, embed: Callable[[list[Picture]], Embeddings], batch_size: int) -> None:
         self._embed = embed
         self._batch_size = batch_size
-        self._waiting: queue.SimpleQueue[tuple[Pixels, Future[Embeddings]]] = queue.SimpleQueue()
+        self._waiting: queue.SimpleQueue[tuple[Picture, Future[Embeddings]]] = queue.SimpleQueue()
         self.last_run_worked = True
         threading.Thread(target=self._work, name="image encoder", daemon=True).start()
 
-    def embed(self, pictures: list[Pixels]) -> Embeddings:
-        jobs = [(pixels, Future[Embeddings]()) for pixels in pictures]
+    def embed(self, pictures: list[Picture]) -> Embeddings:
+        jobs = [(picture, Future[Embeddings]()) for picture in pictures]
         for job in jobs:
             self._waiting.put(job)
         return Embeddings.join(future.result() for _, future in jobs)
@@ -36,7 +35,7 @@ class Batcher:
                 while len(jobs) < self._batch_size:
                     jobs.append(self._waiting.get_nowait())
             try:
-                photos = self._embed([pixels for pixels, _ in jobs])
+                photos = self._embed([picture for picture, _ in jobs])
             except Exception as error:  # Handed to the callers, who would otherwise wait for ever.
                 self.last_run_worked = False
                 for _, future in jobs:

@@ -10,10 +10,10 @@ import numpy as np
 from ovczsl.collection.parts import CollectionParts
 from ovczsl.collection.store import require_collection
 from ovczsl.embeddings.images import ImageEncoder
-from ovczsl.embeddings.values import Embeddings
+from ovczsl.embeddings.values import Embeddings, Picture
 from ovczsl.errors import ImageError, VocabularyError
 from ovczsl.inputs.images.batches import encoded_batches, raise_if_error
-from ovczsl.inputs.images.decoder import ImageSource, Pixels
+from ovczsl.inputs.images.decoder import ImageSource
 from ovczsl.model.model import Model
 from ovczsl.serving.batcher import Batcher
 from ovczsl.serving.settings import Settings
@@ -49,14 +49,14 @@ class ServedModel:
         self.embed(_BLANK)
 
     def embed(self, image: ImageSource) -> Embeddings:
-        return self._photos.embed([self._pixels(self.model.images, image)])
+        return self._photos.embed([self._picture(self.model.images, image)])
 
     def embed_scene(self, image: ImageSource) -> Embeddings:
-        return self._scenes.embed([self._pixels(self.model.scene_images, image)])
+        return self._scenes.embed([self._picture(self.model.scene_images, image)])
 
     def embed_each(self, images: Sequence[ImageSource | ImageError]) -> list[Embeddings | ImageError]:
         """They join the queue a batch at a time, so other callers get turns in between."""
-        decode = partial(self._pixels, self.model.images)
+        decode = partial(self._picture, self.model.images)
         batches = encoded_batches(images, decode, self._photos.embed, self.model.images.batch_size, ahead=1)
         return [outcome for batch in batches for _, outcome in batch]
 
@@ -76,6 +76,6 @@ class ServedModel:
                 self.embed(_BLANK)
         return self._photos.last_run_worked
 
-    def _pixels(self, encoder: ImageEncoder, image: ImageSource | ImageError) -> Pixels:
+    def _picture(self, encoder: ImageEncoder, image: ImageSource | ImageError) -> Picture:
         with self.decoders:
-            return encoder.pixels(raise_if_error(image), self.max_pixels)
+            return encoder.picture(raise_if_error(image), self.max_pixels)

@@ -20,6 +20,6 @@ def collection(folder, tmp_path):
 @pytest.fixture
 def decoded(monkeypatch):
     """The sources that are decoded from now on."""
-    sources, pixels = [], ImageEncoder.pixels
-    monkeypatch.setattr(ImageEncoder, "pixels", lambda self, image: sources.append(image) or pixels(self, image))
+    sources, pixels = [], ImageEncoder.picture
+    monkeypatch.setattr(ImageEncoder, "picture", lambda self, image: sources.append(image) or pixels(self, image))
     return sources

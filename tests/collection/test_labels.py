@@ -130,7 +130,7 @@ def test_photos_are_skipped_all_or_none(collection, store):
 
 
 def test_labels_are_written_while_an_update_runs_and_outlast_its_kill(collection, store, tmp_path, monkeypatch):
-    pixels = ImageEncoder.pixels
+    pixels = ImageEncoder.picture
 
     def labelling(encoder, image):
         collection.label({"a": {"colour": "red"}})
@@ -140,7 +140,7 @@ def test_labels_are_written_while_an_update_runs_and_outlast_its_kill(collection
         collection.label({"b": {"colour": "blue"}})
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(ImageEncoder, "pixels", labelling)
+    monkeypatch.setattr(ImageEncoder, "picture", labelling)
     assert collection.update(shop(tmp_path, b=1, d=3), prune=True).set_aside == 1
     monkeypatch.setattr("ovczsl.collection.update.switch", killed)
     with pytest.raises(KeyboardInterrupt):

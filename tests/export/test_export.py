@@ -88,7 +88,7 @@ def test_composed_scores_follow_the_documented_formula(checkpoints, folder, lang
 )
 def test_variants_stay_close_and_ignore_the_rest_of_their_batch(folders, family, precision):
     reference, variant = (Model.load(folders[family], LoadOptions("cpu", name)).images for name in ("fp32", precision))
-    pixels = [reference.pixels(picture) for picture in (PICTURE, PICTURE.rotate(70), Image.new("RGB", (9, 9)))]
+    pixels = [reference.picture(picture) for picture in (PICTURE, PICTURE.rotate(70), Image.new("RGB", (9, 9)))]
     together = variant.embed(pixels).vectors
     assert cosines(together, reference.embed(pixels).vectors).min() > 0.99
     assert_allclose(together, np.concatenate([variant.embed([one]).vectors for one in pixels]), atol=1e-5)

@@ -86,4 +86,4 @@ def test_an_export_without_torch_gives_the_originals_vector(checkpoints, tmp_pat
     monkeypatch.setattr(references, "is_installed", lambda _: False)
     export_pretrained(str(odd), tmp_path / "out", ["fp32"])
     images = Model.load(tmp_path / "out", LoadOptions("cpu", "fp32")).images
-    assert_allclose(images.embed([images.pixels(PICTURE)]).vectors[0], original_embeddings(odd, ["a"])[0], atol=2e-3)
+    assert_allclose(images.embed([images.picture(PICTURE)]).vectors[0], original_embeddings(odd, ["a"])[0], atol=2e-3)

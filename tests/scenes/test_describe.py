@@ -70,7 +70,7 @@ def test_a_released_folder_describes_with_the_logits_that_predict_gives_a_vector
 def test_a_photos_things_do_not_depend_on_its_batch(folder):
     model = Model.load(folder, LoadOptions("cpu", "int8"))
     index, encoder = model.scenes(ovczsl.Vocabulary.load(GROUPS)), model.scene_images
-    pictures = [encoder.pixels(photo) for photo in (APPLE, SCENE)]
+    pictures = [encoder.picture(photo) for photo in (APPLE, SCENE)]
     alone, together = (
         index.locate([*encoder.embed(batch)][-1], Question(min_score=0)) for batch in (pictures[1:], pictures)
     )

@@ -9,6 +9,7 @@ from PIL import Image
 
 from ovczsl.arrays import cosines, unit
 from ovczsl.embeddings.patches import open_patch_encoder
+from ovczsl.embeddings.values import Picture
 from ovczsl.model.model import Model
 from ovczsl.model.options import LoadOptions
 from tests.helpers import APPLE
@@ -17,7 +18,7 @@ from tests.helpers import APPLE
 def encoded(folder, precision="fp32"):
     model = Model.load(folder, LoadOptions("cpu", precision))
     encoder = open_patch_encoder(model.folder, precision, model.device)
-    return encoder, encoder.embed([model.images.pixels(APPLE)]).patches[0], model
+    return encoder, encoder.embed([model.images.picture(APPLE)]).patches[0], model
 
 
 def original(checkpoint):
@@ -63,5 +64,5 @@ def test_every_precision_has_every_patch(folders, family):
     _, reference, model = encoded(folders[family])
     for precision in set(model.folder.manifest.variants) - {"fp16"}:
         assert cosines(encoded(folders[family], precision)[1].values, reference.values).mean() > 0.98
-    half = open_patch_encoder(model.folder, "fp16", model.device).embed([reference.pixels]).patches[0]
+    half = open_patch_encoder(model.folder, "fp16", model.device).embed([Picture(reference.pixels)]).patches[0]
     assert_allclose(half.likeness, reference.likeness, atol=0.01)

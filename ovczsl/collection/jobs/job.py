@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ovczsl.embeddings.images import BATCHES_AHEAD, ImageEncoder
-from ovczsl.embeddings.values import Embeddings
+from ovczsl.embeddings.values import Embeddings, Picture
 from ovczsl.errors import ImageError, OvczslError
 from ovczsl.inputs.images.batches import encoded_batches
-from ovczsl.inputs.images.decoder import Pixels
 from ovczsl.model.model import Model
 
 Outcome = dict[str, Any]
@@ -51,15 +50,15 @@ class Job(ABC):
         outcome_of = self.start(model)
         encoders = self.encoders(model)
 
-        def read(key: str) -> tuple[list[Pixels], bytes]:
+        def read(key: str) -> tuple[list[Picture], bytes]:
             path = self.path_of(key)
             digest = digest_of_file(path) if self.hashes else b""
-            pictures = [encoder.pixels(path) for encoder in encoders]
+            pictures = [encoder.picture(path) for encoder in encoders]
             if digest is None or (self.hashes and digest != digest_of_file(path)):
                 raise ImageError(f"{path} changed while it was read. Run the command again.")
             return pictures, digest
 
-        def encode(files: list[tuple[list[Pixels], bytes]]) -> Iterable[Photo]:
+        def encode(files: list[tuple[list[Picture], bytes]]) -> Iterable[Photo]:
             passes = [encoder.embed([pictures[n] for pictures, _ in files]) for n, encoder in enumerate(encoders)]
             return map(Photo, replace(passes[-1], vectors=passes[0].vectors), [digest for _, digest in files])
 

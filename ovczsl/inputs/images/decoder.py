@@ -57,8 +57,18 @@ PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, _MAX_PNG_META
 
 def load_pixels(source: ImageSource, preprocessing: Preprocessing, max_pixels: int = MAX_PIXELS) -> Pixels:
     """The [size, size, 3] array that an image graph takes."""
-    picture = decode(source, preprocessing.short_side or preprocessing.size, max_pixels)
+    return fitted_pixels(decode(source, preprocessing.short_side or preprocessing.size, max_pixels), preprocessing)
+
+
+def fitted_pixels(picture: Image.Image, preprocessing: Preprocessing) -> Pixels:
     return np.asarray(_fit(picture, preprocessing))
+
+
+def scaled_down(picture: Image.Image, long_side: int) -> Image.Image:
+    """A copy that fits within `long_side`, of the same shape."""
+    factor = min(long_side / max(picture.size), 1)
+    width, height = (max(round(side * factor), 1) for side in picture.size)
+    return picture.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=2)
 
 
 def decode(source: ImageSource, needed_side: int, max_pixels: int = MAX_PIXELS) -> Image.Image:

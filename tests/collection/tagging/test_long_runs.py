@@ -30,9 +30,9 @@ def kill_before_the_output(tag, out, monkeypatch, **settings):
 
 
 def test_a_resumed_job_tags_changed_and_failed_photos_again(tag, tmp_path, monkeypatch):
-    pixels = ImageEncoder.pixels
+    pixels = ImageEncoder.picture
     with monkeypatch.context() as patch:
-        patch.setattr(ImageEncoder, "pixels", lambda self, path: pixels(self, b"" if path.endswith("1.png") else path))
+        patch.setattr(ImageEncoder, "picture", lambda self, path: pixels(self, b"" if path.endswith("1.png") else path))
         kill_before_the_output(tag, tmp_path / "resumed.csv", monkeypatch)
     save_photo(tmp_path / "photos" / "0.png", 99)
     assert tag(tmp_path / "resumed.csv") == tag(tmp_path / "fresh.csv") == ovczsl.TagSummary(3, 0)

@@ -152,8 +152,8 @@ def test_a_killed_job_goes_on_but_only_as_the_same_job(tag, many, folders, tmp_p
 
     with closing(sqlite3.connect(f"{out}.progress")) as database:
         [(done,)] = database.execute("SELECT count(*) FROM tagged")
-    decoded, pixels = [], ImageEncoder.pixels
-    monkeypatch.setattr(ImageEncoder, "pixels", lambda encoder, path: decoded.append(path) or pixels(encoder, path))
+    decoded, pixels = [], ImageEncoder.picture
+    monkeypatch.setattr(ImageEncoder, "picture", lambda encoder, path: decoded.append(path) or pixels(encoder, path))
     tag(photos, out, top_k=5)
     assert 0 < done == len(expected) - len(decoded)
     assert lines(out) == expected
