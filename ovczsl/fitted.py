@@ -48,6 +48,15 @@ class SceneConstants:
 
 
 @dataclass(slots=True)
+class CropConstants:
+    """The second look at a small thing."""
+
+    crop_margin: Share = 0.15  # Added on each side of its box, as a share of the box.
+    crop_weight: Share = 0.7  # Of the crop's vector, beside the one from the photo's patches.
+    large_area: Share = 0.1  # From this share of the photo on, a thing gets no crop. Up to half of it, the full weight.
+
+
+@dataclass(slots=True)
 class ContextConstants:
     """Reading words beside the caller's own. A model folder stores the five weights when it is exported."""
 
@@ -128,6 +137,7 @@ class TeachingConstants:
 
 PATCHES = PatchConstants()
 SCENES = SceneConstants()
+CROPS = CropConstants()
 CONTEXT = ContextConstants()
 ESTIMATORS = EstimatorConstants()
 MIX = MixConstants()

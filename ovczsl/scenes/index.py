@@ -10,6 +10,7 @@ from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
 from ovczsl.inputs.vocabulary.word_lists import WordList
 from ovczsl.keeping import kept
 from ovczsl.scenes.attributes import GroupRanker
+from ovczsl.scenes.crops import with_crops
 from ovczsl.scenes.locators import PatchLocator
 from ovczsl.scenes.results import Thing
 from ovczsl.scoring.scorer import Scorer
@@ -42,7 +43,10 @@ class SceneIndex:
             return []
         locator = self._locator() if photo.patches else None
         if photo.patches and locator:
-            return locator.locate(photo.patches[0], known, question)
+            found = locator.locate(photo.patches[0], known, question)
+            return (
+                with_crops(locator.encoder, photo.pictures[0], found, bool(question.boxes)) if photo.pictures else found
+            )
         if photo.things:
             return self._among_found(photo.things[0], photo.vectors, known, question.min_score)
         return self._from_whole(photo.vectors, known, question.min_score)

@@ -24,7 +24,7 @@ class PatchLocator:
     ) -> None:
         """`encode` gives the vectors of words."""
         objects = as_read(vocabulary).objects
-        self._encoder = encoder
+        self.encoder = encoder
         self._finder = Finder(encoder, encode(objects.words), objects.owners, encode(BACKGROUND))
         self._objects = vocabulary.objects
         self._corrections = scorer.corrections(vocabulary)
@@ -49,7 +49,7 @@ class PatchLocator:
         located = []
         for start in range(0, len(spots), _SPOTS_PER_RUN):
             run = spots[start : start + _SPOTS_PER_RUN]
-            vectors = self._encoder.pool(patches, np.stack([spot.steering for spot in run]))
+            vectors = self.encoder.pool(patches, np.stack([spot.steering for spot in run]))
             logits = np.array([spot.logit for spot in run], np.float32)
             if self._corrections:
                 heads = self._scale * self._corrections.apply(vectors)[1].objects
