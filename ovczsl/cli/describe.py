@@ -48,7 +48,10 @@ def _print_table(scene: "ovczsl.Scene", min_score: float) -> None:
     columns = Column("object", overflow="fold"), Column("score", justify="right"), Column("attributes", overflow="fold")
     table = common.table(*columns, Column("left top right bottom", no_wrap=True))
     for thing in scene:
-        best = [f"{group}: {ranking[0].name} {ranking[0].score:.0%}" for group, ranking in thing.attributes.items()]
+        best = [
+            f"{group}: {word} {thing.attributes[group][0].score:.0%}" if word else f"{group}: none fits"
+            for group, word in thing.words.items()
+        ]
         table.add_row(
             thing.object, f"{thing.score:.0%}", "\n".join(best), " ".join(f"{edge:.2f}" for edge in thing.box)
         )

@@ -11,6 +11,8 @@ from ovczsl.inputs.questions import Box
 from ovczsl.scenes.drawing import draw_boxes
 from ovczsl.scoring.ranking import WordScore
 
+LEAST_MATCH = 0.5
+
 
 @dataclass(frozen=True)
 class Thing:
@@ -23,12 +25,27 @@ class Thing:
 
     `score`, from 0 to 1, says that it is there. `box` is left, top, right and bottom, as fractions of the photo.
     `attributes` has the ranking of each group that applies to the object, best first. Its scores sum to 1.
+    `match` says for each group, from 0 to 1, that one of its words fits at all.
     """
 
     object: str
     score: float
     box: Box
     attributes: Mapping[str, tuple[WordScore, ...]]
+    match: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def words(self) -> dict[str, str | None]:
+        """Each group's best word, or None if no word of the group fits.
+
+        >>> words = {"attributes": {"colour": ["green", "yellow"]}, "objects": ["shirt", "trousers"]}
+        >>> ovczsl.describe("examples/scene.png", words, known=["shirt"])[0].words
+        {'colour': None}
+        """
+        return {
+            group: ranking[0].name if self.match.get(group, 1) >= LEAST_MATCH else None
+            for group, ranking in self.attributes.items()
+        }
 
 
 @dataclass(frozen=True)
@@ -57,7 +74,7 @@ class Scene(Sequence[Thing]):
         """The JSON form, the same as the command line prints.
 
         >>> ovczsl.describe("examples/apple.png", {"attributes": ["red"], "objects": ["apple"]}).to_dict()
-        {'things': [{'object': 'apple', 'score': ..., 'box': [...], 'attributes': {'attribute': [...]}}]}
+        {'things': [{'object': 'apple', 'score': ..., 'box': [...], 'attributes': {'attribute': [...]}, ...}]}
         """
         return {"things": as_json(self.things)}
 
@@ -73,7 +90,7 @@ class Scene(Sequence[Thing]):
 
 
 def label_of(thing: Thing) -> str:
-    return " ".join([*(ranking[0].name for ranking in thing.attributes.values()), thing.object])
+    return " ".join([*filter(None, thing.words.values()), thing.object])
 
 
 def as_json(things: Sequence[Thing], top_k: int | None = None) -> list[dict[str, Any]]:
@@ -86,6 +103,8 @@ def as_json(things: Sequence[Thing], top_k: int | None = None) -> list[dict[str,
                 group: [{"name": word.name, "score": word.score} for word in ranking[:top_k]]
                 for group, ranking in thing.attributes.items()
             },
+            "match": dict(thing.match),
+            "words": thing.words,
         }
         for thing in things
     ]

@@ -12,11 +12,10 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidat
 from ovczsl.collection.search import Hit
 from ovczsl.defaults import DEFAULT_HITS, DEFAULT_MIN_SCORE
 from ovczsl.errors import ImageError, QuestionError
-from ovczsl.inputs.questions import MAX_GIVEN
+from ovczsl.inputs.questions import MAX_GIVEN, Box
 from ovczsl.inputs.vocabulary.numbering import MAX_LISTED_PAIRS
 from ovczsl.inputs.vocabulary.word_lists import MAX_WORD_LENGTH, MAX_WORDS
 from ovczsl.model.results import Prediction
-from ovczsl.scenes.results import Thing
 from ovczsl.scoring.ranking import MAX_TOP_K, WordScore
 
 MAX_BATCH_PHOTOS = 64
@@ -214,6 +213,17 @@ class SearchQuestion(Body):
 
 class SearchAnswer(BaseModel):
     hits: list[Hit]
+
+
+class Thing(BaseModel):
+    """By group: `attributes` ranks the words, `match` says that one fits, and `words` has the best, or null."""
+
+    object: str
+    score: float
+    box: Box
+    attributes: dict[str, list[WordScore]]
+    match: dict[str, float]
+    words: dict[str, str | None]
 
 
 class SceneAnswer(BaseModel):

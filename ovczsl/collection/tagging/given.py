@@ -96,10 +96,12 @@ def _as_shares(pairs: list[Prediction]) -> list[Prediction]:
 
 def labelled_thing(thing: Thing, words: Words) -> Thing:
     attributes = dict(thing.attributes)
+    match = dict(thing.match)
     for group, word in words.items():
         if group != OBJECT_COLUMN:
             others = [WordScore(other.name, 0.0) for other in attributes.get(group, ()) if other.name != word]
             attributes[group] = (WordScore(word, 1.0), *others)
+            match[group] = 1.0
     if OBJECT_COLUMN in words:
-        return Thing(words[OBJECT_COLUMN], 1.0, thing.box, attributes)
-    return replace(thing, attributes=attributes)
+        return Thing(words[OBJECT_COLUMN], 1.0, thing.box, attributes, match)
+    return replace(thing, attributes=attributes, match=match)

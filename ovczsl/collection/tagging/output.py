@@ -83,7 +83,9 @@ def thing_layout(groups: Sequence[str]) -> Layout:
     def of_thing(thing: Row) -> Row:
         cells = {"object": thing["object"], "score": thing["score"], **dict(zip(_EDGES, thing["box"], strict=True))}
         for group, (best, *_) in thing["attributes"].items():
-            cells |= {group: best["name"], f"{group}_score": best["score"]}
+            # The stored rows of a job that an earlier version began have no `words`.
+            if thing.get("words", {}).get(group, best["name"]) is not None:
+                cells |= {group: best["name"], f"{group}_score": best["score"]}
         return cells
 
     return Layout(columns, lambda row: list(map(of_thing, row["things"])) or [{}])
