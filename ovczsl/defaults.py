@@ -1,6 +1,7 @@
 """Defaults that the command line shows in its help, kept apart from the heavy imports."""
 
 DEFAULT_MODEL = "google/siglip2-base-patch16-224"
+DEFAULT_DETECTOR = "google/owlvit-base-patch32"
 DEFAULT_METHOD = "adapter"
 DEFAULT_MIN_SCORE = 0.5
 DEFAULT_HITS = 10

@@ -28,3 +28,7 @@ class QuestionError(OvczslError):
 def message_of(error: Exception) -> str:
     """It may quote a file name that is not text."""
     return str(error).encode(errors="backslashreplace").decode()
+
+
+class DownloadError(ModelError):
+    """A checkpoint cannot be fetched from the hub."""

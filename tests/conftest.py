@@ -7,8 +7,9 @@ from hypothesis import settings
 import ovczsl
 from ovczsl.export import export_pretrained
 from ovczsl.files import cache_root
+from ovczsl.formats.folder.manifest import DETECTOR_FAMILIES
 from tests import toy
-from tests.tiny import save_bert, save_checkpoint, save_resnet
+from tests.tiny import save_bert, save_checkpoint, save_detector, save_resnet
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -36,7 +37,14 @@ def pytest_collection_modifyitems(items):
 def _private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("OVCZSL_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("OVCZSL_DETECTOR", "none")
         yield
+
+
+@pytest.fixture(autouse=True)
+def _default_detector(request, monkeypatch):
+    if request.node.get_closest_marker("default_model"):
+        monkeypatch.delenv("OVCZSL_DETECTOR")
 
 
 @pytest.fixture
@@ -72,6 +80,19 @@ def folder(folders):
 @pytest.fixture(scope="session")
 def model(folder):
     return ovczsl.Recognizer.load(folder, "cpu", "fp32")
+
+
+@pytest.fixture(scope="session")
+def detector_checkpoint(tmp_path_factory):
+    return save_detector("owlvit", tmp_path_factory.mktemp("owlvit"))
+
+
+@pytest.fixture(scope="session")
+def tiny_detector(detector_checkpoint, tmp_path_factory):
+    """The exported folder of an OWL-ViT with random weights, which gives 16 boxes."""
+    folder = tmp_path_factory.mktemp("detectors") / "owlvit"
+    export_pretrained(str(detector_checkpoint), folder, ["fp32"], families=DETECTOR_FAMILIES)
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
-"""Real CLIP and SigLIP architectures with few, random weights."""
+"""Real CLIP, SigLIP and OWL architectures with few, random weights."""
 
+import json
 import string
 
 import torch
@@ -39,6 +40,39 @@ def save_checkpoint(family, folder, seed=0):
             model.logit_bias.fill_(-6)
     model.save_pretrained(folder)
     processor.save_pretrained(folder)
+    return folder
+
+
+def save_detector(family, folder, width=16):
+    """Like the published ones, it has vocab.json and merges.txt, and no tokenizer.json."""
+    letters = sorted(pre_tokenizers.ByteLevel.alphabet())
+    merges = ["p h", "ph o", "t o</w>", "pho to</w>", "o f</w>"]
+    pieces = [*letters, *(f"{letter}</w>" for letter in letters), *(merge.replace(" ", "") for merge in merges)]
+    pieces += ["<|startoftext|>", "<|endoftext|>"]
+    special = {"bos_token": pieces[-2], "eos_token": pieces[-1], "unk_token": pieces[-1], "pad_token": "!"}
+    folder.mkdir(exist_ok=True)
+    (folder / "vocab.json").write_text(json.dumps({piece: number for number, piece in enumerate(pieces)}))
+    (folder / "merges.txt").write_text("\n".join(["#version: 0.2", *merges, ""]))
+    (folder / "tokenizer_config.json").write_text(
+        json.dumps({"tokenizer_class": "CLIPTokenizer", "model_max_length": 16, **special})
+    )
+
+    tower = {"hidden_size": width, "intermediate_size": 2 * width, "num_hidden_layers": 2, "num_attention_heads": 2}
+    text = {**tower, "vocab_size": len(pieces), "bos_token_id": len(pieces) - 2, "eos_token_id": len(pieces) - 1}
+    config, model, processor = (
+        getattr(transformers, {"owlvit": "OwlViT", "owlv2": "Owlv2"}[family] + part)
+        for part in ("Config", "ForObjectDetection", "ImageProcessor")
+    )
+    torch.manual_seed(0)
+    vision = {**tower, "image_size": 32, "patch_size": 8}
+    model = model(config(text_config=text, vision_config=vision, projection_dim=width))
+    with torch.no_grad():
+        for name, weight in model.named_parameters():
+            if "_head." in name:
+                weight.zero_()  # Fresh heads are so large that every box is empty or whole.
+            weight.add_((0.2 if "_head." in name else 0.1) * torch.randn_like(weight))
+    model.save_pretrained(folder)
+    processor(size={"height": 32, "width": 32}).save_pretrained(folder)
     return folder
 
 

@@ -53,4 +53,5 @@ def encoder_fingerprint(folder: ModelFolder) -> str:
 
 
 def _probe(folder: ModelFolder) -> Vectors:
-    return open_image_encoder(folder, REFERENCE_PRECISION, CPU).embed_one(fixed_picture()).vectors.ravel()
+    vectors = open_image_encoder(folder, REFERENCE_PRECISION, CPU).embed_one(fixed_picture()).vectors
+    return np.asarray(vectors[0].mean(axis=0)) if folder.manifest.is_detector else vectors.ravel()

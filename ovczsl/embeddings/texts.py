@@ -74,10 +74,9 @@ class TextEncoder:
 
     @cached_property
     def _reader(self) -> PromptReader:
-        folder = self._folder
-        return PromptReader(
-            folder.verified(TOKENIZER_NAME), folder.verified(TOKEN_TABLE_NAME), folder.manifest.text_window
-        )
+        tokenizer, table = map(self._folder.verified, (TOKENIZER_NAME, TOKEN_TABLE_NAME))
+        manifest = self._folder.manifest
+        return PromptReader(tokenizer, table, manifest.text_window, cuts=manifest.is_detector)
 
     @cached_property
     def _session(self) -> Session:

@@ -16,10 +16,14 @@ SHORT_PROMPT = 6
 
 
 class PromptReader:
-    def __init__(self, tokenizer_path: Path, table_path: Path, window: TextWindow) -> None:
+    """With `cuts`, a prompt that is longer than the window loses its last words. Otherwise it is refused."""
+
+    def __init__(self, tokenizer_path: Path, table_path: Path, window: TextWindow, cuts: bool = False) -> None:
         self._tokenizer = Tokenizer.from_file(str(tokenizer_path))
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
+        if cuts:
+            self._tokenizer.enable_truncation(window.length)
         # A word such as "<eos>" is text, not a control token.
         self._tokenizer.encode_special_tokens = True
         self._table = np.load(table_path, mmap_mode="r", allow_pickle=False)

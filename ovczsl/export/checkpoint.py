@@ -1,4 +1,4 @@
-"""A CLIP or SigLIP checkpoint, read straight from its files."""
+"""A CLIP, SigLIP, OWL-ViT or OWLv2 checkpoint, read straight from its files."""
 
 import json
 import math
@@ -13,10 +13,11 @@ from safetensors import SafetensorError, safe_open
 from tokenizers import Tokenizer
 
 from ovczsl.errors import ModelError
+from ovczsl.export.byte_pairs import clip_tokenizer
 from ovczsl.export.graph import Array
 from ovczsl.export.listing import SAFETENSORS, unreadable
 from ovczsl.export.processor import read_processor
-from ovczsl.formats.folder.manifest import Calibration, TextWindow
+from ovczsl.formats.folder.manifest import DETECTOR_FAMILIES, Calibration, TextWindow
 
 # SigLIP learns its bias among thousands of wrong captions for each right one, so even a fitting pair gets a low
 # probability. This shift puts 0.5 between the photos that fit their words and those that do not.
@@ -36,9 +37,12 @@ class TowerConfig(NamedTuple):
 
 
 _SIGLIP_TOWER = TowerConfig(12, "gelu_pytorch_tanh", 1e-6)
+_OWL_TOWERS = {"vision": TowerConfig(12, "quick_gelu", 1e-5, 768), "text": TowerConfig(8, "quick_gelu", 1e-5)}
 DEFAULT_CONFIGS = {
     "siglip": {"vision": _SIGLIP_TOWER, "text": _SIGLIP_TOWER},
     "clip": {"vision": TowerConfig(12, "quick_gelu", 1e-5), "text": TowerConfig(8, "quick_gelu", 1e-5)},
+    "owlvit": _OWL_TOWERS,
+    "owlv2": _OWL_TOWERS,
 }
 
 
@@ -49,27 +53,33 @@ class Checkpoint:
         self.folder = folder
         with self._reading():
             self._read_weight = read_weight or _weight_reader(folder)
-            self.tokenizer = _tokenizer(folder, reader)
+            config = self._settings("config.json")
+            self.family: str = config["model_type"]
+            self.is_siglip = self.family == "siglip"
+            self.is_detector = self.family in DETECTOR_FAMILIES
+            self.tokenizer = _tokenizer(folder, reader, self.is_detector)
             self._special_tokens = getattr(reader, "special_tokens_map", None) or (
                 self._settings("special_tokens_map.json") | self._settings("tokenizer_config.json")
             )
-            config = self._settings("config.json")
-            self.is_siglip: bool = config["model_type"] == "siglip"
             self.vision = _tower_config(config, "vision")
             self.text = _tower_config(config, "text")
             nested = self._settings("processor_config.json").get("image_processor")
             settings = nested or json.loads((folder / "preprocessor_config.json").read_bytes())
-            processor = read_processor(settings, config["model_type"], self.vision.image_size, reader is not None)
+            processor = read_processor(settings, self.family, self.vision.image_size, reader is not None)
             self.preprocessing = processor.preprocessing
             self.colour_gain_and_offset = processor.gain, processor.offset
             self.text_window = self._text_window()
 
     def weight(self, name: str) -> Array:
         with self._reading():
-            return self._read_weight(name)
+            # A detector holds a whole CLIP model under its family's name, beside its heads.
+            is_nested = self.is_detector and name.startswith(("vision_model", "text_"))
+            return self._read_weight(f"{self.family}.{name}" if is_nested else name)
 
     @property
     def calibration(self) -> Calibration:
+        if self.is_detector:
+            return Calibration(logit_scale=1, match_bias=0)  # Each box has a scale and a shift of its own.
         scale = math.exp(self.weight("logit_scale").item())
         if self.is_siglip:
             return Calibration(logit_scale=scale, match_bias=self.weight("logit_bias").item() + _SIGLIP_MATCH_SHIFT)
@@ -104,13 +114,15 @@ class Checkpoint:
             raise unreadable(self.folder, error) from error
 
 
-def _tokenizer(folder: Path, reader: Any) -> Tokenizer:
+def _tokenizer(folder: Path, reader: Any, is_detector: bool) -> Tokenizer:
     if hasattr(reader, "backend_tokenizer"):
         return Tokenizer.from_str(reader.backend_tokenizer.to_str())
     if hasattr(reader, "sp_model") and not (folder / "tokenizer.json").exists():
         from ovczsl.export.spiece import converted
 
         return converted(reader)
+    if is_detector and not (folder / "tokenizer.json").exists():
+        return clip_tokenizer(folder)
     return Tokenizer.from_buffer((folder / "tokenizer.json").read_bytes())
 
 

@@ -16,19 +16,33 @@ from huggingface_hub import (
 )
 from huggingface_hub.errors import HfHubHTTPError, RemoteEntryNotFoundError
 
-from ovczsl.errors import ModelError, OvczslError
-from ovczsl.export.listing import PICKLED, SAFETENSORS, refuse_open_clip, require_readers, weights_pattern
+from ovczsl.errors import DownloadError, ModelError, OvczslError
+from ovczsl.export.listing import (
+    BYTE_PAIR_FILES,
+    PICKLED,
+    SAFETENSORS,
+    refuse_open_clip,
+    require_readers,
+    weights_pattern,
+)
 from ovczsl.files import sha256_of
+from ovczsl.formats.folder.manifest import DETECTOR_FAMILIES, MODEL_FAMILIES
 from ovczsl.formats.folder.names import PINNED_REVISIONS, is_hub_name
 
-_FAMILIES = ("siglip", "clip")
+_PRETRAINED = "a CLIP checkpoint, or a SigLIP or SigLIP 2 one of fixed resolution"
+# The families that can be exported, and how a message asks for them.
+_EXPORTED: dict[tuple[str, ...], str] = {
+    MODEL_FAMILIES: _PRETRAINED,
+    DETECTOR_FAMILIES: "an OWL-ViT or OWLv2 checkpoint as the detector",
+    MODEL_FAMILIES + DETECTOR_FAMILIES: f"{_PRETRAINED}, or an OWL-ViT or OWLv2 detector",
+}
 _PATTERNS = ["*.json", "*.txt", "*.model"]
 _PATIENCE_SECONDS = 10
 TOKENIZER_FILES = ("tokenizer.json", "vocab.txt")
 
 
 def find_checkpoint(
-    source: str, families: tuple[str, ...] = _FAMILIES, weights_only: bool = False, revision: str | None = None
+    source: str, families: tuple[str, ...] = MODEL_FAMILIES, weights_only: bool = False, revision: str | None = None
 ) -> Path:
     """The folder that holds the checkpoint's files, downloaded if need be.
 
@@ -38,7 +52,7 @@ def find_checkpoint(
         return _checked(Path(source), source, families)
     if not is_hub_name(source):
         raise ModelError(f"{source} is neither a checkpoint folder nor a Hugging Face name such as owner/model.")
-    is_known = families != _FAMILIES or revision
+    is_known = families not in _EXPORTED or revision
     revision = revision or PINNED_REVISIONS.get(source)
     cached = _whole_in_cache(source, revision, weights_only) if is_known else None
     if cached:
@@ -56,11 +70,11 @@ def find_checkpoint(
         # The listing and the small file first: a wrong kind of model then costs no long download.
         weights = SAFETENSORS if names is None else weights_pattern(source, names)
         folder = Path(hf_hub_download(source, "config.json", **settings)).parent
-        _check_family(folder, source, families)
+        family = _checked_family(folder, source, families)
         if weights_only:
             return Path(hf_hub_download(source, "model.safetensors", **settings)).parent
         if names is not None:
-            require_readers(source, names)
+            require_readers(source, names, family)
             folder = Path(snapshot_download(source, allow_patterns=[*_PATTERNS, weights], **settings))
         elif not any(folder.glob(SAFETENSORS)) and not any(folder.glob(PICKLED)):
             raise FileNotFoundError("its weights are not in the cache")
@@ -68,15 +82,16 @@ def find_checkpoint(
         raise
     except Exception as error:  # The hub client passes on errors of its HTTP library as they are.
         if _status_of(unreachable or error) in {401, 403}:
-            raise ModelError(
+            raise DownloadError(
                 f"{constants.ENDPOINT} refuses {source}. Check the name. If the model is gated or private, accept its "
                 "terms on its page, and log in with `hf auth login` or set HF_TOKEN."
             ) from error
         cause = str(unreachable or error).partition("\n")[0]
-        command = f"ovczsl export {source} --out" if families == _FAMILIES else f"hf download {source} --local-dir"
-        raise ModelError(
+        command = f"ovczsl export {source} --out" if families in _EXPORTED else f"hf download {source} --local-dir"
+        role = "detector" if families == DETECTOR_FAMILIES else "model"
+        raise DownloadError(
             f"Cannot download {source} from {constants.ENDPOINT} ({cause}). Check the name and the network, or run "
-            f"`{command} DIR` on a connected machine, copy DIR here and use it as the model."
+            f"`{command} DIR` on a connected machine, copy DIR here and use it as the {role}."
         ) from error
     return _checked(folder, source, families)
 
@@ -96,7 +111,7 @@ def _whole_in_cache(name: str, revision: str | None, weights_only: bool) -> Path
         paths = (try_to_load_from_cache(name, file, revision=revision) for file in files)
         return next((Path(path).parent for path in paths if isinstance(path, str)), None)
 
-    has_tokenizer = weights_only or cached(*TOKENIZER_FILES)
+    has_tokenizer = weights_only or cached(*TOKENIZER_FILES) or all(map(cached, BYTE_PAIR_FILES))
     return cached("model.safetensors") if has_tokenizer and cached("config.json") else None
 
 
@@ -119,17 +134,16 @@ def _why_unreachable(name: str, revision: str | None, may_wait: bool = False) ->
 def _checked(folder: Path, source: str, families: tuple[str, ...]) -> Path:
     names = [path.name for path in folder.iterdir()]
     refuse_open_clip(source, names)
-    _check_family(folder, source, families)
-    require_readers(source, names)
+    require_readers(source, names, _checked_family(folder, source, families))
     return folder
 
 
-def _check_family(folder: Path, source: str, families: tuple[str, ...]) -> None:
+def _checked_family(folder: Path, source: str, families: tuple[str, ...]) -> str:
     try:
         family = json.loads((folder / "config.json").read_bytes())["model_type"]
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise ModelError(f"{source} has no readable config.json. Give a folder saved by transformers.") from error
     if family not in families:
-        pretrained = "a CLIP checkpoint, or a SigLIP or SigLIP 2 one of fixed resolution"
-        wanted = pretrained if families == _FAMILIES else " or ".join(families)
+        wanted = _EXPORTED.get(families) or " or ".join(families)
         raise ModelError(f"{source} is a {family!r} model. Use {wanted}.")
+    return str(family)

@@ -5,10 +5,13 @@ from collections.abc import Collection
 from pathlib import Path
 
 from ovczsl.errors import ModelError
+from ovczsl.formats.folder.manifest import DETECTOR_FAMILIES
 from ovczsl.installs import require
 
 SAFETENSORS = "model*.safetensors"
 PICKLED = "pytorch_model*.bin"
+# The published detectors have these in place of tokenizer.json.
+BYTE_PAIR_FILES = ("vocab.json", "merges.txt")
 
 
 def refuse_open_clip(source: str, names: Collection[str]) -> None:
@@ -31,11 +34,12 @@ def weights_pattern(source: str, names: Collection[str]) -> str:
     return pattern
 
 
-def require_readers(source: str, names: Collection[str]) -> None:
+def require_readers(source: str, names: Collection[str], family: str) -> None:
     """Only transformers reads the older kinds of files."""
     if weights_pattern(source, names) == PICKLED:
         require("train", f"{source} has only .bin weights, so it")
-    if "tokenizer.json" not in names:
+    has_byte_pairs = family in DETECTOR_FAMILIES and set(BYTE_PAIR_FILES) <= set(names)
+    if "tokenizer.json" not in names and not has_byte_pairs:
         require("train", f"{source} has no tokenizer.json, so it")
 
 

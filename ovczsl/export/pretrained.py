@@ -32,6 +32,7 @@ _SIGLIP_PROMPTS = Prompts(phrase="{attribute} {object}", object="{object}", carr
 _CLIP_PROMPTS = Prompts(
     phrase="a photo of a {attribute} {object}.", object="a photo of a {object}.", carriers=_CARRIERS
 )
+_DETECTOR_PROMPTS = Prompts(phrase="a photo of a {attribute} {object}", object="a photo of a {object}")
 
 # The lowest mean cosine with fp32.
 _IMAGE_COSINE = 0.985
@@ -55,7 +56,7 @@ def write_model(
     np.save(destination / TOKEN_TABLE_NAME, checkpoint.weight(table).astype(np.float16))
     # A model that reads only English must still export, so unknown characters pass here.
     window = checkpoint.text_window.model_copy(update={"unknown_id": None})
-    reader = PromptReader(destination / TOKENIZER_NAME, destination / TOKEN_TABLE_NAME, window)
+    reader = PromptReader(destination / TOKENIZER_NAME, destination / TOKEN_TABLE_NAME, window, checkpoint.is_detector)
     image = _image_writer(checkpoint, destination)
     text = _text_writer(checkpoint, destination, reader)
     reference = Variant(
@@ -71,13 +72,13 @@ def write_model(
     provenance = {"source": source, "ovczsl": __version__}
     if checkpoint_folder.parent.name == "snapshots":
         provenance["revision"] = checkpoint_folder.name
-    prompts = _CLIP_PROMPTS
+    prompts = _DETECTOR_PROMPTS if checkpoint.is_detector else _CLIP_PROMPTS
     if checkpoint.is_siglip:
         direction = common_direction(destination / reference.image, checkpoint.preprocessing)
         prompts = with_context(_SIGLIP_PROMPTS, direction)
     write_manifest(
         destination,
-        method="pretrained",
+        method=checkpoint.family if checkpoint.is_detector else "pretrained",
         preprocessing=checkpoint.preprocessing,
         text_window=checkpoint.text_window,
         prompts=prompts,
@@ -97,7 +98,7 @@ def _write_image_variant(image: TowerWriter, precision: str) -> str | None:
     if precision == "int8-merged" and merges:
         form = Form(projections.token_int8_projection, image.statistics, projections.photo_int8_projection, merges)
         return image.write(precision, form)
-    if precision == OPENVINO_PRECISION:
+    if precision == OPENVINO_PRECISION and not image.checkpoint.is_detector:
         form = Form(projections.weight_int8_projection, image.statistics, merges=merges, fused_attention=False)
         return image.write(precision, form)
     return None
@@ -111,8 +112,10 @@ def _write_int8_text(text: TowerWriter) -> str | None:
 
 
 def _image_writer(checkpoint: Checkpoint, destination: Path) -> TowerWriter:
-    calibration = _pixels(checkpoint, probe_pictures(12, _CALIBRATION_SEED))
-    check = _pixels(checkpoint, probe_pictures(4, _CHECK_SEED))
+    # A detector's picture has several times as many tokens.
+    calibrated, checked = (3, 2) if checkpoint.is_detector else (12, 4)
+    calibration = _pixels(checkpoint, probe_pictures(calibrated, _CALIBRATION_SEED))
+    check = _pixels(checkpoint, probe_pictures(checked, _CHECK_SEED))
     return TowerWriter("image", image_tower, checkpoint, destination, calibration, check, _IMAGE_COSINE)
 
 

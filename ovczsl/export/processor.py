@@ -6,7 +6,7 @@ import numpy as np
 
 from ovczsl.errors import ModelError
 from ovczsl.export.graph import Array
-from ovczsl.formats.folder.manifest import Preprocessing
+from ovczsl.formats.folder.manifest import DETECTOR_FAMILIES, Preprocessing
 
 _COMMON = {
     "do_resize": True,
@@ -37,7 +37,27 @@ DEFAULT_SETTINGS: dict[str, dict[str, Any]] = {
         "image_std": [0.26862954, 0.26130258, 0.27577711],
     },
 }
-_KINDS = {"SiglipImageProcessor": "siglip", "CLIPImageProcessor": "clip", "CLIPFeatureExtractor": "clip"}
+DEFAULT_SETTINGS["owlvit"] = DEFAULT_SETTINGS["clip"] | {
+    "size": {"height": 768, "width": 768},
+    "default_to_square": True,
+    "do_center_crop": False,
+    "crop_size": {"height": 768, "width": 768},
+}
+DEFAULT_SETTINGS["owlv2"] = DEFAULT_SETTINGS["owlvit"] | {
+    "size": {"height": 960, "width": 960},
+    "resample": 2,
+    "do_pad": True,
+    "do_center_crop": None,
+    "crop_size": None,
+}
+_KINDS = {
+    "SiglipImageProcessor": "siglip",
+    "CLIPImageProcessor": "clip",
+    "CLIPFeatureExtractor": "clip",
+    "OwlViTImageProcessor": "owlvit",
+    "OwlViTFeatureExtractor": "owlvit",
+    "Owlv2ImageProcessor": "owlv2",
+}
 
 
 class Processor(NamedTuple):
@@ -67,6 +87,13 @@ def read_processor(given: dict[str, Any], family: str, side: int, is_checked: bo
     if resample not in range(6):
         raise _refusal(settings, side, "resample")
     preprocessing = Preprocessing(size=side, short_side=_short_side(settings, side), resample=resample)
+    # A detector's boxes are mapped back by its family: OWL-ViT's photo is squeezed, and OWLv2's is padded.
+    if family in DETECTOR_FAMILIES and (preprocessing.short_side or bool(settings["do_pad"]) != (family == "owlv2")):
+        raise ModelError(
+            f"Export cannot map this detector's boxes back with size={settings['size']} and "
+            f"do_pad={settings['do_pad']}. "
+            f"Give OWL-ViT's image processor a size of {side} x {side}, and OWLv2's that size and do_pad."
+        )
     processor = Processor(preprocessing, scale / deviation, -mean / deviation)
     if not np.isfinite([processor.gain, processor.offset]).all():
         raise _refusal(settings, side, "image_mean", "image_std")

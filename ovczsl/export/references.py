@@ -26,6 +26,8 @@ def open_checkpoint(folder: Path) -> tuple[Checkpoint, Reference | None]:
     if folder.parent.name == "snapshots" and stored.is_file():
         vectors = np.loadtxt(stored.read_text().splitlines(), np.float32)
         return Checkpoint(folder), Reference(vectors[:1], vectors[1:])
+    if checkpoint := _detector(folder):
+        return checkpoint, None
     return original_of(folder) if is_installed("train") else (Checkpoint(folder), None)
 
 
@@ -35,3 +37,13 @@ def original_of(folder: Path) -> tuple[Checkpoint, Reference]:
     original = TorchModel(folder)
     picture = original.embed_pictures([Image.fromarray(fixed_picture())])
     return original.checkpoint, Reference(picture, original.embed_sentences(SENTENCES))
+
+
+def _detector(folder: Path) -> Checkpoint | None:
+    import json
+
+    return (
+        Checkpoint(folder)
+        if json.loads((folder / "config.json").read_bytes())["model_type"].startswith("owl")
+        else None
+    )

@@ -1,4 +1,4 @@
-"""The image and text towers of CLIP and SigLIP, written as ONNX graphs from a checkpoint's weights."""
+"""The image and text towers of CLIP, SigLIP and the OWL detectors, written as ONNX graphs."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ovczsl.errors import ModelError
+from ovczsl.export.box_heads import add_box_heads
 from ovczsl.export.checkpoint import Checkpoint, TowerConfig
 from ovczsl.export.graph import ORT_DOMAIN, Array, Graph
 from ovczsl.export.merging import TokenMerger
@@ -34,10 +35,13 @@ class Form:
 
 
 def image_tower(checkpoint: Checkpoint, graph: Graph, form: Form) -> None:
-    """uint8 `pixels` [batch, size, size, 3] to a unit `embedding`."""
+    """uint8 `pixels` [batch, size, size, 3] to a unit `embedding`, or to what `add_box_heads` gives."""
     tower = _Tower(checkpoint, "vision_model", checkpoint.vision, graph, form)
     patches = _embed_patches(tower, checkpoint)
-    if checkpoint.is_siglip:
+    if checkpoint.is_detector:
+        tokens = tower.encode(tower.norm(patches, "pre_layernorm"))
+        add_box_heads(checkpoint, graph, tower.norm(tokens, "post_layernorm"))
+    elif checkpoint.is_siglip:
         tower.finish(_pool_by_attention(tower, tower.norm(tower.encode(patches), "post_layernorm")))
     else:
         tokens = tower.norm(patches, "pre_layrnorm")

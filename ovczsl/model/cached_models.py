@@ -12,10 +12,10 @@ from tempfile import TemporaryDirectory
 from filelock import FileLock, Timeout
 
 from ovczsl.errors import ModelError
-from ovczsl.files import new_folder
+from ovczsl.files import cache_root, new_folder
 from ovczsl.formats.folder.files import ModelFolder
-from ovczsl.formats.folder.manifest import REFERENCE_PRECISION
-from ovczsl.formats.folder.names import folder_path
+from ovczsl.formats.folder.manifest import MODEL_FAMILIES, REFERENCE_PRECISION
+from ovczsl.formats.folder.names import folder_path, is_hub_name
 from ovczsl.model.copies import write_addition, write_copy
 from ovczsl.progress import log
 from ovczsl.runtime.session import OPENVINO_PRECISION, all_precisions
@@ -25,22 +25,31 @@ _ADDITIONS = "additions"
 _FIRST_PRECISIONS = ("int8", "int8-merged", OPENVINO_PRECISION)
 
 
-def open_cached(name: str, precisions: Collection[str]) -> ModelFolder:
-    """With those of `precisions` that the model can have."""
-    path = folder_path(name)
+def open_cached(name: str, precisions: Collection[str], families: tuple[str, ...] = MODEL_FAMILIES) -> ModelFolder:
+    """A hub name or a checkpoint folder of one of `families`, with those of `precisions` that it can have."""
+    path = cached_path(name)
     if not path.exists():
         with _alone(name, path):
             if not path.exists():
-                _export(name, path)
+                _export(name, path, families)
     folder, tried = _open(path)
     if set(precisions) & set(all_precisions()) - tried:
         with _alone(name, path):
             _, tried = _open(path)  # Another process may have added some meanwhile.
             missing = [one for one in all_precisions() if one in precisions and one not in tried]
             if missing:
-                _add(name, folder, missing)
+                _add(name, folder, missing, families)
         folder, _ = _open(path)
     return folder
+
+
+def cached_path(name: str) -> Path:
+    """A checkpoint folder is known by its contents, so that training it further gives a new export."""
+    if is_hub_name(name):
+        return folder_path(name)
+    from ovczsl.export.download import checkpoint_digest
+
+    return cache_root() / "models" / checkpoint_digest(Path(name))
 
 
 def _open(path: Path) -> tuple[ModelFolder, set[str]]:
@@ -55,10 +64,10 @@ def _open(path: Path) -> tuple[ModelFolder, set[str]]:
     return folder, tried
 
 
-def _export(name: str, path: Path) -> None:
+def _export(name: str, path: Path, families: tuple[str, ...]) -> None:
     log.info(f"First use of {name}: downloading and exporting it, once, to {path}")
     wanted = [precision for precision in all_precisions() if precision in _FIRST_PRECISIONS]
-    with new_folder(path) as staging, _exported(name, staging, wanted, None) as (whole, cosines):
+    with new_folder(path) as staging, _exported(name, staging, wanted, None, families) as (whole, cosines):
         needs_reference = cosines.get("int8", 0) < LOWEST_MEAN_COSINE
         write_copy(whole, staging, [*[REFERENCE_PRECISION] * needs_reference, *cosines])
         for left_out in set(wanted) - cosines.keys():
@@ -66,22 +75,22 @@ def _export(name: str, path: Path) -> None:
             (staging / _ADDITIONS / left_out).touch()
 
 
-def _add(name: str, folder: ModelFolder, precisions: list[str]) -> None:
+def _add(name: str, folder: ModelFolder, precisions: list[str], families: tuple[str, ...]) -> None:
     log.info(f"Adding {', '.join(precisions)} to {name}, once")
     addition = folder.path / _ADDITIONS / "+".join(precisions)
     revision = folder.manifest.provenance.get("revision")
-    with new_folder(addition) as staging, _exported(name, staging, precisions, revision) as (whole, _):
+    with new_folder(addition) as staging, _exported(name, staging, precisions, revision, families) as (whole, _):
         write_addition(whole, staging, precisions)
 
 
 @contextmanager
 def _exported(
-    name: str, beside: Path, precisions: list[str], revision: str | None
+    name: str, beside: Path, precisions: list[str], revision: str | None, families: tuple[str, ...]
 ) -> Iterator[tuple[ModelFolder, dict[str, float]]]:
     from ovczsl.export import export_pretrained
 
     with TemporaryDirectory(dir=beside) as scratch:
-        cosines = export_pretrained(name, Path(scratch, "whole"), precisions, revision)
+        cosines = export_pretrained(name, Path(scratch, "whole"), precisions, revision, families)
         yield ModelFolder(Path(scratch, "whole")), cosines
 
 

@@ -1,24 +1,44 @@
 """Opening a model by name. A pretrained name is exported into the cache on its first use."""
 
 from collections.abc import Collection
+from pathlib import Path
 
-from ovczsl.defaults import DEFAULT_MODEL
+from ovczsl.defaults import DEFAULT_DETECTOR, DEFAULT_MODEL
 from ovczsl.embeddings.identity import has_encoder
 from ovczsl.errors import ModelError
 from ovczsl.formats.folder.files import ModelFolder
-from ovczsl.formats.folder.manifest import MANIFEST_NAME
+from ovczsl.formats.folder.manifest import DETECTOR_FAMILIES, MANIFEST_NAME, MODEL_FAMILIES
 from ovczsl.formats.folder.names import ModelName, folder_path, is_hub_name
 from ovczsl.model.cached_models import open_cached
 
 
-def open_folder(model: ModelName, precisions: Collection[str] = ()) -> ModelFolder:
-    """A pretrained name gains those of `precisions` that it lacks, and so does such a base of a thin folder."""
-    if is_hub_name(model):
-        return open_cached(str(model), precisions)
-    path = folder_path(model)
+def open_folder(
+    model: ModelName, precisions: Collection[str] = (), families: tuple[str, ...] = MODEL_FAMILIES
+) -> ModelFolder:
+    """A pretrained name gains those of `precisions` that it lacks, and so does such a base of a thin folder.
+
+    `families` says whether a model is wanted, a detector, or either.
+    """
+    folder = (
+        open_cached(str(model), precisions, families)
+        if is_hub_name(model)
+        else _open_path(folder_path(model), precisions, families)
+    )
+    if folder.manifest.is_detector and families == MODEL_FAMILIES:
+        raise ModelError(f"{model} is a detector. Give it as the detector, beside a model such as {DEFAULT_MODEL}.")
+    if not folder.manifest.is_detector and families == DETECTOR_FAMILIES:
+        raise ModelError(f"{model} is no detector. Use an OWL-ViT or OWLv2 one, such as {DEFAULT_DETECTOR}.")
+    return folder
+
+
+def _open_path(path: Path, precisions: Collection[str], families: tuple[str, ...]) -> ModelFolder:
+    is_detector = families == DETECTOR_FAMILIES
     if not path.is_dir():
-        raise ModelError(f"There is no model folder at {path}. Give a folder, or a name such as {DEFAULT_MODEL}.")
+        kind, example = ("detector", DEFAULT_DETECTOR) if is_detector else ("model", DEFAULT_MODEL)
+        raise ModelError(f"There is no {kind} folder at {path}. Give a folder, or a name such as {example}.")
     if (path / "config.json").exists() and not (path / MANIFEST_NAME).exists():
+        if is_detector:
+            return open_cached(str(path.absolute()), precisions, families)
         raise ModelError(f"{path} is a checkpoint, not a model folder. Run `ovczsl export {path} --out DIR` first.")
     folder = ModelFolder(path)
     if folder.manifest.base:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from ovczsl.arrays import Vectors, unit
+from ovczsl.embeddings.detector import Detector
 from ovczsl.embeddings.images import ImageEncoder, open_image_encoder
 from ovczsl.embeddings.patches import open_patch_encoder
 from ovczsl.embeddings.prompts import text_prompt
@@ -17,6 +18,7 @@ from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, as_read
 from ovczsl.inputs.vocabulary.word_lists import as_list
 from ovczsl.installs import is_installed
 from ovczsl.keeping import kept
+from ovczsl.model.detectors import open_detector
 from ovczsl.model.first_use import open_folder
 from ovczsl.model.options import AUTO, LoadOptions
 from ovczsl.model.results import Result, result_of
@@ -49,6 +51,7 @@ class Encoders:
         self.images = open_image_encoder(self.folder, self.precision, self.device)
         # Opened on first use, and None for a model whose patches cannot be compared with words.
         self.patches = kept(partial(open_patch_encoder, self.folder, self.precision, self.device))
+        self.detector = kept(partial(open_detector, options))
 
 
 class Indexes(Generic[Index]):
@@ -96,6 +99,10 @@ class Model:
     def with_heads(self, heads: Heads | None) -> "Model":
         """It shares the encoders, so it costs next to nothing."""
         return Model(self._encoders, self.options, heads)
+
+    def detector(self) -> Detector | None:
+        """It is opened, and if need be downloaded, by the first call. None if there is none to be had."""
+        return self._encoders.detector()
 
     @property
     def can_localise(self) -> bool:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import TypedDict
 
+from ovczsl.formats.folder.names import ModelName
+
 
 @dataclass(frozen=True)
 class LoadOptions:
@@ -11,6 +13,7 @@ class LoadOptions:
     device: str = "auto"
     precision: str = "auto"
     encoding: str = "auto"
+    detector: ModelName | None = None
 
 
 class LoadKeywords(TypedDict, total=False):
@@ -19,6 +22,7 @@ class LoadKeywords(TypedDict, total=False):
     device: str
     precision: str
     encoding: str
+    detector: ModelName | None
 
 
 AUTO = LoadOptions()

@@ -48,7 +48,13 @@ class Recognizer:
 
     @classmethod
     def load(
-        cls, model: ModelName = DEFAULT_MODEL, device: str = "auto", precision: str = "auto", *, encoding: str = "auto"
+        cls,
+        model: ModelName = DEFAULT_MODEL,
+        device: str = "auto",
+        precision: str = "auto",
+        *,
+        encoding: str = "auto",
+        detector: ModelName | None = None,
     ) -> "Recognizer":
         """Load a model folder, or a pretrained model by name, which is downloaded and exported on first use.
 
@@ -59,7 +65,7 @@ class Recognizer:
         `device` is `auto`, `cpu` or `cuda[:N]`. `precision` is `auto`, `fp32` or a variant of the model. `encoding`
         is `words` (pairs are composed from word vectors), `phrases` (each pair is encoded whole) or `auto`.
         """
-        return cls(Model.load(model, LoadOptions(device, precision, encoding)))
+        return cls(Model.load(model, LoadOptions(device, precision, encoding, detector)))
 
     @property
     def device(self) -> str:

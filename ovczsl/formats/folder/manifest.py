@@ -17,6 +17,9 @@ TOKEN_TABLE_NAME = "tokens.npy"
 PRIORS_NAME = "priors.npy"
 HEADS_NAME = "heads.npy"
 REFERENCE_PRECISION = "fp32"
+# The kinds of checkpoint, as transformers names them. A detector's folder has its family as its `method`.
+MODEL_FAMILIES = ("siglip", "clip")
+DETECTOR_FAMILIES = ("owlvit", "owlv2")
 
 
 class _Section(BaseModel):
@@ -144,6 +147,10 @@ class Manifest(_Section):
     provenance: dict[str, str]
     files: dict[str, StoredFile]
 
+    @property
+    def is_detector(self) -> bool:
+        return self.method in DETECTOR_FAMILIES
+
     @model_validator(mode="after")
     def _lists_its_own_files(self) -> Self:
         if REFERENCE_PRECISION not in self.variants and not (self.encoder and (self.variants or self.base)):
@@ -159,7 +166,7 @@ class Manifest(_Section):
             graphs.add(HEADS_NAME)
         if self.pair_network:
             graphs.add(self.pair_network.graph)
-        elif not self.prompts.carriers:
+        elif not self.prompts.carriers and not self.is_detector:
             raise ValueError("there are neither carriers nor a pair network")
         needed = graphs if self.base else graphs | {TOKENIZER_NAME, TOKEN_TABLE_NAME}
         for name in sorted(needed | self.files.keys()):

@@ -4,10 +4,13 @@ import os
 import re
 from pathlib import Path
 
-from ovczsl.defaults import DEFAULT_MODEL
+from ovczsl.defaults import DEFAULT_DETECTOR, DEFAULT_MODEL
 from ovczsl.files import cache_root
 
-PINNED_REVISIONS = {DEFAULT_MODEL: "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"}
+PINNED_REVISIONS = {
+    DEFAULT_MODEL: "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
+    DEFAULT_DETECTOR: "cbc355fb364588351c5d51c7f74465e8e7ec6f72",
+}
 
 ModelName = str | os.PathLike[str]
 
