@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from PIL import Image
 
 from ovczsl.inputs.images.probes import probe_pictures
 from ovczsl.model.detectors import open_detector
