@@ -42,7 +42,11 @@ def evaluate(
         bool, typer.Option("--all-pairs", help="Score every pair, even where predict would use EpiCA's shortlist.")
     ] = False,
     scenes: Annotated[
-        bool, typer.Option("--scenes", help="Measure describe, on a labels.csv with a row per thing.")
+        bool, typer.Option("--scenes", help="Measure describe, on COCO JSON or a labels.csv with a row per thing.")
+    ] = False,
+    finder: Annotated[str, typer.Option(help="With --scenes: auto, detector or patches.")] = "auto",
+    boxes_given: Annotated[
+        bool, typer.Option("--boxes-given", help="With --scenes: find nothing, and score only the labelled boxes.")
     ] = False,
     group_columns: common.GroupColumns = None,
     share_right: Annotated[
@@ -63,6 +67,7 @@ def evaluate(
     from ovczsl.collection.store import is_collection
     from ovczsl.evaluation.api import asks_for_scenes
     from ovczsl.evaluation.report import NO_REPORT_OF_COLLECTION, prepare_folder
+    from ovczsl.inputs.questions import check_finder
 
     of_collection = is_collection(dataset)
     if of_collection and report:
@@ -72,6 +77,7 @@ def evaluate(
     if report is not None:
         prepare_folder(report)
     columns = common.typed_words(group_columns) if group_columns else None
+    scenes = scenes or boxes_given or check_finder(finder) != "auto"
     of_scenes = scenes if of_collection else asks_for_scenes(dataset, scenes, columns, [scores])
     shared: dict[str, Any] = {"phase": phase, "open_world": open_world, "top_k": top_k, "softmax": softmax}
     shared["word_vectors"] = word_vectors
@@ -82,7 +88,7 @@ def evaluate(
     if dataset is not None:
         shared |= {"device": device, "precision": precision, "encoding": encoding, "skip_bad_images": skip_bad_images}
         shared |= {"validation_bias": validation_bias, "all_pairs": all_pairs, "share_right": share_right}
-        shared |= {"scenes": of_scenes, "group_columns": columns}
+        shared |= {"scenes": of_scenes, "group_columns": columns, "finder": finder, "boxes_given": boxes_given}
         shared["vocabulary"] = common.read_words(attributes, objects, vocabulary, groups)
         chosen: list[str | None] = [*models] if models else [None]
         evaluations += [ovczsl.evaluate(dataset, model, **shared) for model in chosen]

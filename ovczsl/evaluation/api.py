@@ -33,7 +33,7 @@ from ovczsl.inputs.data.dataset import name_and_count
 from ovczsl.inputs.data.layouts import load_dataset
 from ovczsl.inputs.data.scenes import has_groups
 from ovczsl.inputs.data.word_vectors import read_word_vectors
-from ovczsl.inputs.questions import check_accuracy
+from ovczsl.inputs.questions import check_accuracy, check_finder
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, VocabularySource, load_vocabulary
 from ovczsl.inputs.vocabulary.word_lists import as_list
 from ovczsl.model.model import Model
@@ -92,7 +92,7 @@ def is_of_collection(evaluation: Evaluation) -> bool:
 
 
 def asks_for_scenes(dataset: FilePath | None, scenes: bool, group_columns: object, pair_settings: list[object]) -> bool:
-    """A table with groups has no pairs, so it is measured as scenes without being asked."""
+    """A COCO file or a table with groups has no pairs, so it is measured as scenes without being asked."""
     if not (scenes or group_columns is not None or (dataset is not None and has_groups(Path(dataset).expanduser()))):
         return False
     if dataset is None or any(pair_settings):
@@ -113,6 +113,8 @@ def evaluate(
     skip_bad_images: bool = False,
     all_pairs: bool = False,
     scenes: bool = False,
+    finder: str = "auto",
+    boxes_given: bool = False,
     group_columns: Iterable[str] | None = None,
     share_right: float = DEFAULT_SHARE_RIGHT,
     vocabulary: VocabularySource | None = None,
@@ -130,6 +132,8 @@ def evaluate(
     share = float(share_right)
     words = None if vocabulary is None else load_vocabulary(vocabulary)
     pair_settings: list[object] = [top_k != 1, open_world, softmax, word_vectors, all_pairs]
+    finder = check_finder(finder)
+    scenes = scenes or boxes_given or finder != "auto"
     if is_collection(dataset):
         if any([*pair_settings, scenes, group_columns, phase != "test"]):
             raise OvczslError("A collection takes only models, words and --share-right. Leave the other settings out.")
@@ -138,7 +142,7 @@ def evaluate(
     if asks_for_scenes(dataset, scenes, group_columns, pair_settings):
         table = Path(dataset).expanduser()
         columns = None if group_columns is None else list(as_list("group_columns", group_columns))
-        fields = evaluate_scenes(table, model, phase.strip().lower(), skip_bad_images, share, columns, words, **loading)
+        fields = evaluate_scenes(table, model, phase.strip().lower(), skip_bad_images, share, columns, words, finder, boxes_given, **loading)
         for warning in fields["warnings"]:
             log.warning(f"{warning}")
         return Evaluation(None, None, None, None, fields)

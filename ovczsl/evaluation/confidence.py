@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from ovczsl.arrays import Floats, Positions, Scores
+from ovczsl.arrays import Flags, Floats, Positions, Scores
 from ovczsl.evaluation.pair_columns import PairColumns
 
 _BINS = 15
@@ -27,7 +27,11 @@ class Confidence:
             yield chunk
 
     def error(self, labels: Positions) -> float:
-        """The mean gap between probability and accuracy, in bins of equal width (Naeini et al. 2015)."""
         answers, probabilities = map(np.concatenate, zip(*self._answers, strict=True))
-        bins = np.minimum((probabilities * _BINS).astype(np.int64), _BINS - 1)
-        return float(np.abs(np.bincount(bins, (answers == labels) - probabilities)).sum() / len(labels))
+        return calibration_error(probabilities, answers == labels)
+
+
+def calibration_error(probabilities: Floats, is_right: Flags) -> float:
+    """The mean gap between probability and accuracy, in bins of equal width (Naeini et al. 2015)."""
+    bins = np.minimum((probabilities * _BINS).astype(np.int64), _BINS - 1)
+    return float(np.abs(np.bincount(bins, is_right - probabilities)).sum() / len(is_right))

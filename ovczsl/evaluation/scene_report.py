@@ -8,6 +8,11 @@ from ovczsl.pages import render, thumbnail
 from ovczsl.scenes.drawing import draw_boxes
 
 _FIGURES = {
+    "ap50": "Boxes found: AP at IoU 0.5",
+    "ap": "  AP at IoU 0.5 to 0.95",
+    "boxed": "  labelled things boxed at the default min_score",
+    "box_precision": "  of the things found there, right",
+    "calibration_error": "  calibration error of the score",
     "presence_map": "Which objects are there: mAP",
     "presence_f1": "  F1 at the default min_score",
     "presence_best_f1": "  F1 at the best threshold",
@@ -21,9 +26,16 @@ _SIDE = 420
 
 def figure_rows(fields: Fields) -> list[tuple[str, ...]]:
     ways = fields["describe"], fields["whole_photo"]
-    rows = [(title, *(percent(way[name], digits=1) for way in ways)) for name, title in _FIGURES.items()]
+    measured = _FIGURES if fields["finder"] else {}
+    titles = {name: title for name, title in measured.items() if any(way[name] is not None for way in ways)}
+    rows = [(title, *(percent(way[name], digits=1) for way in ways)) for name, title in titles.items()]
+    if given := ways[0]["boxes_given"]:
+        rows.append(("Attribute, given the object and its box", "", ""))
+    for group, own in given.items():
+        for name, title in [("accuracy", f"  {group}, {own['things']:,} things: accuracy"), ("map", "    mAP")]:
+            rows.append((title, *(percent(way["boxes_given"][group][name], digits=1) for way in ways)))
     thresholds = [way["thresholds"] for way in ways]
-    if len(groups := thresholds[0]["groups"]) > 1:
+    if len(groups := thresholds[0]["groups"]) > 1 and measured:
         rows.append(("Accuracy in each group", "", ""))
         rows += [(f"  {n}", *(percent(one["groups"][n]["accuracy"], digits=1) for one in thresholds)) for n in groups]
     if groups:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ovczsl.errors import DatasetError
 from ovczsl.formats.split import SETTINGS_NAME
+from ovczsl.inputs.data.coco_files import coco_files
 from ovczsl.inputs.data.dataset import Dataset
 from ovczsl.inputs.data.own_photos import LABELS_NAME, read_labels, read_pair_folders
 from ovczsl.inputs.data.published import CONVENTIONAL_SPLIT, NATURAL_SPLIT, read_field_split, read_open_vocabulary_split
@@ -27,6 +28,11 @@ def load_dataset(source: str | os.PathLike[str]) -> Dataset:
 
 
 def _read(path: Path) -> Dataset:
+    if coco_files(path):
+        raise DatasetError(
+            f"{path} is a COCO data set, which has things and no pairs. Use it with `ovczsl evaluate`, or with the "
+            "default method of `ovczsl train`."
+        )
     if path.is_file():
         if path.suffix == ".pkl":
             return read_open_vocabulary_split(path)

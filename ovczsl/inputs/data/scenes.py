@@ -1,4 +1,4 @@
-"""A labels.csv with a row for each thing in a photo, and a column for each group of attributes."""
+"""Labelled things: a COCO file, or a labels.csv with a row for each thing and a column for each group."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -7,21 +7,21 @@ from typing import NamedTuple
 
 from ovczsl.errors import DatasetError, OvczslError
 from ovczsl.formats.split import SETTINGS_NAME
+from ovczsl.inputs.data.coco import read_coco
+from ovczsl.inputs.data.coco_files import coco_files, files_by_phase
+from ovczsl.inputs.data.coco_groups import choose_groups, words_in
 from ovczsl.inputs.data.own_photos import LABEL_COLUMNS, LABELS_NAME, PHASE_BY_NAME
 from ovczsl.inputs.paths import PhotoPaths
 from ovczsl.inputs.questions import Box, check_box
 from ovczsl.inputs.tables import Row, column_names, read_rows
 from ovczsl.inputs.vocabulary.groups import PLAIN_GROUP
 from ovczsl.inputs.vocabulary.word_lists import as_list
-from ovczsl.inputs.vocabulary.words import first_spelling, word_key
+from ovczsl.inputs.vocabulary.words import are_words, first_spelling
 from ovczsl.progress import log
 
 _EDGES = ("left", "top", "right", "bottom")
 _HEADERS = [LABEL_COLUMNS, ("image", "object")]
 _OWN_COLUMNS = {"image", "object", "split"}
-# With this many different values, and hardly a repeat, a column holds ids or notes.
-_MANY_VALUES = 12
-_MOST_DIFFERENT = 0.9
 
 
 class Label(NamedTuple):
@@ -36,6 +36,14 @@ class Label(NamedTuple):
 Scenes = dict[Path, list[Label]]
 
 
+class SceneSet(NamedTuple):
+    """A crowd is one box around many things of a kind. `objects` were looked for, even those that no photo has."""
+
+    scenes: Scenes
+    crowds: Scenes
+    objects: list[str]
+
+
 def table_of(dataset: Path) -> Path:
     if not dataset.is_dir():
         return dataset
@@ -44,6 +52,8 @@ def table_of(dataset: Path) -> Path:
 
 def lists_things(dataset: Path) -> bool:
     """Whether it is a table that has more, or less, than one attribute and one object for a whole photo."""
+    if coco_files(dataset):
+        return True
     table = table_of(dataset)
     if not table.is_file() or table.suffix in {".pkl", ".json"} or table.with_name(SETTINGS_NAME).exists():
         return False
@@ -54,20 +64,57 @@ def lists_things(dataset: Path) -> bool:
 
 
 def has_groups(dataset: Path) -> bool:
+    if coco_files(dataset):
+        return True
     return lists_things(dataset) and PLAIN_GROUP not in column_names(table_of(dataset), _HEADERS, DatasetError)
 
 
 def read_scenes(dataset: Path, phase: str, group_columns: Iterable[str] | None = None) -> Scenes:
-    """Of one phase, if the table has a `split` column."""
-    phases = read_phases(dataset, group_columns)
-    scenes = phases.get(None) or phases.get(phase) or {}
-    if not any(scenes.values()):
+    return read_scene_set(dataset, phase, group_columns).scenes
+
+
+def read_scene_set(dataset: Path, phase: str, group_columns: Iterable[str] | None = None) -> SceneSet:
+    """Of one phase, if the data set is split."""
+    phases = _read_sets(dataset, group_columns)
+    chosen = phases.get(None) or phases.get(phase)
+    if chosen is None or not any(chosen.scenes.values()):
         where = f" in the split {phase}" if phases.keys() - {None} else ""
+        if coco_files(dataset):
+            raise DatasetError(f"{dataset} has no things{where}. Annotate some{', or change --phase' * bool(where)}.")
         raise DatasetError(f"{table_of(dataset)} has no things{where}. Give a row for each.")
-    return scenes
+    return chosen
 
 
 def read_phases(dataset: Path, group_columns: Iterable[str] | None) -> dict[str | None, Scenes]:
+    return {phase: one.scenes for phase, one in _read_sets(dataset, group_columns).items()}
+
+
+def _read_sets(dataset: Path, group_columns: Iterable[str] | None) -> dict[str | None, SceneSet]:
+    if coco_files(dataset):
+        return _read_coco_files(dataset, group_columns)
+    return {
+        phase: SceneSet(scenes, {}, sorted({label.object for labels in scenes.values() for label in labels}))
+        for phase, scenes in _read_table(dataset, group_columns).items()
+    }
+
+
+def _read_coco_files(dataset: Path, group_columns: Iterable[str] | None) -> dict[str | None, SceneSet]:
+    files = {phase: read_coco(file) for phase, file in files_by_phase(dataset).items()}
+    attributes = (one.attributes for file in files.values() for photo in file.photos.values() for one in photo)
+    groups = choose_groups(dataset, attributes, group_columns)
+    spellings: dict[str, str] = {}
+    sets = {}
+    for phase, (objects, photos) in files.items():
+        names = sorted({first_spelling(name, spellings) for name in objects})
+        sets[phase] = own = SceneSet({path: [] for path in photos}, {}, names)
+        for path, annotations in photos.items():
+            for one in annotations:
+                label = Label(words_in(one.attributes, groups, spellings), first_spelling(one.object, spellings), one.box)
+                (own.crowds if one.is_crowd else own.scenes).setdefault(path, []).append(label)
+    return sets
+
+
+def _read_table(dataset: Path, group_columns: Iterable[str] | None) -> dict[str | None, Scenes]:
     """Without a `split` column the phase is None. A row with only a photo says that it has none of the objects."""
     table = table_of(dataset)
     spellings: dict[str, str] = {}
@@ -114,18 +161,12 @@ def _choose_groups(table: Path, rows: Sequence[Row], wanted: Iterable[str] | Non
     elif PLAIN_GROUP in names:
         chosen = [PLAIN_GROUP]
     else:
-        chosen = [key for key in names if _are_words([row.cells[key] for row in rows if row.cells[key]])]
+        chosen = [key for key in names if are_words([row.cells[key] for row in rows if row.cells[key]])]
         log.info(f"Columns read as groups of attributes: {', '.join(chosen) or 'none'}")
     others = [key for key in names if key not in chosen]
     if wanted is None and others:
         log.info(f"Columns left out: {', '.join(others)}. To choose the columns of attributes, give --group-columns")
     return {key: key if key == PLAIN_GROUP else names[key] for key in chosen}
-
-
-def _are_words(cells: list[str]) -> bool:
-    values = set(map(word_key, cells))
-    are_ids = len(values) >= _MANY_VALUES and len(values) > _MOST_DIFFERENT * len(cells)
-    return not are_ids and any(letter.isalpha() for value in values for letter in value)
 
 
 def _edges_among(columns: Mapping[str, str]) -> tuple[str, ...]:
