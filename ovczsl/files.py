@@ -4,8 +4,8 @@ import hashlib
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -59,16 +59,22 @@ def atomic_file(path: Path, may_replace: bool = True) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def new_folder(destination: Path) -> Iterator[Path]:
-    """Yield a hidden folder that becomes `destination` if the block succeeds. Nothing is overwritten."""
+def new_folder(destination: Path, check_may_go: Callable[[], None] | None = None) -> Iterator[Path]:
+    """Yield a hidden folder that becomes `destination` if the block succeeds.
+
+    Nothing is overwritten, unless `check_may_go` is given and raises no error at the last moment.
+    """
     destination = destination.resolve()
     try:
-        if destination.exists() and (not destination.is_dir() or any(destination.iterdir())):
+        if not check_may_go and destination.exists() and (not destination.is_dir() or any(destination.iterdir())):
             raise OvczslError(f"{destination} already exists. Choose another folder.")
-        with _staging_for(destination) as staging:
+        with _staging_for(destination) as staging, ExitStack() as stack:
             staging.mkdir()
             yield staging
-            if destination.exists():
+            if check_may_go and destination.exists():
+                check_may_go()
+                destination.rename(stack.enter_context(_staging_for(destination)))
+            elif destination.exists():
                 destination.rmdir()
             staging.rename(destination)
     except OSError as error:

@@ -30,7 +30,9 @@ def tag(
     source: Annotated[
         Path, typer.Argument(help="A folder of photos, a text or CSV file of their paths, or a collection.")
     ],
-    out: Annotated[Path, typer.Option(help="A .csv, .jsonl or .parquet file. An unfinished job for it goes on.")],
+    out: Annotated[
+        Path, typer.Option(help="A .csv, .jsonl or .parquet file, or see --format. An unfinished job for it goes on.")
+    ],
     attributes: common.Attributes = None,
     objects: common.Objects = None,
     groups: common.Groups = None,
@@ -40,6 +42,9 @@ def tag(
     describe: Annotated[
         bool, typer.Option("--describe", help="Write each photo's things, as describe finds them.")
     ] = False,
+    format: Annotated[
+        str | None, typer.Option(help="With --describe: coco, as a .json file or a folder, or yolo, as a folder.")
+    ] = None,
     per_group: Annotated[
         bool, typer.Option("--per-group", help="Write one row a photo: its object, and a word of each group.")
     ] = False,
@@ -81,6 +86,7 @@ def tag(
             precision=precision,
             encoding=encoding,
             describe=describe,
+            format=format,
             per_group=per_group,
             min_accuracy=min_accuracy,
             known_column=known_column,

@@ -142,7 +142,9 @@ def evaluate(
     if asks_for_scenes(dataset, scenes, group_columns, pair_settings):
         table = Path(dataset).expanduser()
         columns = None if group_columns is None else list(as_list("group_columns", group_columns))
-        fields = evaluate_scenes(table, model, phase.strip().lower(), skip_bad_images, share, columns, words, finder, boxes_given, **loading)
+        fields = evaluate_scenes(
+            table, model, phase.strip().lower(), skip_bad_images, share, columns, words, finder, boxes_given, **loading
+        )
         for warning in fields["warnings"]:
             log.warning(f"{warning}")
         return Evaluation(None, None, None, None, fields)

@@ -231,8 +231,14 @@ def _group_figures(group: str, pairs: _Matched) -> Fields:
     own = [(label.attributes[group], thing.attributes[group]) for label, thing in pairs if group in label.attributes]
     truths = np.array([word for word, _ in own])
     scores = [{word.name: word.score for word in ranking} for _, ranking in own]
-    precisions = [average_precision(np.array([one[word] for one in scores]), truths == word) for word in np.unique(truths)]
-    return {"things": len(own), "accuracy": _mean([word == best.name for word, (best, *_) in own]), "map": _mean(precisions)}
+    precisions = [
+        average_precision(np.array([one[word] for one in scores]), truths == word) for word in np.unique(truths)
+    ]
+    return {
+        "things": len(own),
+        "accuracy": _mean([word == best.name for word, (best, *_) in own]),
+        "map": _mean(precisions),
+    }
 
 
 def _take_closest(things: list[Thing], label: Label) -> Thing:

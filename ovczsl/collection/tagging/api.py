@@ -1,4 +1,4 @@
-"""`tag`: from a collection of photos to one file of rows."""
+"""`tag`: from a collection of photos to one file of rows, or to a data set."""
 
 import os
 from collections import Counter
@@ -10,8 +10,9 @@ from typing import Unpack
 
 from ovczsl.collection.jobs.runner import Runner
 from ovczsl.collection.store import Store, is_collection
+from ovczsl.collection.tagging.datasets import DatasetOutput
 from ovczsl.collection.tagging.files import FilePhotos
-from ovczsl.collection.tagging.output import Row, writer_for
+from ovczsl.collection.tagging.output import OWN_PATH, Row, writer_for
 from ovczsl.collection.tagging.per_group import GroupJob
 from ovczsl.collection.tagging.stored import StoredPhotos
 from ovczsl.collection.tagging.tagger import PairJob, SceneJob, TagJob
@@ -25,6 +26,7 @@ from ovczsl.inputs.sources import FilePath, Source, find_column, no_photo_was_re
 from ovczsl.inputs.vocabulary.vocabulary import VocabularySource, load_vocabulary
 from ovczsl.learn.trust import Promise
 from ovczsl.model.options import LoadKeywords, LoadOptions
+from ovczsl.progress import log
 from ovczsl.scoring.ranking import check_top_k
 
 _NEEDS_LABELS = (
@@ -60,6 +62,7 @@ def tag(
     address: str | None = None,
     workers: int | None = None,
     describe: bool = False,
+    format: str | None = None,
     per_group: bool = False,
     min_accuracy: float | None = None,
     known_column: str | None = None,
@@ -84,7 +87,12 @@ def tag(
     least = Question.checked(min_score=DEFAULT_MIN_SCORE if min_score is None else min_score).min_score
     runner = Runner(LoadOptions(**loading), engine, address, workers)
     out = Path(out).expanduser()
-    write = writer_for(out)
+    dataset = None if format is None else DatasetOutput.checked(format, out, source)
+    if dataset:
+        _check_fits_dataset(describe, id_column, keep_columns)
+        out = dataset.out
+    else:
+        writer_for(out)  # A bad ending is refused before any work.
     tally = _Tally()
     try:
         with ExitStack() as stack:
@@ -94,7 +102,10 @@ def tag(
             known = None if known_column is None else find_column(known_column, photos.columns)
             objects = dict.fromkeys(cells[known] for cells in photos.cells() if cells[known]) if known else {}
             words = None if vocabulary is None else load_vocabulary(vocabulary, list(objects))
-            _check_is_free(out, source, overwrite)
+            if dataset:
+                dataset.check_is_free(overwrite)
+            if not dataset or dataset.is_file:
+                _check_is_free(out, source, overwrite)
             loaded = runner.load(photos.own_model if model is None else model)
             words = words or photos.own_words or loaded.scorer.own_vocabulary
             loaded, promises = photos.taught(loaded, words, min_accuracy)
@@ -104,16 +115,27 @@ def tag(
                 id_column = photos.id_column if id_column is None else id_column
             layout = job.layout().carrying(photos.columns, id_column, keep_columns, per_group and photos.has_ids)
             out.parent.mkdir(parents=True, exist_ok=True)
-            rows = photos.rows(job, loaded, layout)
-            with atomic_file(out, overwrite) as file:
-                write(file, tally.counting(rows, promises), layout)
+            rows = photos.rows(job, loaded, layout._replace(carried={"path": OWN_PATH}) if dataset else layout)
+            with ExitStack() as output:
+                if dataset:
+                    output.enter_context(dataset.writing(rows, words.objects, tally.add, overwrite))
+                else:
+                    file = output.enter_context(atomic_file(out, overwrite))
+                    writer_for(out)(file, tally.counting(rows, promises), layout)
                 if overwrite and out.exists():
                     _check_is_fit_to_replace(out, tally, stack)
+                elif dataset and tally.first_failed and tally.errors == tally.photos:
+                    stack.close()  # There is no progress to keep, and no data set to write.
+                    raise no_photo_was_read(tally.first_failed["image"], tally.first_failed["error"]["message"])
     except OSError as error:
         raise OvczslError(f"Cannot write {out}: {error}. Check the disk space and permissions.") from error
     # A caller's own list cannot have been misread, and it gets the count of errors.
     if tally.first_failed and tally.errors == tally.photos and isinstance(source, str | os.PathLike):
         raise no_photo_was_read(tally.first_failed["image"], tally.first_failed["error"]["message"])
+    if dataset and tally.first_failed:
+        listing = f"errors in {out}" if dataset.is_file else out / "photos.csv"
+        first = tally.first_failed["error"]["message"]
+        log.warning(f"Photos with an error: {tally.errors:,}. See {listing}. The first: {first}")
     filled = {name: one._replace(share=tally.filled[name] / max(tally.photos, 1)) for name, one in promises.items()}
     return TagSummary(tally.photos, tally.errors, filled)
 
@@ -125,6 +147,15 @@ def _check_form(describe: bool, per_group: bool, known_column: str | None, min_s
         raise OvczslError("min_score is a setting of describe. Add --describe, or leave it out.")
     if known_column is not None and not (describe or per_group):
         raise OvczslError("Pairs take no known column. Add --describe or --per-group, or leave it out.")
+
+
+def _check_fits_dataset(describe: bool, id_column: str | None, keep_columns: object) -> None:
+    if not describe:
+        raise OvczslError("COCO and YOLO hold things and their boxes. Add --describe, or leave out --format.")
+    if id_column is not None or keep_columns:
+        raise OvczslError(
+            "COCO and YOLO have no place for a table's columns. Leave out --id-column and --keep-columns."
+        )
 
 
 def _open_source(source: Source, out: Path, runner: Runner, stack: ExitStack) -> FilePhotos | StoredPhotos:
@@ -153,14 +184,17 @@ class _Tally:
     first_failed: Row | None = None
     filled: Counter[str] = field(default_factory=Counter)
 
+    def add(self, row: Row) -> None:
+        self.photos += 1
+        if row["error"] is not None:
+            self.errors += 1
+            self.first_failed = self.first_failed or row
+
     def counting(self, rows: Iterable[Row], columns: Iterable[str]) -> Iterator[Row]:
         for row in rows:
-            self.photos += 1
+            self.add(row)
             for name in columns:
                 self.filled[name] += row[name] is not None
-            if row["error"] is not None:
-                self.errors += 1
-                self.first_failed = self.first_failed or row
             yield row
 
 
@@ -173,7 +207,7 @@ def _check_is_fit_to_replace(out: Path, tally: _Tally, stack: ExitStack) -> None
     first = f" The first error: {tally.first_failed['error']['message']}" if tally.first_failed else ""
     raise DatasetError(
         f"{tally.photos - tally.errors:,} of {tally.photos:,} photos could be tagged, so {out} is kept as it was. "
-        f"Run the command again when the photos are back, or remove that file first.{first}"
+        f"Run the command again when the photos are back, or remove it first.{first}"
     )
 
 

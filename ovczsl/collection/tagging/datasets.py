@@ -27,6 +27,7 @@ from ovczsl.progress import track
 FORMATS = ("coco", "yolo")
 # The files that every trainer reads as they are.
 _ENDINGS = {"JPEG": ".jpg", "PNG": ".png", "WEBP": ".webp", "BMP": ".bmp"}
+_FILE_ENDINGS = {".json", ".jsonl", ".csv", ".parquet", ".yaml", ".txt", ".zip"}
 _MOST_JPEG_SIDE = 65_500
 _MOST_STEM_BYTES = 200
 
@@ -44,10 +45,10 @@ class DatasetOutput:
         name = str(format).strip().lower()
         if name not in FORMATS:
             raise OvczslError(f"Unknown format {format!r}. Use coco or yolo, or leave it to the ending of the output.")
-        is_folder = isinstance(source, str | os.PathLike) and Path(source).expanduser().is_dir()
-        folder = Path(source).expanduser().absolute() if is_folder and isinstance(source, str | os.PathLike) else None
+        path = Path(source).expanduser().absolute() if isinstance(source, str | os.PathLike) else None
+        folder = path if path and path.is_dir() else None
         output = cls(name, out.resolve(), folder)
-        if not output.is_file and out.suffix.lower() in {".json", ".jsonl", ".csv", ".parquet", ".yaml", ".txt", ".zip"}:
+        if not output.is_file and out.suffix.lower() in _FILE_ENDINGS:
             raise OvczslError(f"{out} is named like a file. Give a folder{', or a .json file' * (name == 'coco')}.")
         if not output.is_file and folder and output.out.is_relative_to(folder.resolve()):
             raise OvczslError(f"{out} is within the source, and would add copies to its photos. Choose another folder.")
@@ -116,7 +117,9 @@ def _merged(database: sqlite3.Connection) -> Iterator[Row]:
         yield rows[0] | {"things": list(things.values()), "error": next(iter(errors), None), "is_tagged": is_tagged}
 
 
-def _exported(rows: Iterable[Row], place: Callable[[str, Header], str], count: Callable[[Row], None]) -> Iterator[Exported]:
+def _exported(
+    rows: Iterable[Row], place: Callable[[str, Header], str], count: Callable[[Row], None]
+) -> Iterator[Exported]:
     for row in rows:
         name, size = None, (0, 0)
         try:

@@ -24,6 +24,8 @@ _BYTES_PER_GROUP = 2**25
 
 # Among a collection's cells, the key of the photo's own id. No column has an empty name.
 OWN_ID = ""
+# Likewise the key of its file's whole path.
+OWN_PATH = "\0"
 
 Row = dict[str, Any]
 
@@ -146,7 +148,9 @@ def writer_for(out: Path) -> Callable[[BinaryIO, Iterator[Row], Layout], None]:
 def _writer_for(out: Path) -> Callable[[BinaryIO, Iterator[Row], Mapping[str, str]], None]:
     writers = {".csv": _write_csv, ".jsonl": _write_lines, ".ndjson": _write_lines, ".parquet": _write_parquet}
     if out.suffix.lower() not in writers:
-        raise OvczslError(f"The name {out.name!r} gives no format. End it with .csv, .jsonl or .parquet.")
+        raise OvczslError(
+            f"The name {out.name!r} gives no format. End it with .csv, .jsonl or .parquet, or give --format."
+        )
     return writers[out.suffix.lower()]
 
 

@@ -90,7 +90,9 @@ def read_coco(file: Path) -> CocoFile:
             one = _Annotation.model_validate(entry)
             for kind, key, listed in [("image", one.image_id, images), ("category", one.category_id, categories)]:
                 if key not in listed:
-                    raise DatasetError(f"It names the {kind} {key}, which the file does not list. Correct its {kind}_id.")
+                    raise DatasetError(
+                        f"It names the {kind} {key}, which the file does not list. Correct its {kind}_id."
+                    )
             if not isinstance(one.attributes or {}, dict):
                 raise DatasetError('Its attributes are not by name. Write them as {"colour": "red"}.')
             attributes = one.attributes or {}

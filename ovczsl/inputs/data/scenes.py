@@ -109,7 +109,9 @@ def _read_coco_files(dataset: Path, group_columns: Iterable[str] | None) -> dict
         sets[phase] = own = SceneSet({path: [] for path in photos}, {}, names)
         for path, annotations in photos.items():
             for one in annotations:
-                label = Label(words_in(one.attributes, groups, spellings), first_spelling(one.object, spellings), one.box)
+                label = Label(
+                    words_in(one.attributes, groups, spellings), first_spelling(one.object, spellings), one.box
+                )
                 (own.crowds if one.is_crowd else own.scenes).setdefault(path, []).append(label)
     return sets
 
