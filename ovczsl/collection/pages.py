@@ -13,8 +13,9 @@ from ovczsl.embeddings.values import Embeddings, Located
 from ovczsl.formats.sqlite import Database
 
 _PHOTOS = """
-SELECT coalesce(id, path), coalesce(name, path), path, cells, error, content, vector
-FROM photos LEFT JOIN vectors ON vectors.number = content AND error IS NULL WHERE place IS NOT NULL ORDER BY place
+SELECT coalesce(id, path), coalesce(name, path), path, digest, cells, error, content, vector
+FROM photos LEFT JOIN vectors ON vectors.number = content AND error IS NULL
+LEFT JOIN contents ON contents.number = content WHERE place IS NOT NULL ORDER BY place
 """
 _THINGS = "SELECT object, score, box, vector FROM things WHERE content = ? ORDER BY number"
 _NOT_YET = "This photo has not been encoded yet. Run `ovczsl index` again."
@@ -27,6 +28,7 @@ class StoredPhoto(NamedTuple):
     id: str
     name: bytes
     path: str
+    digest: bytes
     cells: dict[str, str]
     error: str | None
 
@@ -37,11 +39,11 @@ def read_pages(database: Database, with_things: bool = False) -> Iterator[tuple[
     cursor = database.execute(_PHOTOS)
     while rows := cursor.fetchmany(_PAGE):
         photos = []
-        for its_id, name, path, values, error, _, vector in rows:
+        for its_id, name, path, digest, values, error, _, vector in rows:
             stored = json.loads(values or "{}")
             cells = {column: stored.get(column, "") for column in settings.columns}
             fault = None if vector else error or _NOT_YET
-            photos.append(StoredPhoto(os.fsdecode(its_id), name, os.fsdecode(path), cells, fault))
+            photos.append(StoredPhoto(os.fsdecode(its_id), name, os.fsdecode(path), digest or b"", cells, fault))
         blobs = [vector for *_, vector in rows if vector]
         things = [_things_of(database, content) for *_, content, vector in rows if vector] if with_things else None
         yield photos, Embeddings(Packed.of(blobs).vectors(), things=things) if blobs else _none(settings)

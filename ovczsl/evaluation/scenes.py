@@ -60,7 +60,7 @@ class _Answers:
         in_boxes = _in_boxes(self.index, photo, labels)
         self.in_boxes += in_boxes
         if self.finder:
-            located = self.index.locate(photo, Question(min_score=LOW_SCORE, finder=self.finder))
+            located = self.index.locate(photo, Question(min_score=LOW_SCORE, finder=self.finder, crops=False))
             self.photos.append(BoxedPhoto(labels, crowds, [Found(one.object, one.score, one.box) for one in located]))
             self.presence.append(self._presence(photo, self.photos[-1].found, self.finder))
         answer = partial(_matched, finder=self.finder) if self.finder else _in_boxes
@@ -76,7 +76,7 @@ class _Answers:
         """That of each object's surest thing. Objects without one come after, in the order of their scores as known."""
         objects = self.index.vocabulary.objects
         best = {thing.object: thing.score for thing in sorted(found, key=lambda thing: thing.score)}
-        others = Question(tuple(word for word in objects if word not in best), finder=finder)
+        others = Question(tuple(word for word in objects if word not in best), finder=finder, crops=False)
         best |= {thing.object: min(thing.score, LOW_SCORE) for thing in self.index.locate(photo, others)}
         return [best[word] for word in objects]
 
@@ -213,7 +213,7 @@ def _matched(index: SceneIndex, photo: Embeddings, labels: list[Label], finder: 
     # Attributes may cost a pass over a crop, so they are read only for the objects that have some labelled.
     read = {label.object for label in asked if label.attributes}
     waiting = list(index.describe(photo, Question(tuple(word for word in known if word in read), finder=finder)))
-    bare = index.locate(photo, Question(tuple(word for word in known if word not in read), finder=finder))
+    bare = index.locate(photo, Question(tuple(word for word in known if word not in read), finder=finder, crops=False))
     waiting += [Thing(one.object, one.score, one.box, {}) for one in bare]
     return [(label, _take_closest(waiting, label)) for label in asked]
 

@@ -28,6 +28,8 @@ class Question:
     boxes: tuple[Box, ...] | None = None
     min_score: float = DEFAULT_MIN_SCORE
     finder: str = "auto"
+    # False where nobody reads the things' vectors, which spares the passes over their crops.
+    crops: bool = True
 
     @classmethod
     def checked(

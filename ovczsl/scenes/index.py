@@ -45,7 +45,9 @@ class SceneIndex:
         if photo.patches and locator:
             found = locator.locate(photo.patches[0], known, question)
             return (
-                with_crops(locator.encoder, photo.pictures[0], found, bool(question.boxes)) if photo.pictures else found
+                with_crops(locator.encoder, photo.pictures[0], found, bool(question.boxes))
+                if photo.pictures and question.crops
+                else found
             )
         if photo.things:
             return self._among_found(photo.things[0], photo.vectors, known, question.min_score)

@@ -31,7 +31,9 @@ def test_figures_worked_out_on_paper():
 
 @pytest.fixture
 def labelled(tmp_path):
-    names = [save_photo(tmp_path / f"{n}.png", n).name for n in range(6)]
+    names = [f"{n}.png" for n in range(6)]
+    for seed, name in enumerate(names):
+        save_photo(tmp_path / name, seed)
     things = [
         {"image_id": n, "category_id": 1 + n % 2, "bbox": BOXES[n % 3], "area": 1, "iscrowd": 0}
         | {"attributes": {"colour": "red" if n < 4 else "blue"}}

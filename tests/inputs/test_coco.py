@@ -112,7 +112,9 @@ def test_a_bad_file(tmp_path, fields, message):
 
 
 def test_training_learns_the_groups_of_a_coco_file(tmp_path, folder):
-    names = [save_photo(tmp_path / f"{n}.png", n).name for n in range(4)]
+    names = [f"{n}.png" for n in range(4)]
+    for seed, name in enumerate(names):
+        save_photo(tmp_path / name, seed)
     things = [{"image_id": n, "attributes": {"colour": ["red", "blue"][n % 2], "occluded": True}} for n in range(4)]
     write_coco(tmp_path / "annotations.json", *things, {"iscrowd": 1, "category_id": 2}, images=names)
     ovczsl.train(tmp_path, tmp_path / "mine", model=folder, thin=True)

@@ -13,9 +13,7 @@ from ovczsl.collection.tagging.output import Row
 
 FORMAT_VERSION = 1
 COCO_OPENING = '{"info": {"description": "Written by ovczsl tag"'
-_YOLO_OPENING = (
-    f"# Written by ovczsl tag, version {FORMAT_VERSION}. Point val at other photos before you trust a score.\n"
-)
+_YOLO_OPENING = f"# Written by ovczsl tag, version {FORMAT_VERSION}. To validate, point val at other photos.\n"
 
 
 class Exported(NamedTuple):
@@ -41,9 +39,8 @@ class _JsonList:
 def write_coco(file: IO[bytes], photos: Iterable[Exported], objects: Sequence[str], photo_folder: str) -> None:
     """`photo_folder` leads from the file's own folder to where the file names start."""
     kinds = {word: number for number, word in enumerate(objects, start=1)}
-    file.write(
-        f'{COCO_OPENING}, "format_version": {FORMAT_VERSION}, "photo_folder": {json.dumps(photo_folder)}'.encode()
-    )
+    info = f', "format_version": {FORMAT_VERSION}, "photo_folder": {json.dumps(photo_folder)}'
+    file.write((COCO_OPENING + info).encode())
     file.write(b'},\n"licenses": [],\n"images": [')
     with TemporaryFile() as of_things, TemporaryFile() as of_errors:
         images, annotations, errors = _JsonList(file), _JsonList(of_things), _JsonList(of_errors)

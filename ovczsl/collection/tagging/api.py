@@ -10,9 +10,9 @@ from typing import Unpack
 
 from ovczsl.collection.jobs.runner import Runner
 from ovczsl.collection.store import Store, is_collection
-from ovczsl.collection.tagging.datasets import DatasetOutput
+from ovczsl.collection.tagging.datasets import CARRIED, DatasetOutput
 from ovczsl.collection.tagging.files import FilePhotos
-from ovczsl.collection.tagging.output import OWN_PATH, Row, writer_for
+from ovczsl.collection.tagging.output import Row, writer_for
 from ovczsl.collection.tagging.per_group import GroupJob
 from ovczsl.collection.tagging.stored import StoredPhotos
 from ovczsl.collection.tagging.tagger import PairJob, SceneJob, TagJob
@@ -115,7 +115,7 @@ def tag(
                 id_column = photos.id_column if id_column is None else id_column
             layout = job.layout().carrying(photos.columns, id_column, keep_columns, per_group and photos.has_ids)
             out.parent.mkdir(parents=True, exist_ok=True)
-            rows = photos.rows(job, loaded, layout._replace(carried={"path": OWN_PATH}) if dataset else layout)
+            rows = photos.rows(job, loaded, layout._replace(carried=CARRIED) if dataset else layout)
             with ExitStack() as output:
                 if dataset:
                     output.enter_context(dataset.writing(rows, words.objects, tally.add, overwrite))

@@ -11,8 +11,9 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
+from ovczsl.collection.jobs.job import digest_of_file
 from ovczsl.collection.tagging.annotations import COCO_OPENING, Exported, write_coco, write_yolo
-from ovczsl.collection.tagging.output import Row
+from ovczsl.collection.tagging.output import OWN_DIGEST, OWN_PATH, Row
 from ovczsl.collection.tagging.own_folder import check_is_own_folder, own_folder
 from ovczsl.collection.tagging.tagger import error_of
 from ovczsl.errors import ImageError, OvczslError
@@ -25,6 +26,8 @@ from ovczsl.inputs.tables import escaped_row
 from ovczsl.progress import track
 
 FORMATS = ("coco", "yolo")
+# What the rows must have besides their tags.
+CARRIED = {"path": OWN_PATH, "digest": OWN_DIGEST}
 # The files that every trainer reads as they are.
 _ENDINGS = {"JPEG": ".jpg", "PNG": ".png", "WEBP": ".webp", "BMP": ".bmp"}
 _FILE_ENDINGS = {".json", ".jsonl", ".csv", ".parquet", ".yaml", ".txt", ".zip"}
@@ -125,6 +128,8 @@ def _exported(
         try:
             if row["is_tagged"]:
                 header = read_header(row["path"])
+                if row["digest"] and digest_of_file(row["path"]) != bytes.fromhex(row["digest"]):
+                    raise ImageError(f"{row['path']} has changed since it was indexed. Run `ovczsl index` again.")
                 name, size = place(row["path"], header), header.size
         except ImageError as error:
             row["error"] = error_of(error)

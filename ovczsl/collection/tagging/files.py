@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ovczsl.collection.jobs.runner import Ledger, Runner
 from ovczsl.collection.jobs.worklist import Entry, list_anew
-from ovczsl.collection.tagging.output import OWN_PATH, Layout, Row
+from ovczsl.collection.tagging.output import OWN_DIGEST, OWN_PATH, Layout, Row
 from ovczsl.collection.tagging.tagger import TagJob
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.errors import OvczslError
@@ -79,7 +79,7 @@ class FilePhotos:
     def _entries(self, job: TagJob, layout: Layout) -> Iterator[Entry]:
         for photo in self._photos:
             key = job.key_of(photo.path, photo.cells)
-            cells = json.dumps(layout.picked({**photo.cells, OWN_PATH: photo.path}))
+            cells = json.dumps(layout.picked({**photo.cells, OWN_PATH: photo.path, OWN_DIGEST: ""}))
             yield Entry(photo, os.fsencode(key + cells), key, cells)
 
     def _as_begun(self, database: Database, job: TagJob, model: Model) -> tuple[Runner, Model]:

@@ -24,8 +24,8 @@ _BYTES_PER_GROUP = 2**25
 
 # Among a collection's cells, the key of the photo's own id. No column has an empty name.
 OWN_ID = ""
-# Likewise the key of its file's whole path.
-OWN_PATH = "\0"
+# Likewise the keys of its file's whole path, and of the digest that the file had when it was indexed.
+OWN_PATH, OWN_DIGEST = "\0path", "\0digest"
 
 Row = dict[str, Any]
 

@@ -10,7 +10,7 @@ from ovczsl.collection.pages import StoredPhoto, read_pages
 from ovczsl.collection.photo_ids import as_text
 from ovczsl.collection.store import Settings, Store
 from ovczsl.collection.tagging.given import Given, given_by_photo
-from ovczsl.collection.tagging.output import OWN_ID, OWN_PATH, Layout, Row
+from ovczsl.collection.tagging.output import OWN_DIGEST, OWN_ID, OWN_PATH, Layout, Row
 from ovczsl.collection.tagging.tagger import SceneJob, TagJob
 from ovczsl.collection.teacher import Teacher
 from ovczsl.embeddings.identity import check_encoder
@@ -74,7 +74,8 @@ class StoredPhotos:
                 tags = job.unread(ImageError(photo.error), given_for(photo)) if photo.error else next(found)
                 if refusal and not photo.error and not given_for(photo).object:
                     tags = job.failure(refusal)
-                cells = layout.picked(photo.cells | {OWN_ID: as_text(photo.id), OWN_PATH: photo.path})
+                own = {OWN_ID: as_text(photo.id), OWN_PATH: photo.path, OWN_DIGEST: photo.digest.hex()}
+                cells = layout.picked(photo.cells | own)
                 yield {"image": as_text(photo.name), **cells, **tags}
 
     def _why_not_searchable(self, job: SceneJob) -> VocabularyError | None:

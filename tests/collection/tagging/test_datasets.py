@@ -4,7 +4,6 @@ import shutil
 
 import numpy as np
 import pytest
-import supervision
 from PIL import ExifTags, Image, ImageOps
 from pycocotools.coco import COCO
 
@@ -52,8 +51,11 @@ def listed(folder):
     return list(csv.DictReader((folder / "photos.csv").read_text().splitlines()))
 
 
+@pytest.mark.filterwarnings("ignore:OpenCV")
 @pytest.mark.parametrize("format", ["coco", "yolo"])
 def test_supervision_reads_back_the_photos_and_the_boxes_of_describe(export, model, tmp_path, format):
+    import supervision  # It is slow to import, and only this test needs it.
+
     assert export("out", format) == ovczsl.TagSummary(photos=6, errors=1)
     out = tmp_path / "out"
     if format == "coco":
@@ -96,7 +98,7 @@ def test_pycocotools_and_our_own_reader_read_a_coco_file(export, photos, model, 
 def test_a_group_of_which_no_word_fits_is_left_out(photos, tmp_path):
     rankings = {"colour": [{"name": "green", "score": 0.9}], "size": [{"name": "big", "score": 0.7}]}
     thing = {"object": "kite", "score": 0.8, "box": [0.25, 0.5, 1, 1], "attributes": rankings}
-    row = {"image": "1", "path": str(photos / NAMES[0]), "error": None}
+    row = {"image": "1", "path": str(photos / NAMES[0]), "digest": "", "error": None}
     rows = [row | {"things": [thing | {"words": {"colour": None, "size": "big"}}]}]
     with datasets.DatasetOutput("coco", tmp_path / "out.json", None).writing(rows, ["bag"], print, False):
         pass
@@ -122,16 +124,16 @@ def test_photos_without_things_stay_and_a_photo_of_two_rows_is_one_image(export,
     assert [len(entries) for entries in COCO(tmp_path / "two.json").imgToAnns.values()] == [2, 1]
 
 
-def test_a_collection_is_exported_and_a_photo_that_has_gone_is_reported(export, photos, folder, tmp_path):
-    with ovczsl.Collection.open(tmp_path / "shop", model=folder, precision="fp32") as collection:
-        collection.update(photos, vocabulary=GROUPS)
+def test_a_collection_is_exported_and_a_photo_that_has_gone_or_changed_is_reported(export, photos, folder, tmp_path):
+    ovczsl.Collection.open(tmp_path / "shop", model=folder, precision="fp32").update(photos, vocabulary=GROUPS)
     (photos / "b/1.jpg").unlink()
-    assert export("out", "coco", tmp_path / "shop", min_score=None) == ovczsl.TagSummary(photos=6, errors=2)
+    save(photos / "a/1.png", seed=9)
+    assert export("out", "coco", tmp_path / "shop", min_score=None) == ovczsl.TagSummary(photos=6, errors=3)
     coco = COCO(tmp_path / "out/annotations.json")
     assert sorted(path.name for path in (tmp_path / "out/images").iterdir()) == sorted(
         image["file_name"] for image in coco.imgs.values()
     )
-    assert (len(coco.imgs), len(coco.dataset["errors"])) == (4, 2)
+    assert (len(coco.imgs), len(coco.dataset["errors"])) == (3, 3)
 
 
 def test_only_what_we_wrote_is_replaced(export, photos, tmp_path):
