@@ -33,12 +33,13 @@ def loading(folder: Path) -> Iterator[None]:
             transformers.logging.enable_progress_bar()
 
 
-def load_pretrained(folder: Path) -> Any:
-    """The frozen model, in fp32 and without any head."""
+def load_pretrained(folder: Path, is_detector: bool = False) -> Any:
+    """The frozen model, in fp32 and without any head but a detector's."""
     import transformers
 
     with loading(folder):
-        model, report = transformers.AutoModel.from_pretrained(
+        kind = transformers.AutoModelForZeroShotObjectDetection if is_detector else transformers.AutoModel
+        model, report = kind.from_pretrained(
             folder, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
         )
     if missing := [key for key in report["missing_keys"] if not key.endswith(_NEVER_USED)]:

@@ -9,10 +9,12 @@ from PIL import Image
 
 from ovczsl.arrays import Vectors
 from ovczsl.export.checkpoint import Checkpoint
+from ovczsl.inputs.images.decoder import load_pixels
 from ovczsl.inputs.images.probes import fixed_picture
 from ovczsl.installs import is_installed
 
 SENTENCES = ["red apple", "a photo of a very shiny street lamp.", "kaputt haus", "新鲜 猫"]
+_BOXES = 6
 
 
 class Reference(NamedTuple):
@@ -20,14 +22,17 @@ class Reference(NamedTuple):
     sentences: Vectors
 
 
+def checked_rows(vectors: Vectors) -> Vectors:
+    """A detector gives a picture a vector for each of its boxes, of which a few stand for all."""
+    return vectors if vectors.ndim == 2 else vectors[0, np.linspace(0, vectors.shape[1] - 1, _BOXES, dtype=int)]
+
+
 def open_checkpoint(folder: Path) -> tuple[Checkpoint, Reference | None]:
     """The reference is stored for a pinned checkpoint. For any other it needs torch."""
     stored = files("ovczsl.export") / "pinned" / f"{folder.name}.txt"
     if folder.parent.name == "snapshots" and stored.is_file():
         vectors = np.loadtxt(stored.read_text().splitlines(), np.float32)
-        return Checkpoint(folder), Reference(vectors[:1], vectors[1:])
-    if checkpoint := _detector(folder):
-        return checkpoint, None
+        return Checkpoint(folder), Reference(*np.split(vectors, [-len(SENTENCES)]))
     return original_of(folder) if is_installed("train") else (Checkpoint(folder), None)
 
 
@@ -35,15 +40,8 @@ def original_of(folder: Path) -> tuple[Checkpoint, Reference]:
     from ovczsl.export.torch_model import TorchModel
 
     original = TorchModel(folder)
-    picture = original.embed_pictures([Image.fromarray(fixed_picture())])
+    pixels = fixed_picture()
+    if original.checkpoint.family == "owlv2":  # Its graph is checked on a square, which needs no padding.
+        pixels = load_pixels(pixels, original.checkpoint.preprocessing)
+    picture = checked_rows(original.embed_pictures([Image.fromarray(pixels)]))
     return original.checkpoint, Reference(picture, original.embed_sentences(SENTENCES))
-
-
-def _detector(folder: Path) -> Checkpoint | None:
-    import json
-
-    return (
-        Checkpoint(folder)
-        if json.loads((folder / "config.json").read_bytes())["model_type"].startswith("owl")
-        else None
-    )

@@ -14,6 +14,7 @@ from ovczsl.errors import ModelError
 from ovczsl.export.checkpoint import Checkpoint
 from ovczsl.export.graph import Array, Graph
 from ovczsl.export.projections import InputStatistics, measuring_projection
+from ovczsl.export.references import checked_rows
 from ovczsl.export.towers import Form
 from ovczsl.formats.folder.manifest import REFERENCE_PRECISION, weights_name
 from ovczsl.progress import log
@@ -44,10 +45,11 @@ class TowerWriter:
         path = self._save(self._path_of(REFERENCE_PRECISION), Form(), Graph())
         session = open_session(path, CPU)
         self._expected = _embed_each(session, self.check)
-        if original is not None and not cosines(_embed_each(session, inputs), original).mean() >= _REFERENCE_COSINE:
+        found = checked_rows(_embed_each(session, inputs))
+        if original is not None and not cosines(found, original).mean() >= _REFERENCE_COSINE:
             raise ModelError(
                 f"The exported {self.name} encoder disagrees with torch: this checkpoint's layers, preprocessing or "
-                "tokenizer differ from plain CLIP and SigLIP. Use another checkpoint."
+                "tokenizer differ from plain CLIP, SigLIP and OWL. Use another checkpoint."
             )
         return path.name
 
