@@ -13,7 +13,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 import ovczsl
-from ovczsl.defaults import DEFAULT_MODEL
+from ovczsl.defaults import DEFAULT_DETECTOR, DEFAULT_MODEL
 from ovczsl.inputs.vocabulary.words import split_typed_words
 from ovczsl.progress import for_terminal, log
 
@@ -36,6 +36,12 @@ ModelOrOwn = Annotated[
     str | None,
     typer.Option(
         "--model", "-m", help="A model folder or name.", show_default=f"a collection's own, or {DEFAULT_MODEL}"
+    ),
+]
+Detector = Annotated[
+    str | None,
+    typer.Option(
+        help="An OWL-ViT or OWLv2 name or folder, or none.", show_default=f"OVCZSL_DETECTOR, or {DEFAULT_DETECTOR}"
     ),
 ]
 Device = Annotated[str, typer.Option(help="auto, cpu or cuda[:N].")]

@@ -7,11 +7,16 @@ from ovczsl.cli import common
 from ovczsl.defaults import DEFAULT_MODEL
 
 
-def doctor(model: common.Model = DEFAULT_MODEL, device: common.Device = "auto", as_json: common.AsJson = False) -> None:
-    """Show the device, runtime, precision and caches that are really in use, and check the model's files."""
+def doctor(
+    model: common.Model = DEFAULT_MODEL,
+    device: common.Device = "auto",
+    detector: common.Detector = None,
+    as_json: common.AsJson = False,
+) -> None:
+    """Show the device, runtime, precision and caches that are really in use, and check the models' files."""
     from ovczsl.model.diagnosis import diagnose
 
-    facts, problems = diagnose(model, device)
+    facts, problems = diagnose(model, device, detector)
     if as_json:
         common.print_json({**facts, "problems": problems})
     else:

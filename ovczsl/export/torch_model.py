@@ -36,6 +36,12 @@ class TorchModel:
     @torch.inference_mode()
     def embed_sentences(self, sentences: list[str]) -> Vectors:
         length = self.checkpoint.text_window.length
-        tokens = self._tokenizer(sentences, padding="max_length", max_length=length, truncation=self.checkpoint.is_detector, return_tensors="pt")
+        tokens = self._tokenizer(
+            sentences,
+            padding="max_length",
+            max_length=length,
+            truncation=self.checkpoint.is_detector,
+            return_tensors="pt",
+        )
         towers = getattr(self._model, self.checkpoint.family, self._model)
         return np.asarray(towers.get_text_features(input_ids=tokens["input_ids"]).pooler_output)

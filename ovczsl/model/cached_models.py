@@ -65,7 +65,7 @@ def _open(path: Path) -> tuple[ModelFolder, set[str]]:
 
 
 def _export(name: str, path: Path, families: tuple[str, ...]) -> None:
-    log.info(f"First use of {name}: downloading and exporting it, once, to {path}")
+    log.info(f"First use of {name}: {'downloading and ' * is_hub_name(name)}exporting it, once, to {path}")
     wanted = [precision for precision in all_precisions() if precision in _FIRST_PRECISIONS]
     with new_folder(path) as staging, _exported(name, staging, wanted, None, families) as (whole, cosines):
         needs_reference = cosines.get("int8", 0) < LOWEST_MEAN_COSINE

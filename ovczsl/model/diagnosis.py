@@ -7,7 +7,10 @@ from pathlib import Path
 from ovczsl.embeddings.vector_cache import cap_in_bytes
 from ovczsl.errors import OvczslError
 from ovczsl.files import cache_root
+from ovczsl.formats.folder.files import ModelFolder
 from ovczsl.formats.folder.names import folder_path, is_hub_name
+from ovczsl.model.detectors import detector_name, open_detector
+from ovczsl.model.first_use import awaits_export
 from ovczsl.model.model import Model
 from ovczsl.model.options import LoadOptions
 from ovczsl.runtime.devices import count_gpus, cpu_description, parse_device, thread_count
@@ -20,7 +23,7 @@ from ovczsl.version import __version__
 _RIVAL_PACKAGES = [("onnxruntime", "onnxruntime-gpu"), ("faiss-cpu", "faiss-gpu")]
 
 
-def diagnose(model: str, device_name: str) -> tuple[dict[str, str], list[str]]:
+def diagnose(model: str, device_name: str, detector: str | None = None) -> tuple[dict[str, str], list[str]]:
     """Facts by name, and problems with their repairs."""
     device = choose_device(device_name)
     facts = {
@@ -44,6 +47,10 @@ def diagnose(model: str, device_name: str) -> tuple[dict[str, str], list[str]]:
         facts |= _model_facts(model, device_name)
     except OvczslError as error:
         problems.append(str(error))
+    try:
+        facts["detector"] = _detector_fact(LoadOptions(device_name, detector=detector))
+    except OvczslError as error:
+        problems.append(str(error))
     facts["cache"] = f"{cache_root()} ({_megabytes(cache_root())})"
     for path in sorted(cache_root().glob("*.sqlite")):
         facts[f"{path.name.partition('-')[0]}_cache"] = f"{_megabytes(path)}, capped at {cap_in_bytes() >> 20:,} MB"
@@ -54,9 +61,7 @@ def _model_facts(model: str, device_name: str) -> dict[str, str]:
     if is_hub_name(model) and not folder_path(model).exists():
         return {"model": f"{model}: not here yet; its first use downloads it", "precision": "chosen on first use"}
     loaded = Model.load(model, LoadOptions(device_name))
-    for name in loaded.folder.manifest.files:
-        loaded.folder.verified(name)
-    facts = {"model": f"{loaded.folder.path} (files intact)", "precision": loaded.precision}
+    facts = {"model": _intact(loaded.folder), "precision": loaded.precision}
     if loaded.device != choose_device(device_name):
         facts["device"] = f"{loaded.device}, because this model has neither fp32 nor fp16"
     if tuning := stored_tuning(loaded.folder, loaded.device):
@@ -65,6 +70,20 @@ def _model_facts(model: str, device_name: str) -> dict[str, str]:
             for precision, trial in tuning.trials.items()
         )
     return facts
+
+
+def _detector_fact(options: LoadOptions) -> str:
+    name = detector_name(options)
+    if name is not None and awaits_export(name):
+        return f"{name}: not exported yet; the first describe does that"
+    detector = open_detector(options)
+    return f"{_intact(detector.folder)}, {detector.precision}" if detector else "none"
+
+
+def _intact(folder: ModelFolder) -> str:
+    for name in folder.manifest.files:
+        folder.verified(name)
+    return f"{folder.path} (files intact)"
 
 
 def _megabytes(path: Path) -> str:

@@ -9,7 +9,7 @@ from ovczsl.errors import ModelError
 from ovczsl.formats.folder.files import ModelFolder
 from ovczsl.formats.folder.manifest import DETECTOR_FAMILIES, MANIFEST_NAME, MODEL_FAMILIES
 from ovczsl.formats.folder.names import ModelName, folder_path, is_hub_name
-from ovczsl.model.cached_models import open_cached
+from ovczsl.model.cached_models import cached_path, open_cached
 
 
 def open_folder(
@@ -31,12 +31,23 @@ def open_folder(
     return folder
 
 
+def awaits_export(model: ModelName) -> bool:
+    """Whether it is a name or a checkpoint whose first use is still to come."""
+    if is_hub_name(model):
+        return not folder_path(model).exists()
+    return _is_checkpoint(folder_path(model)) and not cached_path(str(folder_path(model).absolute())).exists()
+
+
+def _is_checkpoint(path: Path) -> bool:
+    return (path / "config.json").exists() and not (path / MANIFEST_NAME).exists()
+
+
 def _open_path(path: Path, precisions: Collection[str], families: tuple[str, ...]) -> ModelFolder:
     is_detector = families == DETECTOR_FAMILIES
     if not path.is_dir():
         kind, example = ("detector", DEFAULT_DETECTOR) if is_detector else ("model", DEFAULT_MODEL)
         raise ModelError(f"There is no {kind} folder at {path}. Give a folder, or a name such as {example}.")
-    if (path / "config.json").exists() and not (path / MANIFEST_NAME).exists():
+    if _is_checkpoint(path):
         if is_detector:
             return open_cached(str(path.absolute()), precisions, families)
         raise ModelError(f"{path} is a checkpoint, not a model folder. Run `ovczsl export {path} --out DIR` first.")
