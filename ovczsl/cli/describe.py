@@ -26,6 +26,7 @@ def describe(
     device: common.Device = "auto",
     precision: common.Precision = "auto",
     encoding: common.Encoding = "auto",
+    detector: common.Detector = None,
 ) -> None:
     """Find the things in each image, and give each its own attributes. Without words, the model's own are used."""
     from ovczsl.inputs.questions import Question
@@ -34,7 +35,7 @@ def describe(
         raise ovczsl.VocabularyError("--known names no object. Write it as --known shirt,bag, or leave it out.")
     question = Question.checked(common.typed_words(known), min_score=min_score)
     words = question.words(common.read_words(attributes, objects, vocabulary, groups, known is not None))
-    recognizer = ovczsl.Recognizer.load(model, device, precision, encoding=encoding)
+    recognizer = ovczsl.Recognizer.load(model, device, precision, encoding=encoding, detector=detector)
     scenes = recognizer.describe_many(images, words, known=question.known, min_score=min_score, return_errors=True)
     show = partial(_print_table, min_score=min_score)
     common.show_each(images, scenes, as_json, show, draw, lambda _, scene: {"": scene.draw()})

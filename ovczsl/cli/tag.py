@@ -70,6 +70,7 @@ def tag(
     device: common.Device = "auto",
     precision: common.Precision = "auto",
     encoding: common.Encoding = "auto",
+    detector: common.Detector = None,
 ) -> None:
     """Write the best pairs, the things or the columns of many photos to one file."""
     with redirect_stdout(sys.stderr):  # Ray prints its news, and stdout is for results.
@@ -85,6 +86,7 @@ def tag(
             device=device,
             precision=precision,
             encoding=encoding,
+            detector=detector,
             describe=describe,
             format=format,
             per_group=per_group,
