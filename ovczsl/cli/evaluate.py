@@ -38,6 +38,7 @@ def evaluate(
     device: common.Device = "auto",
     precision: common.Precision = "auto",
     encoding: common.Encoding = "auto",
+    detector: common.Detector = None,
     all_pairs: Annotated[
         bool, typer.Option("--all-pairs", help="Score every pair, even where predict would use EpiCA's shortlist.")
     ] = False,
@@ -88,7 +89,13 @@ def evaluate(
     if dataset is not None:
         shared |= {"device": device, "precision": precision, "encoding": encoding, "skip_bad_images": skip_bad_images}
         shared |= {"validation_bias": validation_bias, "all_pairs": all_pairs, "share_right": share_right}
-        shared |= {"scenes": of_scenes, "group_columns": columns, "finder": finder, "boxes_given": boxes_given}
+        shared |= {
+            "scenes": of_scenes,
+            "group_columns": columns,
+            "detector": detector,
+            "finder": finder,
+            "boxes_given": boxes_given,
+        }
         shared["vocabulary"] = common.read_words(attributes, objects, vocabulary, groups)
         chosen: list[str | None] = [*models] if models else [None]
         evaluations += [ovczsl.evaluate(dataset, model, **shared) for model in chosen]

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from ovczsl.cli.common import Detector
 from ovczsl.installs import require
 
 # An option that is left out falls back on its variable OVCZSL_<NAME>, and then on the default.
@@ -35,6 +36,7 @@ def serve(
     device: Device = None,
     precision: Precision = None,
     encoding: Encoding = None,
+    detector: Detector = None,
 ) -> None:
     """Serve a model over HTTP, as a BentoML service."""
     require("serve", "Serving")
@@ -52,6 +54,7 @@ def demo(
     device: Device = None,
     precision: Precision = None,
     encoding: Encoding = None,
+    detector: Detector = None,
     collection: Collection = None,
 ) -> None:
     """Serve a web page on which anyone can try a model."""

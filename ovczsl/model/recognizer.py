@@ -64,6 +64,9 @@ class Recognizer:
 
         `device` is `auto`, `cpu` or `cuda[:N]`. `precision` is `auto`, `fp32` or a variant of the model. `encoding`
         is `words` (pairs are composed from word vectors), `phrases` (each pair is encoded whole) or `auto`.
+
+        `detector` is an OWL-ViT or OWLv2 name, its checkpoint or exported folder, or `"none"`. By default it is the
+        variable OVCZSL_DETECTOR, or else google/owlvit-base-patch32. Only describing loads it.
         """
         return cls(Model.load(model, LoadOptions(device, precision, encoding, detector)))
 

@@ -35,6 +35,8 @@ def open_served(settings: Settings) -> tuple[Model, CollectionParts | None]:
     model = Model.load(settings.model, settings.load_options)
     model.text.open()  # Otherwise the first new word would open it, and find any damage.
     model.pairs(None)
+    if settings.detector:  # The default one waits for the first `describe`, which may never come.
+        model.detector()
     return model, CollectionParts(settings.collection.expanduser().absolute(), model) if settings.collection else None
 
 

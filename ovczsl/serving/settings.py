@@ -24,6 +24,7 @@ class Settings(BaseSettings):
     device: str = "auto"
     precision: str = "auto"
     encoding: str = "auto"
+    detector: str | None = None
     store: Path = Field(default_factory=lambda: platformdirs.user_data_path("ovczsl") / "vocabularies")
     collection: Path | None = None
     api_key: str | None = Field(None, pattern=r"^[!-~]+$", repr=False)
@@ -49,7 +50,7 @@ class Settings(BaseSettings):
 
     @property
     def load_options(self) -> LoadOptions:
-        return LoadOptions(self.device, self.precision, self.encoding)
+        return LoadOptions(self.device, self.precision, self.encoding, self.detector)
 
     @property
     def max_body_bytes(self) -> int:

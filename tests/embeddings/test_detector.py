@@ -22,6 +22,8 @@ from ovczsl.model.detectors import open_detector
 from ovczsl.model.diagnosis import diagnose
 from ovczsl.model.model import Model
 from ovczsl.model.options import LoadOptions
+from ovczsl.serving.served_model import open_served
+from ovczsl.serving.settings import Settings
 from tests.helpers import APPLE, ROOT, SCENE
 from tests.tiny import save_detector
 
@@ -141,6 +143,11 @@ def test_models_and_detectors_are_not_taken_for_each_other(tiny_detector, folder
     ]:
         with pytest.raises(ModelError, match=message):
             loaded(wrong)
+
+
+def test_a_server_refuses_a_mistyped_detector_before_it_starts(folder, tmp_path):
+    with pytest.raises(ModelError, match="no detector folder"):
+        open_served(Settings(model=str(folder), precision="fp32", detector=str(tmp_path / "typo")))
 
 
 def test_a_processor_that_would_move_the_boxes_is_refused(owlv2, tmp_path):
