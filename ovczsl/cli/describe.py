@@ -47,13 +47,14 @@ def _print_table(scene: "ovczsl.Scene", min_score: float) -> None:
         console.print(f"Nothing found: none of the objects has a score of {min_score:g} or more.\n", soft_wrap=True)
         return
     columns = Column("object", overflow="fold"), Column("score", justify="right"), Column("attributes", overflow="fold")
-    table = common.table(*columns, Column("left top right bottom", no_wrap=True))
-    for thing in scene:
+    table = common.table(
+        Column("#", justify="right", no_wrap=True), *columns, Column("left top right bottom", no_wrap=True)
+    )
+    for number, thing in enumerate(scene, 1):
         best = [
             f"{group}: {word} {thing.attributes[group][0].score:.0%}" if word else f"{group}: none fits"
             for group, word in thing.words.items()
         ]
-        table.add_row(
-            thing.object, f"{thing.score:.0%}", "\n".join(best), " ".join(f"{edge:.2f}" for edge in thing.box)
-        )
+        box = " ".join(f"{edge:.2f}" for edge in thing.box)
+        table.add_row(str(number), thing.object, f"{thing.score:.0%}", "\n".join(best), box)
     console.print(table, "")

@@ -79,14 +79,16 @@ class Scene(Sequence[Thing]):
         return {"things": as_json(self.things)}
 
     def draw(self) -> Image.Image:
-        """The upright photo with each thing's box and label.
+        """The upright photo with each thing's box and label, numbered from 1 in the scene's order.
 
         >>> scene = ovczsl.describe("examples/apple.png", {"attributes": ["red"], "objects": ["apple"]})
         >>> scene.draw().save("boxes.png")
 
-        A photo that was given by its path is read again.
+        The picture has the photo's size if the labels fit on it. Otherwise a small photo is enlarged, and many labels
+        go in a legend on the right. A photo that was given by its path is read again.
         """
-        return draw_boxes(decode(self._photo, MAX_PIXELS), [(thing.box, label_of(thing)) for thing in self])
+        labelled = [(thing.box, label_of(thing)) for thing in self]
+        return draw_boxes(decode(self._photo, MAX_PIXELS), labelled, numbered=True)
 
 
 def label_of(thing: Thing) -> str:

@@ -148,4 +148,6 @@ def test_the_command(folder, model, tmp_path):
     assert good == {"image": str(SCENE), **model.describe(SCENE, words, known=["bag", "hat"]).to_dict()}
     assert (done.returncode, bad["error"]["code"]) == (1, "bad_image")
     assert [path.name for path in (tmp_path / "drawn").iterdir()] == ["1-scene.png"]
+    rows = [line.split()[:2] for line in run_cli("describe", SCENE, *flags, "--known", "bag,hat").stdout.splitlines()]
+    assert ["1", "bag"] in rows and ["2", "hat"] in rows
     assert "Nothing found" in run_cli("describe", SCENE, *flags, "-o", "bag", "--min-score", "1").stdout

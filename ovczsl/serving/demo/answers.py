@@ -70,7 +70,9 @@ class Answers:
         labelled = [(thing.box, label_of(thing)) for thing in things]
         return shown | {
             "things": things,
-            "picture": thumbnail(str(file), _PICTURE_SIDE, lambda photo: draw_boxes(photo, labelled)),
+            "picture": thumbnail(
+                str(file), _PICTURE_SIDE, lambda photo: draw_boxes(photo, labelled, numbered=True, legend=False)
+            ),
         }
 
 
