@@ -8,6 +8,7 @@ from typing import Any, Unpack
 
 from ovczsl.auditing.cells import Finding, Item
 from ovczsl.auditing.sources import DatasetSource, StoredSource, check_readable
+from ovczsl.collection.label_tables import cell_of
 from ovczsl.collection.parts import own_model
 from ovczsl.collection.sheet import check_sheet_path
 from ovczsl.collection.store import is_collection
@@ -73,8 +74,9 @@ def audit(
         loaded = Model.load(own_model(path) if model is None else model, LoadOptions(**loading))
         findings = photos.findings(loaded, skip_bad_images)
         has_things = any(finding.item.thing for finding in findings)
-        columns = _LABEL_COLUMNS | ({"thing": "string"} if has_things else {})
-        rows = [_row(finding, has_things) for finding in findings]
+        has_boxes = any(finding.item.box for finding in findings)
+        columns = _LABEL_COLUMNS | dict.fromkeys(["thing"] * has_things + ["box"] * has_boxes, "string")
+        rows = [_row(finding, columns) for finding in findings]
         doubted = [finding for finding in findings if finding.suggestion]
         shown = {"groups": None, "doubted": doubted, "labels": len(rows), "most": _MOST_CELLS_SHOWN}
     if table:
@@ -97,9 +99,13 @@ def _duplicates(source: Path, photos: list[tuple[str, Path]], skip_bad_images: b
     return [[item for path in group for item in items[path]] for group in groups]
 
 
-def _row(finding: Finding, with_thing: bool) -> Row:
+def _row(finding: Finding, columns: Iterable[str]) -> Row:
     cells = [finding.item.id, finding.column, finding.label, finding.suggestion, round(finding.score, 4)]
-    return dict(zip(_LABEL_COLUMNS, cells, strict=True)) | ({"thing": finding.item.thing} if with_thing else {})
+    row = dict(zip(_LABEL_COLUMNS, cells, strict=True)) | {
+        "thing": finding.item.thing,
+        "box": cell_of(finding.item.box),
+    }
+    return {name: row[name] for name in columns}
 
 
 def _write_page(path: Path, name: str, shown: dict[str, Any]) -> None:

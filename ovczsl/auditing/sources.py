@@ -42,12 +42,16 @@ class StoredSource:
             stored = Items.read(database, labels)
             vocabulary = known_words(database)
             paths = dict(database.execute("SELECT number, path FROM photos WHERE number IN (SELECT photo FROM labels)"))
-        left_out = {label.id for label in labels} - {label.id for label in stored.labels}
-        for message in name_and_count("Left out. Labelled photos that were never encoded", left_out):
-            log.warning(message)
+        judged = {label.item for label in stored.labels}
+        for what, is_boxed in [("photos that were never encoded", False), ("things that were not found", True)]:
+            left_out = {one.id for one in labels if one.item not in judged and bool(one.box) == is_boxed}
+            for message in name_and_count(f"Left out. Labelled {what}", left_out):
+                log.warning(message)
         if not stored.labels:
             raise DatasetError(f"{folder} has no labels to audit. Add some with `ovczsl label`, or give --duplicates.")
-        items = [Item(as_text(one.id), os.fsdecode(paths[one.photo]), one.words, one.thing) for one in stored.labels]
+        items = [
+            Item(as_text(one.id), os.fsdecode(paths[one.photo]), one.words, one.thing, one.box) for one in stored.labels
+        ]
         return Auditor(items, model, vocabulary).findings(stored.vectors, stored.digests)
 
 

@@ -19,6 +19,8 @@ def index(
     out: Annotated[Path, typer.Option(help="The collection's folder. If it exists, it is brought up to date.")],
     id_column: common.IdColumn = None,
     vocabulary: Annotated[Path | None, typer.Option(help="A file of words, to store each photo's things too.")] = None,
+    finder: common.Finder = None,
+    detector: common.Detector = None,
     label_columns: Annotated[
         list[str] | None, typer.Option(help="Columns of the table to store as labels: colour,object=category")
     ] = None,
@@ -37,7 +39,7 @@ def index(
 
     list_photos(source)  # A mistyped source must not leave an empty collection behind.
     with redirect_stdout(sys.stderr):  # Ray prints its news, and stdout is for results.
-        photos = ovczsl.Collection.open(out, model, device, precision)
+        photos = ovczsl.Collection.open(out, model, device, precision, detector=detector)
         done = photos.update(
             source,
             id_column=id_column,
@@ -46,6 +48,7 @@ def index(
             address=address,
             workers=workers,
             prune=prune,
+            finder=finder,
             label_columns=common.typed_words(label_columns) or (),
         )
     common.say(

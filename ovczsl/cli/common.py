@@ -47,6 +47,9 @@ Detector = Annotated[
 Device = Annotated[str, typer.Option(help="auto, cpu or cuda[:N].")]
 Precision = Annotated[str, typer.Option(help="auto (the fastest faithful one here), fp32, or a variant such as int8.")]
 Encoding = Annotated[str, typer.Option(help="words composes pairs from word vectors; phrases encodes each pair whole.")]
+Finder = Annotated[
+    str | None, typer.Option(help="What finds things: detector, patches, or auto for both.", show_default="auto")
+]
 Images = Annotated[list[str], typer.Argument(metavar="IMAGE...", help="Image files.", show_default=False)]
 Engine = Annotated[str, typer.Option(help="local, or ray for Ray Data.")]
 Address = Annotated[str | None, typer.Option(help="A Ray cluster, as HOST:PORT or auto.")]

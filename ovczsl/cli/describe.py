@@ -21,6 +21,7 @@ def describe(
     model: common.Model = DEFAULT_MODEL,
     known: Annotated[list[str] | None, typer.Option(help="The objects that you know are there: shirt,bag")] = None,
     min_score: Annotated[float, typer.Option(help="How sure it must be that a thing is there.")] = DEFAULT_MIN_SCORE,
+    finder: common.Finder = None,
     draw: Annotated[Path | None, typer.Option(help="A new folder for the photos with their boxes and labels.")] = None,
     as_json: common.AsJson = False,
     device: common.Device = "auto",
@@ -33,10 +34,14 @@ def describe(
 
     if common.typed_words(known) == []:
         raise ovczsl.VocabularyError("--known names no object. Write it as --known shirt,bag, or leave it out.")
-    question = Question.checked(common.typed_words(known), min_score=min_score)
+    question = Question.checked(
+        common.typed_words(known), min_score=min_score, finder="auto" if finder is None else finder
+    )
     words = question.words(common.read_words(attributes, objects, vocabulary, groups, known is not None))
     recognizer = ovczsl.Recognizer.load(model, device, precision, encoding=encoding, detector=detector)
-    scenes = recognizer.describe_many(images, words, known=question.known, min_score=min_score, return_errors=True)
+    scenes = recognizer.describe_many(
+        images, words, known=question.known, min_score=min_score, finder=question.finder, return_errors=True
+    )
     show = partial(_print_table, min_score=min_score)
     common.show_each(images, scenes, as_json, show, draw, lambda _, scene: {"": scene.draw()})
 
@@ -58,3 +63,5 @@ def _print_table(scene: "ovczsl.Scene", min_score: float) -> None:
         box = " ".join(f"{edge:.2f}" for edge in thing.box)
         table.add_row(str(number), thing.object, f"{thing.score:.0%}", "\n".join(best), box)
     console.print(table, "")
+    if scene.truncated:
+        console.print(f"The photo has more things. These are the {len(scene)} surest.\n", soft_wrap=True)

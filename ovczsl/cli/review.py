@@ -21,6 +21,7 @@ def review(
     vocabulary: common.VocabularyFile = None,
     ask: Annotated[int | None, typer.Option(min=1, help="Write a sheet of so many photos, and show no page.")] = None,
     out: Annotated[Path | None, typer.Option(help="With --ask: a new .csv file, for `ovczsl label`.")] = None,
+    things: Annotated[bool, typer.Option("--things", help="Ask about each thing that index stored.")] = False,
     min_accuracy: Annotated[float, typer.Option(help="The page shows what it can fill at it.")] = DEFAULT_SHARE_RIGHT,
     port: Annotated[int, typer.Option(min=1, max=65535, help="The page's port on 127.0.0.1.")] = 7861,
     model: common.ModelOrOwn = None,
@@ -45,7 +46,7 @@ def review(
         raise ovczsl.VocabularyError(f"{collection} has no words yet. Give --vocabulary, or -o with -a or --group.")
     photos = ovczsl.Collection.open(collection, model, device, precision)
     if ask and out:
-        _write_sheet(photos, words, ask, out)
+        _write_sheet(photos, words, ask, out, things)
         return
 
     from ovczsl.serving import launch
@@ -53,7 +54,9 @@ def review(
     from ovczsl.serving.review.desk import Desk
 
     photos.fillable(words, min_accuracy)  # Whatever cannot work is refused here, and new words are encoded.
-    launch.serve_review(partial(make_app, Desk(photos, collection, words, min_accuracy)), port)
+    if things:
+        photos.to_review(words, 1, things=True)
+    launch.serve_review(partial(make_app, Desk(photos, collection, words, min_accuracy, things)), port)
 
 
 def _check_is_free(out: Path) -> None:
@@ -64,17 +67,23 @@ def _check_is_free(out: Path) -> None:
     check_may_write(out, overwrite=False)
 
 
-def _write_sheet(photos: "ovczsl.Collection", words: "ovczsl.Vocabulary", count: int, out: Path) -> None:
+def _write_sheet(photos: "ovczsl.Collection", words: "ovczsl.Vocabulary", count: int, out: Path, things: bool) -> None:
+    from ovczsl.collection.label_tables import cell_of
     from ovczsl.collection.tagging.output import write_table
     from ovczsl.inputs.vocabulary.vocabulary import groups_of
 
     names = [group.name for group in groups_of(words)]
+    first = ["id", "image", "thing", "box"] if things else ["id", "image"]
+    kind = "thing" if things else "photo"
     for name in names:
-        if name.lower() in ("id", "image", "format_version"):
+        if name.lower() in (*first, "format_version"):
             raise ovczsl.VocabularyError(f"The group {name!r} would make a second column {name!r}. Rename the group.")
-    items = photos.to_review(words, count)
+    items = photos.to_review(words, count, things=things)
     if not items:
-        raise ovczsl.OvczslError("No photo is left to label: each one is labelled or skipped.")
-    rows = ({"id": item.id, "image": item.image, **item.guess} for item in items)
-    write_table(out, dict.fromkeys(["id", "image", "object", *names], "string"), rows)
-    common.say(f"Wrote {out}: {len(items):,} photos. Correct every wrong guess, and then give it to `ovczsl label`.")
+        raise ovczsl.OvczslError(f"No {kind} is left to label: each one is labelled or skipped.")
+    rows = (
+        {"id": item.id, "image": item.image, "thing": item.thing, "box": cell_of(item.box), **item.guess}
+        for item in items
+    )
+    write_table(out, dict.fromkeys([*first, "object", *names], "string"), rows)
+    common.say(f"Wrote {out}: {len(items):,} {kind}s. Correct every wrong guess, and then give it to `ovczsl label`.")

@@ -58,6 +58,7 @@ def tag(
     min_score: Annotated[
         float | None, typer.Option(help="With --describe: as for describe.", show_default="0.5")
     ] = None,
+    finder: common.Finder = None,
     id_column: common.IdColumn = None,
     keep_columns: Annotated[
         list[str] | None,
@@ -93,6 +94,7 @@ def tag(
             min_accuracy=min_accuracy,
             known_column=known_column,
             min_score=min_score,
+            finder=finder,
             id_column=id_column,
             keep_columns=keep_columns is not None and (common.typed_words(keep_columns) or True),
             overwrite=overwrite,

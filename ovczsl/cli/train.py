@@ -45,6 +45,7 @@ def train(
         ),
     ] = None,
     group_columns: common.GroupColumns = None,
+    finder: common.Finder = None,
     thin: Annotated[
         bool | None,
         typer.Option(help="Name the pretrained model in place of copying it.", show_default="thin for a collection"),
@@ -67,6 +68,7 @@ def train(
         settings=settings,
         model=model,
         group_columns=common.typed_words(group_columns),
+        finder=finder,
         thin=thin,
         overwrite=overwrite,
         skip_bad_images=skip_bad_images,

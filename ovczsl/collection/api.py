@@ -16,7 +16,7 @@ from ovczsl.errors import DatasetError, OvczslError
 from ovczsl.formats.folder.names import ModelName
 from ovczsl.formats.sqlite import number_of
 from ovczsl.inputs.images.decoder import ImageSource
-from ovczsl.inputs.questions import Question
+from ovczsl.inputs.questions import Question, check_finder
 from ovczsl.inputs.sources import FilePath, Source, find_column, list_photos
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, VocabularySource
 from ovczsl.learn.trust import Promise
@@ -44,6 +44,7 @@ class Collection:
         precision: str = "auto",
         *,
         encoding: str = "auto",
+        detector: ModelName | None = None,
     ) -> "Collection":
         """Open a collection, or make it if its folder is missing. Without `model`, it uses the one it was made with.
 
@@ -51,12 +52,14 @@ class Collection:
         0
 
         The other arguments are those of `Recognizer.load`. The model must have the collection's image encoder.
+        Only `update` loads the `detector`, and remembers it.
         """
         store = Store(path)
         is_new = not is_collection(path)
         if is_new and store.folder.exists() and (not store.folder.is_dir() or any(store.folder.iterdir())):
             raise OvczslError(f"{path} already exists, and is no collection. Choose another folder.")
-        loaded = Model.load(own_model(path) if model is None else model, LoadOptions(device, precision, encoding))
+        options = LoadOptions(device, precision, encoding, detector or (None if is_new else store.settings().detector))
+        loaded = Model.load(own_model(path) if model is None else model, options)
         if not is_collection(path):
             store.create(Settings.new(loaded.name, encoder_record(loaded.folder).model_dump()))
         return cls(CollectionParts(path, loaded))
@@ -77,6 +80,7 @@ class Collection:
         workers: int | None = None,
         prune: bool = False,
         label_columns: Iterable[str] = (),
+        finder: str | None = None,
     ) -> UpdateSummary:
         """Make the photos of `source` those that can be found. Only new, changed and stale ones are encoded.
 
@@ -84,7 +88,7 @@ class Collection:
         >>> photos.update(["examples/apple.png"]).encoded, photos.update(["examples/apple.png"]).encoded
         (1, 0)
 
-        With a `vocabulary`, their things are stored too. It and `id_column` are remembered for later updates.
+        With a `vocabulary`, their things are stored too. It, `finder` and `id_column` are remembered.
         Photos that are missing, unreadable or no longer listed are set aside, and only `prune` deletes them, unless
         they have labels. A table's `label_columns` are stored as labels, but replace none that `label` gave.
         """
@@ -93,6 +97,7 @@ class Collection:
         model = self._parts.model
         runner = Runner(model.options, engine, address, workers)
         listing = list_photos(source)
+        finder = None if finder is None else check_finder(finder)
         words = Question().words(vocabulary)
         if words:
             model.scenes(words)  # A word that the model cannot read is refused before it is stored.
@@ -104,7 +109,11 @@ class Collection:
             source_labels = SourceLabels(source, label_columns, column, words) if label_columns else None
             if source_labels:
                 source_labels.check(database)
-            update = Update(database, self._parts.store.folder, model, words or settings.words)
+            if finder and not (words or settings.words):
+                raise OvczslError("A finder looks for the objects of a vocabulary. Add --vocabulary, or leave it out.")
+            update = Update(
+                database, self._parts.store.folder, model, words or settings.words, finder or settings.finder
+            )
             summary = update.run(listing, column, runner, prune)
             if source_labels:
                 source_labels.store(Labels(self._parts.store))
@@ -132,7 +141,9 @@ class Collection:
         photo = None if like is None else lambda: self._parts.model.images.embed_one(like).vectors[0]
         return self._parts.search(text, attribute, object, photo, top_k)
 
-    def to_review(self, vocabulary: VocabularySource | None = None, count: int = 10) -> list[ReviewItem]:
+    def to_review(
+        self, vocabulary: VocabularySource | None = None, count: int = 10, *, things: bool = False
+    ) -> list[ReviewItem]:
         """The photos most worth a label, with the model's guesses. It gives the same ones until they are labelled.
 
         >>> photos = ovczsl.Collection.open("reviewed")
@@ -141,9 +152,10 @@ class Collection:
         >>> photos.label({item.id: item.guess})
 
         The `vocabulary` is remembered. Photos that lack only some columns come once the unlabelled ones run out.
-        Near-copies never come together, so a batch may be short.
+        Near-copies never come together, so a batch may be short. With `things`, each item is one thing that `update`
+        stored, and its `key` is what `label` takes.
         """
-        return self._parts.to_review(None if vocabulary is None else Vocabulary.load(vocabulary), count)
+        return self._parts.to_review(None if vocabulary is None else Vocabulary.load(vocabulary), count, things)
 
     def fillable(
         self, vocabulary: VocabularySource | None = None, min_accuracy: float = DEFAULT_SHARE_RIGHT
@@ -165,7 +177,8 @@ class Collection:
         >>> apple = photos.search(like="examples/apple.png")[0].id
         >>> photos.label({apple: {"object": "apple", "colour": "red"}})
 
-        A key is a photo's id, or `(id, object)` for one thing in it. The word `"(none)"` says that no word fits.
+        A key is a photo's id, or `(id, object, box)` for one thing in it. If the photo has only one such thing,
+        `(id, object)` will do. The word `"(none)"` says that no word fits.
         Labels are checked against `vocabulary`, which is remembered. If one is refused, none is stored.
         """
         Labels(self._parts.store).put(labels, None if vocabulary is None else Vocabulary.load(vocabulary))

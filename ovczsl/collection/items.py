@@ -5,16 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ovczsl.arrays import Flags, Positions, Vectors
-from ovczsl.collection.labels import StoredLabel
+from ovczsl.collection.instances import StoredThing, match_marks
+from ovczsl.collection.labels import LabelledThings, StoredLabel
 from ovczsl.collection.sample import unpacked
 from ovczsl.collection.store import Settings
 from ovczsl.formats.sqlite import Database
-from ovczsl.inputs.vocabulary.words import word_key
+from ovczsl.inputs.questions import WHOLE_PHOTO
 
 _ITEM = """
-SELECT content, digest, coalesce(
-    (SELECT vector FROM things WHERE things.content = photos.content AND +object = ?2 ORDER BY score DESC), vector
-)
+SELECT content, digest, coalesce((SELECT vector FROM things WHERE things.number = ?2), vector)
 FROM photos JOIN contents ON contents.number = content JOIN vectors ON vectors.number = content WHERE photos.number = ?1
 """
 
@@ -29,13 +28,17 @@ class Items(NamedTuple):
 
     @classmethod
     def read(cls, database: Database, labels: list[StoredLabel]) -> "Items":
-        """A thing has the vector of the surest stored thing of its object, or else that of its photo."""
+        """A label that has no stored thing takes its photo's vector, or is left out if its box is only a part."""
+        things = LabelledThings(database, labels)
         found = []
         contents = []
         digests = []
         blobs = []
         for label in labels:
-            for content, digest, blob in database.execute(_ITEM, [label.photo, label.thing and word_key(label.thing)]):
+            thing = things.of(label)
+            if not thing and not match_marks([label.mark], [StoredThing(0, label.mark.object, 1, WHOLE_PHOTO)]):
+                continue
+            for content, digest, blob in database.execute(_ITEM, [label.photo, thing and thing.number]):
                 found.append(label)
                 contents.append(content)
                 digests.append(digest.hex())

@@ -1,18 +1,21 @@
 """Checking given labels against each other, the vocabulary and the stored ones, and then writing them."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ovczsl.collection.instances import SAME_BOX, Mark, StoredThing, match_marks, sure_things, things_of
 from ovczsl.collection.label_words import LabelWords, cleaned
 from ovczsl.errors import DatasetError, OvczslError, VocabularyError
 from ovczsl.formats.sqlite import Database, number_of
+from ovczsl.inputs.questions import Box
 from ovczsl.inputs.vocabulary.words import word_key
 from ovczsl.learn.columns import OBJECT_COLUMN
 from ovczsl.progress import log
+from ovczsl.scenes.regions import overlap
 
 MAX_LABELS = 1_000_000
 
@@ -24,6 +27,7 @@ class Given(NamedTuple):
     photo: int
     thing: str | None
     words: Mapping[str, str | None]
+    box: Box | None = None
 
 
 class Cell(NamedTuple):
@@ -35,6 +39,7 @@ class Cell(NamedTuple):
 @dataclass
 class _Item:
     thing: str | None
+    box: Box | None
     cells: dict[str, Cell] = field(default_factory=dict)
 
 
@@ -47,6 +52,7 @@ class LabelChanges:
         self._from_source = from_source
         self._items: dict[tuple[int, str], _Item] = {}
         self._overruled: list[Cell] = []
+        self._new_marks = defaultdict[int, list[Mark]](list)
         # Words that were "added", "changed" and "taken back".
         self.counts: Counter[str] = Counter()
 
@@ -55,7 +61,10 @@ class LabelChanges:
             return
         with naming(given.where):
             thing = None if given.thing is None else cleaned(given.thing)
-            item = self._items.setdefault((given.photo, word_key(thing or "")), _Item(thing))
+            if given.box and not thing:
+                raise DatasetError("It has a box, but no thing. Give the object that the box shows as its thing.")
+            key, box = self._address(given.photo, Mark(word_key(thing), given.box)) if thing else ("", None)
+            item = self._items.setdefault((given.photo, key), _Item(thing, box))
             check_count(len(self._items))
             for column, word in given.words.items():
                 cell = Cell(cleaned(column), None if word is None else cleaned(word), given.where)
@@ -63,6 +72,15 @@ class LabelChanges:
                 if not _are_same(first.word, cell.word):
                     here, there = (repr(one.word) if one.word else "taken back" for one in (cell, first))
                     raise DatasetError(f"Its {column} is {here}, but {there} at {first.where}. Keep one of the two.")
+
+    def _address(self, photo: int, mark: Mark) -> tuple[str, Box | None]:
+        """The key and the box of the label that this thing already has, or else of a new one."""
+        rows = self._database.execute("SELECT thing_key, box FROM labels WHERE photo = ? AND thing_key != ''", [photo])
+        keys = {Mark(key.partition("\n")[0], box and tuple(json.loads(box))): key for key, box in rows}
+        mark = _meant(mark, [*keys], self._new_marks[photo], things_of(self._database, photo))
+        if mark not in keys:
+            self._new_marks[photo].append(mark)
+        return keys.get(mark, f"{mark.object}\n{json.dumps(mark.box)}" if mark.box else mark.object), mark.box
 
     def check_alone(self) -> None:
         """As if no label were stored."""
@@ -107,8 +125,14 @@ class LabelChanges:
             self._database.execute("DELETE FROM labels WHERE photo = ? AND thing_key = ?", key)
             return
         words = json.dumps({cell.column: cell.word for cell in merged.values()}, ensure_ascii=False)
-        values = *key, item.thing, words, json.dumps(sorted(from_source & merged.keys()))
-        self._database.execute("INSERT OR REPLACE INTO labels VALUES (?, ?, ?, ?, ?)", values)
+        values = (
+            *key,
+            item.thing,
+            words,
+            json.dumps(sorted(from_source & merged.keys())),
+            item.box and json.dumps(item.box),
+        )
+        self._database.execute("INSERT OR REPLACE INTO labels VALUES (?, ?, ?, ?, ?, ?)", values)
 
     def _yielding_to(self, by_hand: Mapping[str, Cell], given: Mapping[str, Cell]) -> dict[str, Cell]:
         taken = {}
@@ -147,6 +171,33 @@ class LabelChanges:
             if word_key(thing.column) == OBJECT_COLUMN and thing.word and attribute.word:
                 return self._words.why_unfit(thing.word, attribute.column, attribute.word)
         return None
+
+
+def _meant(mark: Mark, stored: list[Mark], new: list[Mark], things: list[StoredThing]) -> Mark:
+    """An earlier mark of the same thing, or else this one. Without a box, it takes that of the only sure thing."""
+    earlier = [other for other in dict.fromkeys(stored + new) if other.object == mark.object]
+    if mark.box is None:
+        if mark in earlier:
+            return mark
+        sure = sure_things(mark.object, things)
+        if max(len(sure), len(earlier)) > 1:
+            raise DatasetError(
+                f"The photo has {max(len(sure), len(earlier))} things that are {mark.object!r}. Say which one by its "
+                "box, in the column box or as (id, object, box)."
+            )
+        return earlier[0] if earlier else mark._replace(box=sure[0].box if sure else None)
+    box = mark.box
+
+    def closest(boxes: list[Box | None]) -> int | None:
+        shares = [overlap(box, other) if other else 0 for other in boxes]
+        return shares.index(max(shares)) if max(shares, default=0) >= SAME_BOX else None
+
+    place = closest([thing.box if thing.object == mark.object else None for thing in things])
+    for other, its_place in match_marks(stored, things).items():
+        if its_place == place and other.object == mark.object and other.box:
+            return other
+    same = closest([other.box for other in earlier])
+    return mark if same is None else earlier[same]
 
 
 @contextmanager

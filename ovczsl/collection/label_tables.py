@@ -16,6 +16,7 @@ from ovczsl.collection.tagging.output import FORMAT_VERSION, write_table
 from ovczsl.errors import DatasetError
 from ovczsl.formats.sqlite import Database
 from ovczsl.inputs.paths import PhotoPaths
+from ovczsl.inputs.questions import Box, check_box
 from ovczsl.inputs.tables import column_names, read_rows, unescaped
 from ovczsl.inputs.text import read_lines
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
@@ -46,13 +47,14 @@ def import_labels(store: Store, path: Path, words: Vocabulary | None = None) -> 
                 _check_version(row)
                 its_words = table.words_of(row, columns)
                 photo = table.photo_of(row, database, by_path) if its_words else None
+                box = _box_in(row) if its_words else None
             if photo is None:
                 absent += bool(its_words)
                 continue
             # The cells of a sheet from `tag` may be the model's own unchecked answers, which must not measure it.
             if row.cells.get("is_chosen", "").lower() == _YES or f"{OBJECT_COLUMN}_score" in row.cells:
                 note_asked(database, {photo: True})
-            changes.add(Given(row.where, photo, row.cells.get("thing") or None, its_words))
+            changes.add(Given(row.where, photo, row.cells.get("thing") or None, its_words, box))
     if absent:
         log.warning(
             f"Rows left out, as their photos were set aside and are not here: {absent:,}. Keep {path} for them."
@@ -65,7 +67,8 @@ def export_labels(store: Store, out: Path, overwrite: bool = False) -> int:
     with store.reading() as database:
         labels = read_labels(database)
         groups = sorted({column for label in labels for column in label.words} - {OBJECT_COLUMN})
-        columns = ["id", "image", "thing", OBJECT_COLUMN, *groups, "is_chosen", "is_set_aside"]
+        boxes = ["box"] if any(label.box for label in labels) else []
+        columns = ["id", "image", "thing", *boxes, OBJECT_COLUMN, *groups, "is_chosen", "is_set_aside"]
         write_table(out, dict.fromkeys(columns, "string"), (_exported(database, label) for label in labels), overwrite)
     return len(labels)
 
@@ -77,6 +80,7 @@ def _exported(database: Database, label: StoredLabel) -> dict[str, str | None]:
         "id": as_text(label.id),
         "image": as_text(path),
         "thing": label.thing,
+        "box": cell_of(label.box),
         **label.words,
         "is_chosen": _YES if label.is_chosen else None,
         "is_set_aside": None if can_be_found else _YES,
@@ -125,6 +129,24 @@ class _Table:
         return require_photo(database, name) if photo is None else photo
 
 
+def cell_of(box: Box | None) -> str | None:
+    """One cell of text, so that no spreadsheet rounds it."""
+    return " ".join(map(str, box)) if box else None
+
+
+def _box_in(row: _Row) -> Box | None:
+    cell = row.cells.get("box")
+    if not cell:
+        return None
+    try:
+        edges = [float(edge) for edge in re.split(r"[\s,;]+", cell.strip("[]() "))]
+    except ValueError:
+        raise DatasetError(
+            f"Its box is {cell[:80]!r}. Write left, top, right and bottom, as 0.1 0.2 0.5 0.9."
+        ) from None
+    return check_box(edges)
+
+
 def _path_in(row: _Row) -> str:
     return row.cells.get("image") or row.cells.get("id", "")
 
@@ -170,6 +192,8 @@ def _rows_of_parquet(path: Path) -> Iterator[_Row]:
 
 
 def _row_of(where: str, record: object) -> _Row:
+    if isinstance(record, dict) and isinstance(record.get("box"), list):
+        record = record | {"box": str(record["box"])}
     if not isinstance(record, dict) or any(isinstance(value, list | dict | bytes) for value in record.values()):
         raise DatasetError(f'{where} is no row of labels. Write it as {{"id": "sku-1", "object": "dress"}}.')
     names = {name.strip().lower(): name for name in record}

@@ -12,7 +12,7 @@ from ovczsl.keeping import kept
 from ovczsl.learn.columns import NONE_OF_THESE, OBJECT_COLUMN
 
 # The other columns of a table of labels.
-RESERVED = ("id", "image", "thing", "is_chosen", "is_set_aside", "error", "format_version")
+RESERVED = ("id", "image", "thing", "box", "is_chosen", "is_set_aside", "error", "format_version")
 _FITS_KEPT = 1024
 
 

@@ -11,24 +11,28 @@ from functools import cache
 from typing import NamedTuple, TypeAlias
 
 from ovczsl.collection import connections
+from ovczsl.collection.instances import Mark, StoredThing, match_marks, things_of
 from ovczsl.collection.label_changes import Given, LabelChanges, naming
 from ovczsl.collection.label_words import LabelWords
 from ovczsl.collection.photo_ids import id_of, require_photo
-from ovczsl.collection.store import Store, require_collection
+from ovczsl.collection.store import Settings, Store, require_collection
 from ovczsl.errors import DatasetError
 from ovczsl.formats.sqlite import Database
+from ovczsl.inputs.questions import Box, check_box
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, fields_of
 from ovczsl.inputs.vocabulary.words import first_spelling
 from ovczsl.keeping import kept
 from ovczsl.learn.columns import NONE_OF_THESE, OBJECT_COLUMN
 
-# A photo's id, or that and the object of one thing in the photo.
-Item: TypeAlias = str | tuple[str, str]
+# A photo's id, or that with the object and the box of one thing in the photo. An only one needs no box.
+Item: TypeAlias = str | tuple[str, str] | tuple[str, str, Box]
 Words: TypeAlias = Mapping[str, str | None]
-LabelsByItem: TypeAlias = Mapping[Item, Words] | Mapping[str, Words] | Mapping[tuple[str, str], Words]
+LabelsByItem: TypeAlias = (
+    Mapping[Item, Words] | Mapping[str, Words] | Mapping[tuple[str, str], Words] | Mapping[tuple[str, str, Box], Words]
+)
 
 _LABELS = """
-SELECT photo, coalesce(id, path), thing, words, is_chosen
+SELECT photo, coalesce(id, path), thing, words, is_chosen, box
 FROM labels CROSS JOIN photos ON number = photo LEFT JOIN asked USING (photo) ORDER BY photo, thing_key
 """
 _EXAMPLE = "{'sku-1': {'object': 'dress', 'colour': 'red'}}"
@@ -42,10 +46,40 @@ class StoredLabel(NamedTuple):
     thing: str | None
     words: dict[str, str]
     is_chosen: bool
+    box: Box | None = None
 
     @property
     def item(self) -> Item:
-        return self.id if self.thing is None else (self.id, self.thing)
+        if self.thing is None:
+            return self.id
+        return (self.id, self.thing, self.box) if self.box else (self.id, self.thing)
+
+    @property
+    def mark(self) -> Mark:
+        return Mark(self.thing or "", self.box, self.words.get(OBJECT_COLUMN) if self.box else None)
+
+
+class LabelledThings:
+    """The stored thing of each label. A photo's things are read when it is first asked about."""
+
+    def __init__(self, database: Database, labels: Iterable[StoredLabel]) -> None:
+        self._database = database
+        self._marks = defaultdict[int, list[Mark]](list)
+        self._matched: dict[int, dict[Mark, StoredThing]] = {}
+        for label in labels:
+            if label.thing is not None:
+                self._marks[label.photo].append(label.mark)
+        self._sought = Settings.of(database).sought if self._marks else frozenset()
+
+    def of(self, label: StoredLabel) -> StoredThing | None:
+        return None if label.thing is None else self.in_photo(label.photo).get(label.mark)
+
+    def in_photo(self, photo: int) -> dict[Mark, StoredThing]:
+        if photo not in self._matched:
+            things = things_of(self._database, photo) if photo in self._marks else []
+            places = match_marks(self._marks.get(photo, ()), things, self._sought)
+            self._matched[photo] = {mark: things[place] for mark, place in places.items()}
+        return self._matched[photo]
 
 
 class Labels:
@@ -112,10 +146,11 @@ def read_labels(database: Database) -> list[StoredLabel]:
         return name, known.spelling_of(name, word) or first_spelling(word, met[name])
 
     labels = []
-    for photo, plain_id, thing, words, is_chosen in database.execute(_LABELS):
+    for photo, plain_id, thing, words, is_chosen, edges in database.execute(_LABELS):
         its_words = dict(spelt(column, word) for column, word in json.loads(words).items())
         its_thing = thing and spelt(OBJECT_COLUMN, thing)[1]
-        labels.append(StoredLabel(photo, id_of(database, photo, plain_id), its_thing, its_words, bool(is_chosen)))
+        box = edges and tuple(json.loads(edges))
+        labels.append(StoredLabel(photo, id_of(database, photo, plain_id), its_thing, its_words, bool(is_chosen), box))
     return labels
 
 
@@ -172,11 +207,11 @@ def _vocabulary_of(text: str) -> Vocabulary | None:
 
 def _given(database: Database, item: object, words: object) -> Given:
     where = f"The label of {item!r}"
-    its_id, thing = item if isinstance(item, tuple) and len(item) == 2 else (item, None)
+    its_id, thing, box = (*item, None)[:3] if isinstance(item, tuple) and len(item) in (2, 3) else (item, None, None)
     with naming(where):
         if not isinstance(words, Mapping):
             raise DatasetError(f"It is {reprlib.repr(words)}. Give each word its column, as in {_EXAMPLE}.")
-        return Given(where, require_photo(database, its_id), thing, words)
+        return Given(where, require_photo(database, its_id), thing, words, None if box is None else check_box(box))
 
 
 def _remember(database: Database, words: Vocabulary) -> None:

@@ -8,14 +8,13 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from ovczsl.fitted import PATCHES, SCENES
+from ovczsl.fitted import CROPS, PATCHES, SCENES
 from ovczsl.formats.sqlite import Database, number_of
 from ovczsl.inputs.images import decoder
+from ovczsl.model.finders import PATCHES_ALONE, finder_records
 from ovczsl.model.model import Model
 
-# Contents of format version 1 have no maker. They had these scene constants,
-_FIRST_SCENES = "b101080b54c8"
-# and the decoders up to this one all read a plain file alike.
+# Contents of format version 1 have no maker. The decoders up to this one all read a plain file alike.
 _LAST_ALIKE_DECODER = 3
 _HEADER_BYTES = 2**16
 
@@ -29,15 +28,15 @@ class Maker(NamedTuple):
     scenes: str | None
 
     @classmethod
-    def of(cls, model: Model, precision: str | None, has_things: bool) -> "Maker":
+    def of(cls, model: Model, precision: str | None, scenes: str | None) -> "Maker":
         manifest = model.folder.manifest
         variant = manifest.variants.get(precision or "")
         graph = model.folder.fingerprint([variant.image], manifest.preprocessing.model_dump()) if variant else None
-        return cls(precision, graph, decoder.DECODER_VERSION, _digest_of_scenes() if has_things else None)
+        return cls(precision, graph, decoder.DECODER_VERSION, scenes)
 
-    def is_current(self, model: Model, has_things: bool) -> bool:
+    def is_current(self, model: Model, scenes: str | None) -> bool:
         """It is compared with the model's graph of its own precision, so the precision in use does not matter."""
-        today = Maker.of(model, self.precision, has_things)
+        today = Maker.of(model, self.precision, scenes)
         is_same_graph = self.graph == today.graph or None in (self.graph, today.graph)
         return is_same_graph and (self.decoder, self.scenes) == (today.decoder, today.scenes)
 
@@ -49,8 +48,11 @@ class Maker(NamedTuple):
 
 
 def is_current_without_maker(path: str, has_things: bool) -> bool:
-    """Some early decoders ignored colour profiles, so only a plain file is known to have the right vector."""
-    if decoder.DECODER_VERSION > _LAST_ALIKE_DECODER or (has_things and _digest_of_scenes() != _FIRST_SCENES):
+    """Some early decoders ignored colour profiles, so only a plain file is known to have the right vector.
+
+    Things were found in another way then.
+    """
+    if decoder.DECODER_VERSION > _LAST_ALIKE_DECODER or has_things:
         return False
     with suppress(Exception), Path(path).open("rb") as file:  # Whatever is wrong with it, the decoder will say.
         has_colour_mark = b"cICP" in file.read(_HEADER_BYTES)
@@ -59,6 +61,8 @@ def is_current_without_maker(path: str, has_things: bool) -> bool:
     return False
 
 
-def _digest_of_scenes() -> str:
-    constants = [float(value) for value in (*astuple(PATCHES), *astuple(SCENES))]
-    return hashlib.sha256(repr(constants).encode()).hexdigest()[:12]
+def records_of_scenes(model: Model, finder: str) -> list[str]:
+    """Each of `finder_records`, with the fitted constants."""
+    constants = [float(value) for value in (*astuple(PATCHES), *astuple(SCENES), *astuple(CROPS))]
+    digest = hashlib.sha256(repr(constants).encode()).hexdigest()[:12]
+    return [digest if record == PATCHES_ALONE else f"{digest} {record}" for record in finder_records(model, finder)]

@@ -59,10 +59,10 @@ class CollectionParts:
             return False
         return True
 
-    def to_review(self, words: Vocabulary | None, count: int) -> list[ReviewItem]:
+    def to_review(self, words: Vocabulary | None, count: int, things: bool = False) -> list[ReviewItem]:
         with self.store.reading() as database:
             self.checked_settings(database)
-        return self.teacher.to_review(words, count)
+        return self.teacher.to_review(words, count, things)
 
     def fillable(self, words: Vocabulary | None, accuracy: float) -> dict[str, Promise]:
         with self.store.reading() as database:

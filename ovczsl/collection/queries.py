@@ -7,6 +7,7 @@ import numpy as np
 
 from ovczsl.arrays import Scores, Vectors, unit
 from ovczsl.collection.packing import Packed
+from ovczsl.inputs.questions import Box
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
 from ovczsl.inputs.vocabulary.word_lists import WordList
 from ovczsl.inputs.vocabulary.words import word_key
@@ -15,10 +16,15 @@ from ovczsl.scenes.attributes import GroupRanker
 
 
 class Labelled(NamedTuple):
-    """The numbers of the photos that are labelled with a query's words, and of those that are labelled otherwise."""
+    """The numbers of the photos that are labelled with a query's words, and of those that are labelled otherwise.
+
+    `box_in` gives the box of a fitting photo's labelled thing. `rules_out` takes the numbers of a photo and a thing.
+    """
 
     fitting: Set[int] = frozenset()
     otherwise: Set[int] = frozenset()
+    box_in: Callable[[int], Box | None] = lambda _: None
+    rules_out: Callable[[int, int], bool] = lambda _photo, _thing: False
 
 
 class Query(NamedTuple):

@@ -4,6 +4,7 @@ import json
 import math
 import threading
 from collections.abc import Iterator, Set
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -39,12 +40,7 @@ class Sample:
 
     def draw(self, database: Database, count: int, left_out: Set[int]) -> Drawn:
         """Up to `count` photos that can be found, each of another content, and none of the contents `left_out`."""
-        photo_of: dict[int, int] = {}
-        for photo, content in _spread_photos(database):
-            if content not in left_out:
-                photo_of.setdefault(content, photo)
-            if len(photo_of) == count:
-                break
+        photo_of = {content: photo for photo, content in islice(distinct_photos(database, left_out), count)}
         settings = Settings.of(database)
         with self._lock:
             known = self._held if self._edition == settings.edition else {}
@@ -57,6 +53,15 @@ class Sample:
 
 def unpacked(blobs: list[bytes], settings: Settings) -> Vectors:
     return Packed.of(blobs).vectors() if blobs else np.empty((0, len(settings.encoder["probe"])), np.float32)
+
+
+def distinct_photos(database: Database, left_out: Set[int]) -> Iterator[tuple[int, int]]:
+    """A photo of each content but those `left_out`, with that content. Any first part of them is a fair sample."""
+    met = set(left_out)
+    for photo, content in _spread_photos(database):
+        if content not in met:
+            met.add(content)
+            yield photo, content
 
 
 def _spread_photos(database: Database) -> Iterator[tuple[int, int]]:

@@ -23,7 +23,8 @@ SELECT photos.number, id, path, box FROM things JOIN photos USING (content)
 WHERE things.number = ? AND {CAN_BE_FOUND} ORDER BY +place
 """
 _LABELLED = f"""
-SELECT id, path, (SELECT box FROM things WHERE things.content = photos.content AND +object = ? ORDER BY score DESC)
+SELECT number, id, path,
+    (SELECT box FROM things WHERE things.content = photos.content AND +object = ? ORDER BY score DESC)
 FROM photos WHERE number IN (SELECT value FROM json_each(?)) AND {CAN_BE_FOUND} ORDER BY +place LIMIT ?
 """
 
@@ -65,7 +66,10 @@ class Searcher:
 
     def search(self, database: Database, settings: Settings, query: Query, top_k: int) -> list[Hit]:
         rows = database.execute(_LABELLED, [query.object, json.dumps([*query.labelled.fitting]), top_k])
-        hits = [_hit(its_id, path, 1.0, edges) for its_id, path, edges in rows]
+        hits = []
+        for photo, its_id, path, surest in rows:
+            box = query.labelled.box_in(photo) if query.object else None
+            hits.append(_hit(its_id, path, 1.0, json.dumps(box) if box else surest))
         return hits + self._scored(database, settings, query, top_k - len(hits)) if len(hits) < top_k else hits
 
     def _scored(self, database: Database, settings: Settings, query: Query, top_k: int) -> list[Hit]:
@@ -80,7 +84,8 @@ class Searcher:
         lookup = _OF_THING if query.object else _OF_PHOTO
         for place in _best_first(scores, top_k):
             for photo, its_id, path, edges in database.execute(lookup, [int(numbers[place])]):
-                if photo not in query.labelled.fitting and photo not in query.labelled.otherwise:
+                is_settled = photo in query.labelled.fitting or photo in query.labelled.otherwise
+                if not is_settled and not (query.object and query.labelled.rules_out(photo, int(numbers[place]))):
                     hits.setdefault(photo, _hit(its_id, path, float(scores[place]), edges))
             if len(hits) >= top_k:
                 break

@@ -20,6 +20,7 @@ from ovczsl.formats.collection import DATABASE_NAME
 from ovczsl.formats.folder.manifest import EncoderRecord
 from ovczsl.formats.sqlite import Database
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
+from ovczsl.inputs.vocabulary.words import word_key
 
 # Of a row of `photos`. Any other that has a content is set aside.
 CAN_BE_FOUND = "(content IS NOT NULL AND place IS NOT NULL AND error IS NULL)"
@@ -28,7 +29,7 @@ IS_LABELLED = "(number IN (SELECT photo FROM labels))"
 
 @dataclass(frozen=True)
 class Settings:
-    """`model` is that of the last update.
+    """`model` is that of the last update. `finder` and `detector` are the last that an update was given.
 
     `identity` is the collection's own for life. `edition` is drawn anew when its vectors change, so even two copies
     that went different ways have different ones. `lacks` says that there is no whole state to answer from yet.
@@ -43,6 +44,8 @@ class Settings:
     columns: list[str]
     vocabulary: dict[str, Any] | None
     lacks: Literal["photos", "things"] | None
+    finder: str = "auto"
+    detector: str | None = None
 
     @classmethod
     def new(cls, model: str, encoder: dict[str, Any]) -> "Settings":
@@ -76,6 +79,12 @@ class Settings:
     def words(self) -> Vocabulary | None:
         """The vocabulary whose things the collection holds."""
         return Vocabulary.load(self.vocabulary) if self.vocabulary else None
+
+    @property
+    def sought(self) -> frozenset[str]:
+        """The keys of its objects."""
+        words = self.words
+        return frozenset(map(word_key, words.objects if words else ()))
 
 
 _ADAPTERS: dict[str, TypeAdapter[Any]] = {name: TypeAdapter(kind) for name, kind in get_type_hints(Settings).items()}

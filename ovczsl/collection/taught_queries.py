@@ -1,5 +1,6 @@
 """A search for an attribute or an object, in a collection that has labels."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
 
@@ -9,12 +10,13 @@ from ovczsl.arrays import Scores, Vectors, unit
 from ovczsl.collection import queries
 from ovczsl.collection.approximate import has_index
 from ovczsl.collection.items import cells_of
-from ovczsl.collection.labels import StoredLabel, teaching_words
+from ovczsl.collection.labels import LabelledThings, StoredLabel, teaching_words
 from ovczsl.collection.queries import Labelled, Query
 from ovczsl.collection.store import Settings
 from ovczsl.collection.teacher import Lessons, Teacher
 from ovczsl.errors import VocabularyError
 from ovczsl.formats.sqlite import Database
+from ovczsl.inputs.questions import Box
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, groups_of
 from ovczsl.inputs.vocabulary.words import word_key
 from ovczsl.learn.columns import OBJECT_COLUMN, Columns
@@ -32,7 +34,7 @@ def as_taught(untaught: Query, teacher: Teacher, database: Database, attribute: 
         return untaught
     words = teaching_words(database)
     asked = _Asked(attribute, thing, words)
-    labelled = asked.among(labels)
+    labelled = asked.among(labels, LabelledThings(database, labels))
     if not asked.groups and not asked.has_known_object:
         return untaught._replace(labelled=labelled)
     try:
@@ -60,11 +62,12 @@ class _Asked:
             is_asked = np.array([word_key(word) == self.attribute for word in words.attributes])
             self.groups = [word_key(group.name) for group in groups_of(words) if is_asked[group.attributes].any()]
 
-    def among(self, labels: list[StoredLabel]) -> Labelled:
-        """A label speaks against a word only in that word's column, and a thing's label only for its own object."""
+    def among(self, labels: list[StoredLabel], things: LabelledThings) -> Labelled:
+        """A label speaks against a word only in that word's column, and one with a box only for its own thing."""
         key = cache(word_key)
-        fitting = set()
+        fitting: dict[int, StoredLabel] = {}
         otherwise = set()
+        against = defaultdict[int, list[StoredLabel]](list)
         for label in labels:
             cells = {key(name): key(word) for name, word in cells_of(label).items()}
             its_object = cells.pop(OBJECT_COLUMN, None)
@@ -73,10 +76,20 @@ class _Asked:
             has_other_object = self.has_known_object and its_object not in (None, self.object)
             speaks_for_photo = label.thing is None or key(label.thing) == self.object
             if (has_attribute or not self.attribute) and self.object in (None, its_object):
-                fitting.add(label.photo)
+                fitting[label.photo] = label
+            elif label.box and (has_other_attribute or has_other_object):
+                against[label.photo].append(label)
             elif speaks_for_photo and (has_other_attribute or has_other_object):
                 otherwise.add(label.photo)
-        return Labelled(fitting, otherwise)
+
+        def box_in(photo: int) -> Box | None:
+            thing = things.of(fitting[photo])
+            return thing.box if thing else fitting[photo].box
+
+        def rules_out(photo: int, number: int) -> bool:
+            return any(thing and thing.number == number for thing in map(things.of, against.get(photo, ())))
+
+        return Labelled(fitting.keys(), otherwise, box_in, rules_out)
 
 
 def _probability(columns: Columns, asked: _Asked) -> Callable[[Vectors], Scores] | None:

@@ -13,19 +13,30 @@ from cachetools import LRUCache
 from ovczsl.arrays import Flags, Positions, Vectors
 from ovczsl.collection.connections import is_writable
 from ovczsl.collection.items import Items, cells_of
-from ovczsl.collection.labels import Labels, StoredLabel, labels_edition, read_labels, read_skipped, teaching_words
+from ovczsl.collection.labels import (
+    Item,
+    LabelledThings,
+    Labels,
+    StoredLabel,
+    labels_edition,
+    read_labels,
+    read_skipped,
+    teaching_words,
+)
+from ovczsl.collection.open_things import OpenThings
 from ovczsl.collection.photo_ids import id_of
-from ovczsl.collection.sample import Drawn, Sample
+from ovczsl.collection.sample import Drawn, Sample, distinct_photos
 from ovczsl.collection.store import CAN_BE_FOUND, Settings, Store
 from ovczsl.errors import OvczslError
 from ovczsl.formats.folder.names import folder_path
 from ovczsl.formats.folder.trained_photos import was_trained_on
 from ovczsl.formats.sqlite import Database
+from ovczsl.inputs.questions import Box
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
 from ovczsl.inputs.vocabulary.words import word_key
 from ovczsl.keeping import kept
 from ovczsl.learn.choosing import choose
-from ovczsl.learn.columns import OTHER, UNLABELLED, Answers, Columns
+from ovczsl.learn.columns import OBJECT_COLUMN, OTHER, UNLABELLED, Answers, Columns
 from ovczsl.learn.teaching import MOST_UNLABELLED, Lesson, teach, teaching_rows
 from ovczsl.learn.trust import Promise, promise_of
 from ovczsl.model.model import Model
@@ -40,7 +51,7 @@ _SHOWN = f"SELECT coalesce(id, path), path FROM photos WHERE number = ? AND {CAN
 
 @dataclass(frozen=True)
 class ReviewItem:
-    """A photo that is worth a label.
+    """A photo, or one `thing` in it, that is worth a label.
 
     >>> photos = ovczsl.Collection.open("to-review")
     >>> _ = photos.update(["examples/apple.png"])
@@ -55,6 +66,17 @@ class ReviewItem:
     image: str
     guess: dict[str, str]
     scores: dict[str, float]
+    thing: str | None = None
+    box: Box | None = None
+
+    @property
+    def key(self) -> Item:
+        """What `Collection.label` takes for it."""
+        return (self.id, self.thing, self.box) if self.thing and self.box else self.id
+
+
+# Also, by each photo's number, whether it was chosen for its doubt or variety rather than at random.
+_Batch = tuple[list[ReviewItem], dict[int, bool]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +149,7 @@ class Lessons:
         labels = self.places[:, column]
         has_no_such_group = (self.places[:, 0] >= 0) & (self.known_answers.places[:, column] < 0)
         rows = np.flatnonzero(self.is_held_out & (answers >= 0) & ((labels != UNLABELLED) | has_no_such_group))
-        first = {(self.items.contents[row], self.items.labels[row].thing): row for row in rows[::-1]}
+        first = {(self.items.contents[row], self.items.labels[row].mark): row for row in rows[::-1]}
         rows = np.array(sorted(first.values()), np.int64)
         return rows, answers[rows] == labels[rows]
 
@@ -167,18 +189,14 @@ class Teacher:
                 self._kept[state] = self._learn(database, words, learn and can_be_taught(self._model))
             return self._kept[state]
 
-    def to_review(self, words: Vocabulary | None, count: int) -> list[ReviewItem]:
+    def to_review(self, words: Vocabulary | None, count: int, things: bool = False) -> list[ReviewItem]:
         if isinstance(count, bool) or not isinstance(count, Integral) or not 1 <= count <= MAX_ASKED:
             raise OvczslError(f"count is {count!r}. Give a whole number from 1 to {MAX_ASKED:,}.")
         with self._store.reading() as database:
-            Settings.of(database).check_is_whole(self._store.folder)
+            Settings.of(database).check_is_whole(self._store.folder, with_things=things)
             lessons = self.lessons(database, words, learn=self.has_own_model(database))
             skipped = {content for (content,) in database.execute(_CONTENTS, [json.dumps([*read_skipped(database)])])}
-            left_out = skipped | set(lessons.items.contents[lessons.has_label].tolist())
-            candidates = self._candidates.draw(database, max(MOST_UNLABELLED, _CANDIDATES_PER_ASKED * count), left_out)
-            batch, asked = _chosen(database, lessons, candidates, count)
-            if len(batch) == len(candidates.photos) < count:
-                batch += _partly_labelled(database, lessons, skipped, count - len(batch))
+            batch, asked = (self._things_to_ask if things else self._photos_to_ask)(database, lessons, skipped, count)
             has_new_words = words is not None and words != teaching_words(database)
         if is_writable(self._store.folder):
             labels = Labels(self._store)
@@ -186,6 +204,37 @@ class Teacher:
             if has_new_words:
                 labels.remember_words(lessons.words)
         return batch
+
+    def _photos_to_ask(self, database: Database, lessons: Lessons, skipped: set[int], count: int) -> _Batch:
+        left_out = skipped | set(lessons.items.contents[lessons.has_label].tolist())
+        candidates = self._candidates.draw(database, max(MOST_UNLABELLED, _CANDIDATES_PER_ASKED * count), left_out)
+        batch, asked = _chosen(database, lessons, candidates, count)
+        if len(batch) == len(candidates.photos) < count:
+            batch += _partly_labelled(database, lessons, skipped, count - len(batch))
+        return batch, asked
+
+    def _things_to_ask(self, database: Database, lessons: Lessons, skipped: set[int], count: int) -> _Batch:
+        if not Settings.of(database).vocabulary:
+            raise OvczslError(f"{self._store.folder} has no things to review. Run `ovczsl index` with --vocabulary.")
+        columns = lessons.columns
+        objects = {word_key(word): place for place, word in enumerate(columns.words[0])}
+        photos = (photo for photo, _ in distinct_photos(database, skipped))
+        wanted = max(MOST_UNLABELLED, _CANDIDATES_PER_ASKED * count)
+        free = OpenThings.read(database, photos, LabelledThings(database, lessons.labels), objects.keys(), wanted)
+        if not free.things:
+            return [], {}
+        rows, is_random = choose(columns, free.vectors, lessons.items.vectors[lessons.has_label], count, seed=0)
+        answers = columns.answers(free.vectors[rows], np.array([objects[free.things[row].object] for row in rows]))
+        batch = []
+        asked: dict[int, bool] = {}
+        for turn, row in enumerate(rows):
+            photo = free.photos[row]
+            thing = free.things[row]
+            [item] = _shown(database, photo, columns, answers, turn, {})
+            scores = item.scores | {OBJECT_COLUMN: thing.score}
+            batch.append(replace(item, scores=scores, thing=item.guess[OBJECT_COLUMN], box=thing.box))
+            asked[photo] = asked.get(photo, False) or not is_random[turn]
+        return batch, asked
 
     def _learn(self, database: Database, words: Vocabulary, learn: bool) -> Lessons:
         model = self._model
@@ -230,10 +279,7 @@ def _count_right(lessons: Lessons, rows: Flags) -> int:
     return int(lessons.held_out.are_right(lessons.places)[rows].sum())
 
 
-def _chosen(
-    database: Database, lessons: Lessons, candidates: Drawn, count: int
-) -> tuple[list[ReviewItem], dict[int, bool]]:
-    """Also, by each photo's number, whether it was chosen for its doubt or variety rather than at random."""
+def _chosen(database: Database, lessons: Lessons, candidates: Drawn, count: int) -> _Batch:
     if not candidates.photos:
         return [], {}
     labelled = lessons.items.vectors[lessons.has_label]

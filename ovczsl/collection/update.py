@@ -6,7 +6,7 @@ Photos are encoded first, and then all changes show at once. So a kill loses lit
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -15,7 +15,7 @@ from ovczsl.collection.job import IndexJob
 from ovczsl.collection.jobs.job import digest_of_file
 from ovczsl.collection.jobs.runner import Ledger, Runner
 from ovczsl.collection.jobs.worklist import Entry, list_anew, waiting
-from ovczsl.collection.makers import Maker, is_current_without_maker
+from ovczsl.collection.makers import Maker, is_current_without_maker, records_of_scenes
 from ovczsl.collection.matching import match_photos
 from ovczsl.collection.pending import Pending, open_pending
 from ovczsl.collection.store import CAN_BE_FOUND, IS_LABELLED, Settings
@@ -25,6 +25,8 @@ from ovczsl.formats.sqlite import Database, number_of
 from ovczsl.inputs.sources import Listing
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, as_read, fields_of
 from ovczsl.inputs.vocabulary.words import word_key
+from ovczsl.model.detectors import absolute_name
+from ovczsl.model.finders import PATCHES_ALONE
 from ovczsl.model.model import Model
 from ovczsl.progress import log, track
 
@@ -85,13 +87,15 @@ class UpdateSummary:
 
 
 class Update:
-    def __init__(self, database: Database, folder: Path, model: Model, words: Vocabulary | None) -> None:
+    def __init__(self, database: Database, folder: Path, model: Model, words: Vocabulary | None, finder: str) -> None:
         self._database = database
         self._folder = folder
         self._model = model
         self._words = words
         self._objects = _digest_of_objects(words) if words else ""
-        self._maker_of = cache(partial(Maker.of, model, has_things=bool(words)))
+        self._finder = finder
+        self._scenes: Sequence[str | None] = records_of_scenes(model, finder) if words else [None]
+        self._maker_of = cache(partial(Maker.of, model, scenes=self._scenes[0]))
         self._encoded = 0
 
     def run(self, listing: Listing, id_column: str | None, runner: Runner, prune: bool) -> UpdateSummary:
@@ -112,6 +116,8 @@ class Update:
             columns=listing.columns or old.columns,
             vocabulary=fields_of(self._words) if self._words else None,
             lacks=None,
+            finder=self._finder,
+            detector=absolute_name(self._model.options.detector) or old.detector,
         )
         switch(database, new, keeps_ids, prune)
         return self._summary()
@@ -133,7 +139,9 @@ class Update:
             self._find_fresh()
             query = f"SELECT path FROM files WHERE {_UNENCODED} ORDER BY place, path"
             ledger = Ledger(self._database, query, partial(self.record, pending))
-            runner.run(IndexJob(self._words), self._model, ledger, "Encoding")
+            runner.run(
+                IndexJob(self._words, self._finder if self._words else PATCHES_ALONE), self._model, ledger, "Encoding"
+            )
         self._find_fresh()
 
     def _compare_files(self) -> None:
@@ -159,7 +167,7 @@ class Update:
         add = "INSERT OR IGNORE INTO fresh SELECT digest, number FROM contents WHERE maker = ? AND objects = ?"
         with self._database as database:
             for number, *fields in database.execute("SELECT * FROM makers").fetchall():
-                if Maker(*fields).is_current(self._model, bool(self._words)):
+                if any(Maker(*fields).is_current(self._model, scenes) for scenes in self._scenes):
                     database.execute(add, [number, self._objects])
 
     def record(self, pending: Pending, path: str, outcome: str) -> None:

@@ -41,11 +41,14 @@ class Detector:
         self.precision = precision
         self.device = device
         manifest = folder.manifest
-        settings = manifest.preprocessing.model_dump(), manifest.prompts.model_dump()
-        self.fingerprint = folder.fingerprint(folder.encoder_files([precision]), *settings)
+        self.fingerprint = self.fingerprint_of(precision)
         self.text = TextEncoder(folder, precision, device)
         self._session = open_session(folder.verified(manifest.variants[precision].image), device)
         self._recent = cached(LRUCache(_PHOTOS_KEPT), _key_of, condition=threading.Condition())(self._run)
+
+    def fingerprint_of(self, precision: str) -> str:
+        settings = self.folder.manifest.preprocessing.model_dump(), self.folder.manifest.prompts.model_dump()
+        return self.folder.fingerprint(self.folder.encoder_files([precision]), *settings)
 
     def look_at(self, photo: Image.Image) -> BoxVectors:
         """For an upright RGB photo. The last few answers are kept, so their arrays are read-only."""

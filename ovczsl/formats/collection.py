@@ -54,6 +54,16 @@ CREATE TABLE skipped (photo INTEGER PRIMARY KEY);
 CREATE TABLE teaching (name TEXT PRIMARY KEY, value TEXT);
 CREATE INDEX photos_by_id ON photos (coalesce(id, path));
 """
+# A label on a thing meant the surest one of its object. It takes that one's box, if it is sure at all.
+_VERSION_4 = """
+ALTER TABLE labels ADD COLUMN box TEXT;
+UPDATE labels SET box = (
+    SELECT things.box FROM photos JOIN things USING (content)
+    WHERE photos.number = photo AND object = thing_key AND score >= 0.5 ORDER BY score DESC
+);
+UPDATE labels SET thing_key = thing_key || char(10) || box WHERE box IS NOT NULL;
+INSERT INTO settings VALUES ('finder', '"auto"'), ('detector', 'null');
+"""
 # What a killed update of version 1 left undone.
 _LACKS = """
 SELECT CASE max(content IS NULL) WHEN 1 THEN 'photos' WHEN 0 THEN 'things' END FROM photos WHERE is_waiting
@@ -79,6 +89,6 @@ def _version_2(database: Database) -> None:
     database.executemany("INSERT INTO settings VALUES (?, ?)", zip(added, map(json.dumps, added.values()), strict=True))
 
 
-STEPS: list[Step] = [_VERSION_1, _version_2, _VERSION_3]
+STEPS: list[Step] = [_VERSION_1, _version_2, _VERSION_3, _VERSION_4]
 # A row is an outcome of `IndexJob`, with what it needs to become a content.
 PENDING_STEPS: list[Step] = ["CREATE TABLE encoded (size INTEGER, objects TEXT, maker TEXT, outcome TEXT);"]

@@ -13,6 +13,7 @@ from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, VocabularySource, gr
 from ovczsl.inputs.vocabulary.word_lists import WordList, as_list
 
 MAX_OBJECTS, MAX_GROUPS, MAX_GIVEN = 2000, 50, 100
+MAX_THINGS = 300
 FINDERS = ("auto", "detector", "patches")
 
 # Left, top, right and bottom, as fractions of the upright photo.

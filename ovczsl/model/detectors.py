@@ -20,6 +20,13 @@ def detector_name(options: LoadOptions) -> ModelName | None:
     return None if isinstance(name, str) and name.strip().lower() == "none" else name
 
 
+def absolute_name(name: ModelName | None) -> str | None:
+    """It means the same detector in any working directory."""
+    if not name or (isinstance(name, str) and name.strip().lower() == "none") or is_hub_name(name):
+        return str(name) if name else None
+    return str(folder_path(name).absolute())
+
+
 def open_detector(options: LoadOptions) -> Detector | None:
     """A detector that nobody chose may be out of reach: describing then works without one."""
     name = detector_name(options)

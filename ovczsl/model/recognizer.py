@@ -22,7 +22,7 @@ from ovczsl.model.heat_maps import HeatMaps, heat_maps_of
 from ovczsl.model.model import Model
 from ovczsl.model.options import LoadKeywords, LoadOptions
 from ovczsl.model.results import Result
-from ovczsl.scenes.results import Scene
+from ovczsl.scenes.results import Scene, scene_of
 from ovczsl.scoring.ranking import check_top_k
 
 Images = Iterable[ImageSource]
@@ -33,6 +33,7 @@ class QuestionKeywords(TypedDict, total=False):
     known: Iterable[str] | None
     boxes: Iterable[Sequence[float]] | None
     min_score: float
+    finder: str
 
 
 class Recognizer:
@@ -128,12 +129,13 @@ class Recognizer:
         'blue'
 
         With `known`, they are exactly these objects. With `boxes`, there is one thing for each box.
+        `finder` is `auto`, `detector` or `patches`, which needs no second model.
         """
         question = Question.checked(**asked)
         words = question.words(vocabulary)
         image = kept_copy(image)
         photo = self._model.scene_images.embed_one(image)
-        return Scene(self._model.scenes(words).describe(photo, question), image)
+        return scene_of(self._model.scenes(words).describe(photo, question), image)
 
     @overload
     def describe_many(
@@ -168,7 +170,7 @@ class Recognizer:
         index.check(question)
         encoder = self._model.scene_images
         outcomes = (
-            photo if isinstance(photo, ImageError) else Scene(index.describe(photo, question), image)
+            photo if isinstance(photo, ImageError) else scene_of(index.describe(photo, question), image)
             for image, photo in encoder.embed_each(map(kept_copy, images), encoder.pace_for(images))
         )
         return outcomes if return_errors else map(raise_if_error, outcomes)
@@ -235,6 +237,7 @@ def describe(
     known: Iterable[str] | None = None,
     boxes: Iterable[Sequence[float]] | None = None,
     min_score: float = DEFAULT_MIN_SCORE,
+    finder: str = "auto",
     model: ModelName = DEFAULT_MODEL,
     **loading: Unpack[LoadKeywords],
 ) -> Scene:
@@ -246,10 +249,12 @@ def describe(
 
     The arguments are those of `Recognizer.describe` and `Recognizer.load`.
     """
-    question = Question.checked(known, boxes, min_score)
+    question = Question.checked(known, boxes, min_score, finder)
     words = question.words(vocabulary)
     recognizer = _shared_recognizer(model, LoadOptions(**loading))
-    return recognizer.describe(image, words, known=question.known, boxes=question.boxes, min_score=min_score)
+    return recognizer.describe(
+        image, words, known=question.known, boxes=question.boxes, min_score=min_score, finder=finder
+    )
 
 
 def _shared_recognizer(model: ModelName, options: LoadOptions) -> Recognizer:

@@ -17,3 +17,4 @@ class Plan:
     group_columns: Iterable[str] | None = None
     thin: bool = False
     skip_bad_images: bool = False
+    finder: str = "auto"

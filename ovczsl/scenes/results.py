@@ -7,7 +7,8 @@ from typing import Any, overload
 from PIL import Image
 
 from ovczsl.inputs.images.decoder import MAX_PIXELS, ImageSource, decode
-from ovczsl.inputs.questions import Box
+from ovczsl.inputs.questions import MAX_THINGS, Box
+from ovczsl.inputs.vocabulary.words import word_key
 from ovczsl.scenes.drawing import draw_boxes
 from ovczsl.scoring.ranking import WordScore
 
@@ -55,10 +56,13 @@ class Scene(Sequence[Thing]):
     >>> words = {"attributes": {"colour": ["red", "blue"]}, "objects": ["shirt", "trousers"]}
     >>> [thing.object for thing in ovczsl.describe("examples/scene.png", words, known=["trousers", "shirt"])]
     ['trousers', 'shirt']
+
+    `truncated` says that the photo has more than 300 things, of which these are the surest.
     """
 
     things: tuple[Thing, ...]
     _photo: ImageSource = field(repr=False, compare=False)
+    truncated: bool = field(default=False, repr=False)
 
     @overload
     def __getitem__(self, index: int) -> Thing: ...
@@ -70,13 +74,23 @@ class Scene(Sequence[Thing]):
     def __len__(self) -> int:
         return len(self.things)
 
+    def count(self, value: object) -> int:
+        """How many of its things are this object. Case and spacing do not matter.
+
+        >>> ovczsl.describe("examples/apple.png", {"attributes": ["red"], "objects": ["apple"]}).count("Apple")
+        1
+        """
+        if isinstance(value, str):
+            return sum(word_key(thing.object) == word_key(value) for thing in self)
+        return self.things.count(value)
+
     def to_dict(self) -> dict[str, Any]:
         """The JSON form, the same as the command line prints.
 
         >>> ovczsl.describe("examples/apple.png", {"attributes": ["red"], "objects": ["apple"]}).to_dict()
         {'things': [{'object': 'apple', 'score': ..., 'box': [...], 'attributes': {'attribute': [...]}, ...}]}
         """
-        return {"things": as_json(self.things)}
+        return scene_json(self.things, self.truncated)
 
     def draw(self) -> Image.Image:
         """The upright photo with each thing's box and label, numbered from 1 in the scene's order.
@@ -93,6 +107,20 @@ class Scene(Sequence[Thing]):
 
 def label_of(thing: Thing) -> str:
     return " ".join([*filter(None, thing.words.values()), thing.object])
+
+
+def within_limit(found: Sequence[Thing]) -> tuple[tuple[Thing, ...], bool]:
+    """The first things, which are the surest, and whether there were more."""
+    return tuple(found[:MAX_THINGS]), len(found) > MAX_THINGS
+
+
+def scene_of(found: Sequence[Thing], photo: ImageSource) -> Scene:
+    things, truncated = within_limit(found)
+    return Scene(things, photo, truncated)
+
+
+def scene_json(things: Sequence[Thing], truncated: bool, top_k: int | None = None) -> dict[str, Any]:
+    return {"things": as_json(things, top_k)} | ({"truncated": True} if truncated else {})
 
 
 def as_json(things: Sequence[Thing], top_k: int | None = None) -> list[dict[str, Any]]:

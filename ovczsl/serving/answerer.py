@@ -15,7 +15,7 @@ from ovczsl.inputs.images.decoder import named_file
 from ovczsl.inputs.questions import Question
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, load_vocabulary
 from ovczsl.progress import log
-from ovczsl.scenes.results import as_json
+from ovczsl.scenes.results import scene_json, within_limit
 from ovczsl.serving import schemas
 from ovczsl.serving.named_vocabularies import VocabularyStore
 from ovczsl.serving.refusals import Refusal, refusal_of
@@ -52,11 +52,10 @@ class Answerer:
 
     def describe(self, asked: schemas.SceneQuestion) -> Answer:
         """Find the things in one image, and give each its own attributes."""
-        question = Question.checked(asked.known, asked.boxes, asked.min_score)
+        question = Question.checked(asked.known, asked.boxes, asked.min_score, asked.finder)
         words = question.words(self._words(asked, question.known or ()))
         index = self.model.scenes(words, self._word_limit(asked))
-        index.check(question)
-        return {"things": as_json(index.describe(self.served.embed_scene(asked.image), question), asked.top_k)}
+        return scene_json(*within_limit(self.served.describe(index, asked.image, question)), asked.top_k)
 
     def search(self, asked: schemas.SearchQuestion) -> Answer:
         """The best photos of the server's collection."""

@@ -12,7 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidat
 from ovczsl.collection.search import Hit
 from ovczsl.defaults import DEFAULT_HITS, DEFAULT_MIN_SCORE
 from ovczsl.errors import ImageError, QuestionError
-from ovczsl.inputs.questions import MAX_GIVEN, Box
+from ovczsl.inputs.questions import FINDERS, MAX_GIVEN, Box
 from ovczsl.inputs.vocabulary.numbering import MAX_LISTED_PAIRS
 from ovczsl.inputs.vocabulary.word_lists import MAX_WORD_LENGTH, MAX_WORDS
 from ovczsl.model.results import Prediction
@@ -135,6 +135,7 @@ class SceneQuestion(WordsOrName):
     known: _Known | None = None
     boxes: _Boxes | None = None
     min_score: _Share = DEFAULT_MIN_SCORE
+    finder: Annotated[str, WithJsonSchema({"type": "string", "enum": list(FINDERS)})] = "auto"
     top_k: _TopK | None = None
 
 
@@ -228,6 +229,7 @@ class Thing(BaseModel):
 
 class SceneAnswer(BaseModel):
     things: list[Thing]
+    truncated: bool = False
     warnings: list[str] = []
 
 

@@ -11,15 +11,22 @@ from ovczsl.collection.parts import CollectionParts
 from ovczsl.collection.store import require_collection
 from ovczsl.embeddings.images import ImageEncoder
 from ovczsl.embeddings.values import Embeddings, Picture
-from ovczsl.errors import ImageError, VocabularyError
+from ovczsl.errors import ImageError, OvczslError, VocabularyError
 from ovczsl.inputs.images.batches import encoded_batches, raise_if_error
 from ovczsl.inputs.images.decoder import ImageSource
+from ovczsl.inputs.questions import Question
 from ovczsl.model.model import Model
+from ovczsl.progress import log
+from ovczsl.scenes.index import SceneIndex
+from ovczsl.scenes.results import Thing
 from ovczsl.serving.batcher import Batcher
+from ovczsl.serving.refusals import Refusal
 from ovczsl.serving.settings import Settings
 
 # A decoded photo at the pixel limit takes half a gigabyte.
 _DECODERS = 4
+# Each runs the detector and the crops of one photo, outside the queue of the image encoder.
+_DESCRIBERS = 2
 _BLANK = np.zeros((1, 1), np.uint8)
 
 
@@ -45,6 +52,9 @@ class ServedModel:
         self.model, self.collection = open_served(settings)
         self.max_pixels = int(settings.max_megapixels * 1e6)
         self.decoders = threading.Semaphore(_DECODERS)
+        self._describers = threading.Semaphore(_DESCRIBERS)
+        self._detector_waiters = threading.Semaphore(max(settings.max_queue // 2, 1))
+        self._has_loaded_detector = False
         self._max_new_words = settings.max_new_words
         self._photos = Batcher(self.model.images.embed, self.model.images.batch_size)
         self._scenes = Batcher(lambda pictures: self.model.scene_images.embed(pictures), self.model.images.batch_size)
@@ -53,8 +63,31 @@ class ServedModel:
     def embed(self, image: ImageSource) -> Embeddings:
         return self._photos.embed([self._picture(self.model.images, image)])
 
-    def embed_scene(self, image: ImageSource) -> Embeddings:
-        return self._scenes.embed([self._picture(self.model.scene_images, image)])
+    def describe(self, index: SceneIndex, image: ImageSource, question: Question) -> Sequence[Thing]:
+        picture = self._picture(self.model.scene_images, image)
+        if question.finder != "patches" and question.boxes is None and self.model.can_localise:
+            self._wait_for_detector()
+        index.check(question)
+        photo = self._scenes.embed([picture])
+        with self._describers:
+            return index.describe(photo, question)
+
+    def _wait_for_detector(self) -> None:
+        """Its first use may take minutes. Only a few requests wait for that, so that the others keep their places."""
+        if self._has_loaded_detector:
+            return
+        if not self._detector_waiters.acquire(blocking=False):
+            message = "The server is loading its detector. Try again shortly, or ask with the finder 'patches'."
+            raise Refusal(503, "detector_loading", message, {"Retry-After": "10"})
+        try:
+            self.model.detector()
+            self._has_loaded_detector = True
+        except OvczslError as error:
+            log.warning(f"the detector cannot be loaded. {error}")  # The cause names the server's own files.
+            message = "The server's detector cannot be loaded; its log has the cause. Ask with the finder 'patches'."
+            raise Refusal(503, "detector_unavailable", message) from None
+        finally:
+            self._detector_waiters.release()
 
     def embed_each(self, images: Sequence[ImageSource | ImageError]) -> list[Embeddings | ImageError]:
         """They join the queue a batch at a time, so other callers get turns in between."""

@@ -23,8 +23,8 @@ def train_adapter(plan: Plan) -> TrainSummary | None:
         words = words_of([label for photo in photos for label in photo.labels])
         model = load_base(plan)
         model.scorer.pair_vectors(Vocabulary(words.groups, words.objects))  # A bad word is refused before the photos.
-        train = embedded(photos, words, model)
-        val = embedded(val_photos, words, model)
+        train = embedded(photos, words, model, plan.finder)
+        val = embedded(val_photos, words, model, plan.finder)
         log.info(f"Training the adapter on {len(photos):,} photos")
         learnt = learn(model.scorer, words, train, val, recipe.seed)
         fields = take_encoders(model, plan, staging) | learnt.heads.write(staging)

@@ -8,6 +8,7 @@ from typing import Any
 
 from ovczsl.collection.parts import own_model
 from ovczsl.collection.store import is_collection
+from ovczsl.inputs.questions import check_finder
 from ovczsl.inputs.sources import FilePath
 from ovczsl.model.options import LoadOptions
 from ovczsl.runs.plan import Plan
@@ -33,6 +34,7 @@ def train(
     settings: Mapping[str, Any] | Iterable[str] | None = None,
     model: FilePath | None = None,
     group_columns: Iterable[str] | None = None,
+    finder: str | None = None,
     thin: bool | None = None,
     overwrite: bool = False,
     skip_bad_images: bool = False,
@@ -54,12 +56,18 @@ def train(
     flags["images.backbone"] = None if model is None else os.fspath(model)
     given = given_settings(None if recipe is None else Path(recipe), flags, {} if settings is None else settings)
     if isinstance(dataset, str | os.PathLike) and is_collection(dataset):
-        data_set_flags = {"--group-columns": group_columns is not None, "--skip-bad-images": skip_bad_images}
+        data_set_flags = {
+            "--group-columns": group_columns is not None,
+            "--skip-bad-images": skip_bad_images,
+            "--finder": finder is not None,
+        }
         chosen = recipe_for_collection(given, own_model(dataset), [flag for flag, on in data_set_flags.items() if on])
         with replacing(Path(out).expanduser(), overwrite) as folder:
             return train_on_collection(Plan(Path(dataset), folder, chosen, LoadOptions(device), thin=thin is not False))
     chosen = load_recipe(None, given)
     refuse_unused(chosen.method, ["--thin"] if thin else [])
+    refuse_unused(chosen.method, [] if finder is None else ["--finder"])
+    finder = check_finder("auto" if finder is None else finder)
     refuse_unused(chosen.method, [] if group_columns is None else ["--group-columns"])
     with replacing(Path(out).expanduser(), overwrite) as folder, TemporaryDirectory() as scratch:
         if isinstance(dataset, str | os.PathLike):
@@ -68,5 +76,5 @@ def train(
             source = Path(scratch)
             group_columns = write_rows(dataset, source)
             refuse_unused(chosen.method, [] if group_columns is None else ["--group-columns"])
-        plan = Plan(source, folder, chosen, LoadOptions(device), group_columns, bool(thin), skip_bad_images)
+        plan = Plan(source, folder, chosen, LoadOptions(device), group_columns, bool(thin), skip_bad_images, finder)
         return METHODS[chosen.method].train(plan)

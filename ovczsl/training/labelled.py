@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ovczsl.arrays import Vectors
+from ovczsl.collection.makers import records_of_scenes
 from ovczsl.embeddings.photo_cache import embed_photos
 from ovczsl.embeddings.values import Embeddings
 from ovczsl.embeddings.vector_cache import VectorCache
@@ -20,6 +21,7 @@ from ovczsl.inputs.questions import Question
 from ovczsl.inputs.vocabulary.groups import PLAIN_GROUP
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
 from ovczsl.learn.learning import Labelled
+from ovczsl.model.finders import PATCHES_ALONE
 from ovczsl.model.model import Model
 from ovczsl.progress import log, track
 from ovczsl.runs.photos import capped, families_of, load_photos
@@ -47,25 +49,27 @@ def read_photos(plan: Plan) -> tuple[list[LabelledPhoto], list[LabelledPhoto]]:
     return phases["train"], phases["val"]
 
 
-def embedded(photos: list[LabelledPhoto], words: HeadWords, model: Model) -> Labelled:
+def embedded(photos: list[LabelledPhoto], words: HeadWords, model: Model, finder: str = "auto") -> Labelled:
     """A validation label with an object that training lacks cannot help, and is not encoded."""
     objects = set(words.objects)
     photos = [one._replace(labels=[label for label in one.labels if label.object in objects]) for one in photos]
     whole = [one for one in photos if one.is_whole(words)]
     parts = [one for one in photos if one.labels and not one.is_whole(words)]
     vectors = list(embed_photos(model.images, [(one.path, one.digest) for one in whole]).vectors) if whole else []
-    vectors += _thing_vectors(parts, words, model) if parts else []
+    vectors += _thing_vectors(parts, words, model, finder) if parts else []
     labels = [label for one in whole + parts for label in one.labels]
     families = families_of({one.path: one.digest for one in whole + parts})
     names = [families[one.digest] for one in whole + parts for _ in one.labels]
     return Labelled(Embeddings(np.array(vectors, np.float32)), labels, names)
 
 
-def _thing_vectors(photos: list[LabelledPhoto], words: HeadWords, model: Model) -> list[Vectors]:
+def _thing_vectors(photos: list[LabelledPhoto], words: HeadWords, model: Model, finder: str) -> list[Vectors]:
     """The vectors that `describe` gives these things. The other objects shape them, so they are part of the key."""
     cache = VectorCache("images", f"things-{model.images.fingerprint}")
+    needs_finding = any(not label.box for one in photos for label in one.labels)
+    shaping = words.objects, records_of_scenes(model, finder if needs_finding else PATCHES_ALONE)[0]
     keys = [
-        hashlib.sha256(repr((one.digest, words.objects, [label[1:] for label in one.labels])).encode()).hexdigest()
+        hashlib.sha256(repr((one.digest, shaping, [label[1:] for label in one.labels])).encode()).hexdigest()
         for one in photos
     ]
     found = cache.get(keys)
@@ -75,7 +79,7 @@ def _thing_vectors(photos: list[LabelledPhoto], words: HeadWords, model: Model) 
     for (key, photo), outcome in track(zip(new.items(), outcomes, strict=True), "Encoding things", len(new), "photo"):
         encoded = raise_if_error(outcome)
         free = tuple(label.object for label in photo.labels if not label.box)
-        unboxed = iter(index.locate(encoded, Question(free)))
+        unboxed = iter(index.locate(encoded, Question(free, finder=finder)))
         located = [
             index.locate(encoded, Question((label.object,), (label.box,)))[0] if label.box else next(unboxed)
             for label in photo.labels

@@ -89,7 +89,7 @@ _EPICA = {
 }
 
 METHODS: dict[str, Learner] = {
-    "adapter": ClosedForm(_ALL | {"--thin", "--group-columns"}, _PRETRAINED | {"keep": "last"}),
+    "adapter": ClosedForm(_ALL | {"--thin", "--group-columns", "--finder"}, _PRETRAINED | {"keep": "last"}),
     "linear": ByEpochs(_BY_EPOCHS | {"--thin", "model"}, _LINEAR, "linear:Linear"),
     "finetune": ByEpochs(_BY_EPOCHS | {"--thin", "text.template"}, _FINETUNE, "finetune:FineTune"),
     "oadis": ByEpochs(_PAPERS | {"nel.word_weight"}, _BASELINE | {"epochs": 30, "batch_size": 64}, "oadis:OADis"),

@@ -164,10 +164,10 @@ def test_labels_are_on_the_disk_when_they_are_committed(collection, store, monke
 def test_a_stored_collection_keeps_its_labels(tmp_path):
     store = Store(shutil.copytree(ROOT / "tests/stored/v5/collection", tmp_path / "collection"))
     assert [tuple(label) for label in read(store, read_labels)] == [
-        (1, "A-1", None, {"object": "coal", "colour": "Pink"}, False),
-        (2, "A-2", None, {"object": "(none)"}, True),
-        (2, "A-2", "ice", {"size": "big"}, True),
-        (3, "A-3", None, {"colour": "red"}, False),
+        (1, "A-1", None, {"object": "coal", "colour": "Pink"}, False, None),
+        (2, "A-2", None, {"object": "(none)"}, True, None),
+        (2, "A-2", "ice", {"size": "big"}, True, (0, 0, 1, 1)),
+        (3, "A-3", None, {"colour": "red"}, False, None),
     ]
     assert read(store, read_skipped) == {1}
     groups = {"colour": ["red", "Pink"], "size": ["big"]}

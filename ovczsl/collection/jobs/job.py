@@ -13,6 +13,7 @@ from ovczsl.embeddings.images import BATCHES_AHEAD, ImageEncoder
 from ovczsl.embeddings.values import Embeddings, Picture
 from ovczsl.errors import ImageError, OvczslError
 from ovczsl.inputs.images.batches import encoded_batches
+from ovczsl.model.finders import PATCHES_ALONE
 from ovczsl.model.model import Model
 
 Outcome = dict[str, Any]
@@ -31,6 +32,7 @@ class Job(ABC):
     """It is sent to Ray's workers, so it holds settings and no model."""
 
     hashes = False
+    finder: str = PATCHES_ALONE
 
     @abstractmethod
     def encoders(self, model: Model) -> list[ImageEncoder]:

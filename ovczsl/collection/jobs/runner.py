@@ -11,6 +11,7 @@ from ovczsl.errors import OvczslError
 from ovczsl.formats.folder.names import ModelName
 from ovczsl.formats.sqlite import Database
 from ovczsl.installs import require
+from ovczsl.model.finders import detector_for
 from ovczsl.model.model import Model
 from ovczsl.model.options import LoadOptions
 from ovczsl.progress import track
@@ -47,7 +48,9 @@ class Runner:
 
     def load(self, model: ModelName) -> Model:
         """This machine may lack a cluster's GPUs."""
-        return Model.load(model, LoadOptions("cpu", encoding=self.options.encoding) if self.address else self.options)
+        return Model.load(
+            model, replace(self.options, device="cpu", precision="auto") if self.address else self.options
+        )
 
     def precision_of(self, model: Model) -> str:
         """That of every photo of a job, or `auto` where a cluster's machines choose their own."""
@@ -62,6 +65,9 @@ class Runner:
 
             job.start(model)  # A bad word is named here, and not by every worker.
             options = replace(self.options, precision=self.precision_of(model), encoding=model.scorer.encoding)
+            # By name, so that a worker that cannot get it fails, and does not go on with the patches alone.
+            detector = detector_for(model, job.finder)
+            options = replace(options, detector=detector.name if detector else "none")
             outcomes = run_on_ray(job, model.name, options, keys, count, self.address, self.workers)
         else:
             outcomes = job.outcomes(model, keys)

@@ -21,7 +21,7 @@ from ovczsl.errors import DatasetError, OvczslError
 from ovczsl.files import atomic_file
 from ovczsl.formats.folder.names import ModelName
 from ovczsl.formats.sqlite import connected
-from ovczsl.inputs.questions import Question, check_accuracy
+from ovczsl.inputs.questions import MAX_THINGS, Question, check_accuracy, check_finder
 from ovczsl.inputs.sources import FilePath, Source, find_column, no_photo_was_read
 from ovczsl.inputs.vocabulary.vocabulary import VocabularySource, load_vocabulary
 from ovczsl.learn.trust import Promise
@@ -67,6 +67,7 @@ def tag(
     min_accuracy: float | None = None,
     known_column: str | None = None,
     min_score: float | None = None,
+    finder: str | None = None,
     id_column: str | None = None,
     keep_columns: bool | Iterable[str] = False,
     overwrite: bool = False,
@@ -83,7 +84,8 @@ def tag(
     if min_accuracy is not None:
         check_accuracy(min_accuracy)
         per_group = True
-    _check_form(describe, per_group, known_column, min_score)
+    _check_form(describe, per_group, known_column, min_score, finder)
+    finder = check_finder("auto" if finder is None else finder)
     least = Question.checked(min_score=DEFAULT_MIN_SCORE if min_score is None else min_score).min_score
     runner = Runner(LoadOptions(**loading), engine, address, workers)
     out = Path(out).expanduser()
@@ -109,7 +111,7 @@ def tag(
             loaded = runner.load(photos.own_model if model is None else model)
             words = words or photos.own_words or loaded.scorer.own_vocabulary
             loaded, promises = photos.taught(loaded, words, min_accuracy)
-            job: TagJob = SceneJob(words, least, known) if describe else PairJob(words, top_k)
+            job: TagJob = SceneJob(words, least, known, finder) if describe else PairJob(words, top_k)
             if per_group:
                 job = GroupJob(words, known, {name: promise.min_score for name, promise in promises.items()} or None)
                 id_column = photos.id_column if id_column is None else id_column
@@ -136,15 +138,20 @@ def tag(
         listing = f"errors in {out}" if dataset.is_file else out / "photos.csv"
         first = tally.first_failed["error"]["message"]
         log.warning(f"Photos with an error: {tally.errors:,}. See {listing}. The first: {first}")
+    if tally.truncated:
+        log.warning(f"Photos with more than {MAX_THINGS} things, of which the surest are kept: {tally.truncated:,}")
     filled = {name: one._replace(share=tally.filled[name] / max(tally.photos, 1)) for name, one in promises.items()}
     return TagSummary(tally.photos, tally.errors, filled)
 
 
-def _check_form(describe: bool, per_group: bool, known_column: str | None, min_score: float | None) -> None:
+def _check_form(
+    describe: bool, per_group: bool, known_column: str | None, min_score: float | None, finder: str | None
+) -> None:
     if describe and per_group:
         raise OvczslError("--describe gives a row a thing, and --per-group or --min-accuracy a row a photo. Use one.")
-    if min_score is not None and not describe:
-        raise OvczslError("min_score is a setting of describe. Add --describe, or leave it out.")
+    for name, value in [("min_score", min_score), ("finder", finder)]:
+        if value is not None and not describe:
+            raise OvczslError(f"{name} is a setting of describe. Add --describe, or leave it out.")
     if known_column is not None and not (describe or per_group):
         raise OvczslError("Pairs take no known column. Add --describe or --per-group, or leave it out.")
 
@@ -181,11 +188,13 @@ def _check_is_no_other_database(progress: Path) -> None:
 class _Tally:
     photos: int = 0
     errors: int = 0
+    truncated: int = 0
     first_failed: Row | None = None
     filled: Counter[str] = field(default_factory=Counter)
 
     def add(self, row: Row) -> None:
         self.photos += 1
+        self.truncated += row.get("truncated") is True
         if row["error"] is not None:
             self.errors += 1
             self.first_failed = self.first_failed or row

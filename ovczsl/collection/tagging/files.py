@@ -11,7 +11,7 @@ from pathlib import Path
 from ovczsl.collection.jobs.runner import Ledger, Runner
 from ovczsl.collection.jobs.worklist import Entry, list_anew
 from ovczsl.collection.tagging.output import OWN_DIGEST, OWN_PATH, Layout, Row
-from ovczsl.collection.tagging.tagger import TagJob
+from ovczsl.collection.tagging.tagger import SceneJob, TagJob
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.errors import OvczslError
 from ovczsl.files import sha256_of
@@ -21,6 +21,7 @@ from ovczsl.formats.sqlite import Database
 from ovczsl.inputs.sources import Source, list_photos
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
 from ovczsl.learn.trust import Promise
+from ovczsl.model.finders import PATCHES_ALONE, finder_records
 from ovczsl.model.model import Model
 from ovczsl.progress import log
 
@@ -32,6 +33,7 @@ DELETE FROM tagged WHERE json_extract(tags, '$.error') IS NOT NULL
     OR stamp != (SELECT stamp FROM listed WHERE listed.key = tagged.key);
 UPDATE tagged SET stamp = (SELECT stamp FROM listed WHERE listed.key = tagged.key) WHERE stamp IS NULL;
 """
+_FINDER = "finder or detector"
 _COUNTS = "SELECT count(*), count(tags) FROM listed LEFT JOIN tagged USING (key)"
 _WAITING = "SELECT key FROM listed WHERE key NOT IN (SELECT key FROM tagged) GROUP BY key ORDER BY min(place), key"
 _RECORD = "INSERT OR IGNORE INTO tagged SELECT key, ?, stamp FROM listed WHERE key = ? LIMIT 1"
@@ -66,6 +68,8 @@ class FilePhotos:
         database = self._stack.enter_context(open_progress(self._progress))
         list_anew(database, self._entries(job, layout))
         database.executescript(_FORGET)
+        if isinstance(job, SceneJob):
+            job = _with_finder_as_begun(database, job)
         runner, model = self._as_begun(database, job, model)
         total, done = database.execute(_COUNTS).fetchone()
         if done:
@@ -93,6 +97,9 @@ class FilePhotos:
             model = runner.load(model.name)
         manifest = sha256_of(model.folder.contents / MANIFEST_NAME)
         settings = {"model": manifest} | job.settings() | {"encoding": model.scorer.encoding, "precision": precision}
+        if isinstance(job, SceneJob):
+            records = finder_records(model, job.finder)
+            settings[_FINDER] = stored[_FINDER] if stored.get(_FINDER) in records else records[0]
         changed = [name for name, value in stored.items() if settings.get(name) != value]
         if changed:
             raise OvczslError(
@@ -103,6 +110,15 @@ class FilePhotos:
             database.execute("DELETE FROM job")
             database.executemany("INSERT INTO job VALUES (?, ?)", settings.items())
         return runner, model
+
+
+def _with_finder_as_begun(database: Database, job: SceneJob) -> SceneJob:
+    """`auto` goes on with the patches alone, if the job began so. So did a job that has no finder in its settings."""
+    with database:
+        query = "INSERT OR IGNORE INTO job SELECT ?, ? FROM job WHERE setting = 'describe setting'"
+        database.execute(query, [_FINDER, PATCHES_ALONE])
+    began = database.execute("SELECT value FROM job, tagged WHERE setting = ?", [_FINDER]).fetchone()
+    return replace(job, finder=PATCHES_ALONE) if began == (PATCHES_ALONE,) and job.finder == "auto" else job
 
 
 def record(database: Database, key: str, tags: str) -> None:

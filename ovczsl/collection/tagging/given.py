@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from ovczsl.collection.instances import Mark
 from ovczsl.collection.labels import StoredLabel
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, groups_of
 from ovczsl.inputs.vocabulary.words import word_key
@@ -18,11 +19,13 @@ Words = dict[str, str]
 
 @dataclass(frozen=True)
 class Given:
-    """`known` is the cell of a known column. `words` label the main thing, and `things` the thing of each object."""
+    """`known` is the cell of a known column. `words` label the main thing, and `things` those that are named."""
 
     known: str = ""
     words: Words = field(default_factory=dict)
-    things: dict[str, Words] = field(default_factory=dict)
+    things: dict[Mark, Words] = field(default_factory=dict)
+    # As `match_marks` takes it.
+    sought: frozenset[str] = frozenset()
 
     @property
     def has_labels(self) -> bool:
@@ -33,8 +36,9 @@ class Given:
         return self.words.get(OBJECT_COLUMN, self.known)
 
     def of_main(self, thing: str) -> Words:
-        """The labels of the main thing, if that is a `thing`."""
-        return self.things.get(thing, {}) | self.words
+        """The labels of the main thing, if that is a `thing`. Of several such things, none is known to be it."""
+        own = [words for mark, words in self.things.items() if mark.object == thing]
+        return (own[0] if len(own) == 1 else {}) | self.words
 
 
 def words_by_column(vocabulary: Vocabulary) -> dict[str, list[str]]:
@@ -42,7 +46,7 @@ def words_by_column(vocabulary: Vocabulary) -> dict[str, list[str]]:
     return {OBJECT_COLUMN: list(vocabulary.objects), **groups}
 
 
-def given_by_photo(labels: Sequence[StoredLabel], vocabulary: Vocabulary) -> dict[str, Given]:
+def given_by_photo(labels: Sequence[StoredLabel], vocabulary: Vocabulary, sought: frozenset[str]) -> dict[str, Given]:
     """By id, spelt as in the vocabulary. A column with none of its labels among the words answers another question."""
     columns = words_by_column(vocabulary)
     names = {word_key(name): name for name in columns}
@@ -54,15 +58,16 @@ def given_by_photo(labels: Sequence[StoredLabel], vocabulary: Vocabulary) -> dic
     real = {key: used[key] - {NONE_OF_THESE} for key in names}
     asked = {key for key in names if not real[key] or real[key] & spellings[key].keys()}
 
-    photos = defaultdict[str, Given](Given)
+    photos = defaultdict[str, Given](lambda: Given(sought=sought))
     for label in labels:
         keyed = {word_key(name): word for name, word in label.words.items()}
         words = {names[key]: spellings[key].get(word_key(word), word) for key, word in keyed.items() if key in asked}
         if label.thing is None:
             photos[label.id].words.update(words)
-        elif word_key(label.thing) in spellings[OBJECT_COLUMN]:
-            thing = spellings[OBJECT_COLUMN][word_key(label.thing)]
-            photos[label.id].things[thing] = {OBJECT_COLUMN: thing} | words
+        elif thing := spellings[OBJECT_COLUMN].get(word_key(label.thing)):
+            photos[label.id].things[label.mark._replace(object=thing)] = {OBJECT_COLUMN: thing} | words
+        elif label.box:  # Its thing may be there under another name.
+            photos[label.id].things[label.mark] = words
     return dict(photos)
 
 

@@ -57,7 +57,7 @@ class Layout(NamedTuple):
         if isinstance(keep, bool):
             keep = columns if keep else []
         for column in dict.fromkeys(find_column(name, columns) for name in ([keep] if isinstance(keep, str) else keep)):
-            taken = {name.lower() for name in (*self.header(), *carried, "predictions", "things")}
+            taken = {name.lower() for name in (*self.header(), *carried, "predictions", "things", "truncated")}
             name = column
             while name.lower() in taken:
                 name = f"source_{name}"

@@ -14,7 +14,7 @@ from ovczsl.collection.tagging.output import OWN_DIGEST, OWN_ID, OWN_PATH, Layou
 from ovczsl.collection.tagging.tagger import SceneJob, TagJob
 from ovczsl.collection.teacher import Teacher
 from ovczsl.embeddings.identity import check_encoder
-from ovczsl.errors import ImageError, VocabularyError
+from ovczsl.errors import ImageError, OvczslError, VocabularyError
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
 from ovczsl.inputs.vocabulary.words import word_key
 from ovczsl.learn.columns import MAX_PAIRS
@@ -58,11 +58,18 @@ class StoredPhotos:
 
     def rows(self, job: TagJob, model: Model, layout: Layout) -> Iterator[Row]:
         self._settings.check_is_whole(self._store.folder, with_things=isinstance(job, SceneJob))
+        if isinstance(job, SceneJob) and job.finder not in ("auto", self._settings.finder):
+            raise OvczslError(
+                f"The collection's things are those of the finder {self._settings.finder!r}. "
+                f"Leave --finder out, or first run `ovczsl index` with --finder {job.finder}."
+            )
+        if isinstance(job, SceneJob):
+            job = replace(job, finder="auto")  # The things are found already, so no detector is needed.
         refusal = self._why_not_searchable(job) if isinstance(job, SceneJob) else None
         if refusal and not job.known_column:
             raise refusal
         tags_of = job.tagger(model)
-        labelled = given_by_photo(self._labels, job.vocabulary)
+        labelled = given_by_photo(self._labels, job.vocabulary, self._settings.sought)
 
         def given_for(photo: StoredPhoto) -> Given:
             given = labelled.get(photo.id, _NOTHING)
@@ -80,8 +87,7 @@ class StoredPhotos:
 
     def _why_not_searchable(self, job: SceneJob) -> VocabularyError | None:
         """Such a collection can still describe a known object, from the whole photo's vector."""
-        stored = self._settings.words.objects if self._settings.words else ()
-        missing = set(map(word_key, job.vocabulary.objects)) - set(map(word_key, stored))
+        missing = set(map(word_key, job.vocabulary.objects)) - self._settings.sought
         if missing:
             return VocabularyError(
                 f"The collection has no things of the object {min(missing)!r}. "

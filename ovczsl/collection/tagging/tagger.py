@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ovczsl.arrays import Vectors
+from ovczsl.collection.instances import Mark, match_marks
 from ovczsl.collection.jobs.job import Job, Outcome, Photo
 from ovczsl.collection.tagging.given import Given, labelled_pairs, labelled_thing, words_by_column
 from ovczsl.collection.tagging.output import Layout, pair_layout, thing_layout
@@ -13,11 +14,12 @@ from ovczsl.embeddings.values import Embeddings
 from ovczsl.errors import ImageError, OvczslError, VocabularyError, message_of
 from ovczsl.inputs.questions import WHOLE_PHOTO, Question
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, digest_of, groups_of
+from ovczsl.inputs.vocabulary.words import word_key
 from ovczsl.learn.columns import OBJECT_COLUMN
 from ovczsl.model.model import Model
 from ovczsl.model.results import Prediction, predictions_of
 from ovczsl.scenes.index import SceneIndex
-from ovczsl.scenes.results import Thing, as_json
+from ovczsl.scenes.results import Thing, scene_json, within_limit
 from ovczsl.scoring.ranking import MAX_TOP_K, Ranking
 
 # It takes photos, and what the user has said of each.
@@ -94,6 +96,7 @@ class SceneJob(TagJob):
     vocabulary: Vocabulary
     min_score: float
     known_column: str | None = None
+    finder: str = "auto"
 
     def encoders(self, model: Model) -> list[ImageEncoder]:
         return [model.scene_images]
@@ -103,19 +106,19 @@ class SceneJob(TagJob):
 
         def tags_of(photo: Embeddings, given: Given) -> Outcome:
             try:
-                things = self._found(index, photo, given)
+                things, truncated = within_limit(self._found(index, photo, given))
             except VocabularyError as error:
                 return self.failure(error)
-            if given.has_labels:
-                things = _with_labels(index, photo, things, given)
-            return {"things": as_json(things), "error": None}
+            shown = _with_labels(index, photo, things, given) if given.has_labels else things
+            return scene_json(shown, truncated) | {"error": None}
 
         return lambda photos, given: list(map(tags_of, photos, given))
 
     def _found(self, index: SceneIndex, photo: Embeddings, given: Given) -> Sequence[Thing]:
         if self.known_column and OBJECT_COLUMN in given.words:
             return []  # The label takes the place of the known object.
-        return index.describe(photo, Question.checked([given.known] if given.known else None, min_score=self.min_score))
+        known = [given.known] if given.known else None
+        return index.describe(photo, Question.checked(known, min_score=self.min_score, finder=self.finder))
 
     def failure(self, error: OvczslError) -> Outcome:
         return {"things": [], "error": error_of(error)}
@@ -130,20 +133,34 @@ class SceneJob(TagJob):
 
 def _with_labels(index: SceneIndex, photo: Embeddings, found: Sequence[Thing], given: Given) -> list[Thing]:
     """The main thing comes first. A labelled thing is there, even if the model has missed it."""
-    found = list(found)
+    stored = photo.things[0] if photo.things else []
+    objects = {word_key(word): word for word in index.vocabulary.objects}
+    labels = dict(given.things)
+    places = match_marks(labels, stored, given.sought)
     main = given.words.get(OBJECT_COLUMN)
     if given.words and not main:
         main = (found or index.describe(Embeddings(photo.vectors), Question(min_score=0)))[0].object
-    labels = given.things if main is None else {main: {}} | given.things | {main: given.of_main(main)}
+    if main:
+        mark = Mark(main)
+        surest = match_marks([mark], stored)
+        mark = next((other for other, place in places.items() if place in surest.values()), mark)
+        own = labels.get(mark, {})
+        labels = {mark: {}} | labels | {mark: given.words | own if mark.box else own | given.words}
+        places = surest | places if mark not in places else places
     things = []
-    for word, words in labels.items():
-        thing = next((thing for thing in found if thing.object == word), None)
-        if thing:
-            found.remove(thing)
-        elif word in index.vocabulary.objects:
-            [thing] = index.describe(photo, Question((word,)))
-        things.append(labelled_thing(thing or Thing(word, 1.0, WHOLE_PHOTO, {}), words))
-    return things + found
+    for mark, words in labels.items():
+        match = stored[places[mark]] if mark in places else None
+        word = objects.get(word_key(mark.object)) or (match and objects.get(word_key(match.object)))
+        thing = Thing(mark.object, 1.0, mark.box or WHOLE_PHOTO, {})
+        if word and (match or not mark.box):
+            alone = Embeddings(photo.vectors, things=[[match._replace(object=word)] if match else []])
+            [thing] = index.describe(alone, Question((word,)))
+        elif mark.box and not word:
+            continue  # It answers another question.
+        taken = word_key((match or thing).object), thing.box
+        found = [other for other in found if (word_key(other.object), other.box) != taken]
+        things.append(labelled_thing(thing, words))
+    return [*things, *found]
 
 
 def error_of(error: OvczslError) -> Outcome:

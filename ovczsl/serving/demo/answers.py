@@ -13,7 +13,7 @@ from ovczsl.model.heat_maps import heat_maps_of
 from ovczsl.model.results import POOR_MATCH
 from ovczsl.pages import data_address, render, thumbnail
 from ovczsl.scenes.drawing import draw_boxes
-from ovczsl.scenes.results import label_of
+from ovczsl.scenes.results import label_of, within_limit
 from ovczsl.serving.demo.guard import check_is_upload
 from ovczsl.serving.demo.words import read_words
 from ovczsl.serving.served_model import ServedModel, TooManyNewWords
@@ -64,7 +64,7 @@ class Answers:
         if not model.can_localise:
             return shown
         try:
-            things = model.scenes(words, served.admit_new_words).describe(served.embed_scene(content), Question())
+            things, _ = within_limit(served.describe(model.scenes(words, served.admit_new_words), content, Question()))
         except VocabularyError as error:  # Its limits are lower than those of ranking pairs.
             return shown | {"notice": _message_of(error)}
         labelled = [(thing.box, label_of(thing)) for thing in things]

@@ -14,6 +14,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp
 
 from ovczsl.errors import OvczslError
+from ovczsl.inputs.questions import check_box
 from ovczsl.serving.demo.guard import mount_guarded
 from ovczsl.serving.gate import Gate
 from ovczsl.serving.refusals import Refusal
@@ -61,9 +62,11 @@ def make_app(desk: Desk, settings: Settings) -> ASGIApp:
         return _json({"labelled": desk.labelled()})
 
     @app.get("/review/thumbnail")
-    def thumbnail(photo: Annotated[int, Query(ge=0, lt=2**63)], key: str) -> Response:
+    def thumbnail(
+        photo: Annotated[int, Query(ge=0, lt=2**63)], key: str, edge: Annotated[list[float] | None, Query()] = None
+    ) -> Response:
         desk.check_key(key)
-        picture = base64.b64decode(desk.thumbnail(photo).partition(",")[2])
+        picture = base64.b64decode(desk.thumbnail(photo, check_box(edge) if edge else None).partition(",")[2])
         return Response(picture, headers={"Cache-Control": "private, max-age=600"}, media_type="image/jpeg")
 
     with gr.Blocks(title="ovczsl review", analytics_enabled=False, fill_width=True) as page:
