@@ -57,6 +57,16 @@ class CropConstants:
 
 
 @dataclass(slots=True)
+class MatchingConstants:
+    """Saying that no word of a group fits a thing."""
+
+    least_nearness: Share = 0.3  # A word this near to a common word is of its family.
+    synonym_share: Share = 0.8  # It stands for the common words that have this share of the nearest one's nearness.
+    lead_scale: Positive = 150  # What the lead in cosine of the group's words over the others is multiplied by,
+    match_bias: Logit = 2  # and what is then added, for the logit of `match`.
+
+
+@dataclass(slots=True)
 class ContextConstants:
     """Reading words beside the caller's own. A model folder stores the five weights when it is exported."""
 
@@ -138,6 +148,7 @@ class TeachingConstants:
 PATCHES = PatchConstants()
 SCENES = SceneConstants()
 CROPS = CropConstants()
+MATCHING = MatchingConstants()
 CONTEXT = ContextConstants()
 ESTIMATORS = EstimatorConstants()
 MIX = MixConstants()

@@ -12,6 +12,7 @@ from ovczsl.keeping import kept
 from ovczsl.scenes.attributes import GroupRanker
 from ovczsl.scenes.crops import with_crops
 from ovczsl.scenes.locators import PatchLocator
+from ovczsl.scenes.matching import GroupMatcher
 from ovczsl.scenes.results import Thing
 from ovczsl.scoring.scorer import Scorer
 
@@ -26,9 +27,10 @@ class SceneIndex:
         # This also encodes every word, so that no photo has to wait for one.
         self._pairs = scorer.ranker(vocabulary)
         self._groups = GroupRanker(scorer, vocabulary)
+        self._matcher = GroupMatcher(scorer, vocabulary)
         self._locator = kept(open_locator)
         # The locator holds the objects' vectors twice more.
-        self.size_in_bytes = 3 * self._pairs.size_in_bytes + self._groups.size_in_bytes
+        self.size_in_bytes = 3 * self._pairs.size_in_bytes + self._groups.size_in_bytes + self._matcher.size_in_bytes
 
     def check(self, question: Question) -> list[int] | None:
         """The positions of the known objects."""
@@ -54,10 +56,12 @@ class SceneIndex:
         return self._from_whole(photo.vectors, known, question.min_score)
 
     def describe(self, photo: Embeddings, question: Question) -> tuple[Thing, ...]:
-        return tuple(
-            Thing(word, score, box, self._groups.rank(self._objects.find(word, "describe"), vector))
-            for word, score, box, vector in self.locate(photo, question)
-        )
+        return tuple(map(self._with_attributes, self.locate(photo, question)))
+
+    def _with_attributes(self, found: Located) -> Thing:
+        thing = self._objects.find(found.object, "describe")
+        rankings = self._groups.rank(thing, found.vector)
+        return Thing(found.object, found.score, found.box, rankings, self._matcher.match(thing, found.vector, rankings))
 
     def _among_found(
         self, found: Sequence[Located], vectors: Vectors, known: list[int] | None, min_score: float

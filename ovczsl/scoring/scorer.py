@@ -46,6 +46,9 @@ class Scorer(ABC):
         self._calibration = folder.manifest.calibration
         self.logit_scale = self._calibration.logit_scale
         self.heads = heads
+        # What reads words other than the caller's. A network that was trained on pairs knows only its own.
+        is_open = self._prompts.carriers and not (folder.manifest.pair_network or folder.manifest.cross_scorer)
+        self.word_reader = (text, self._prompts) if is_open else None
 
     @abstractmethod
     def index(self, vocabulary: Vocabulary, part_of: PartOf = WHOLE) -> PairIndex:
