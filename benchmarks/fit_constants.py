@@ -12,6 +12,7 @@ from statistics import mean
 from typing import Any
 from unittest.mock import patch
 
+from benchmarks.attributes import crop_measures, matching_measures
 from benchmarks.fit_measures import (
     FITTING,
     HELD_OUT,
@@ -30,6 +31,8 @@ PARTS = {
     "context": (fitted.CONTEXT, context_measures),
     "scenes": (fitted.SCENES, scene_measures),
     "patches": (fitted.PATCHES, scene_measures),
+    "crops": (fitted.CROPS, crop_measures),
+    "matching": (fitted.MATCHING, matching_measures),
     "estimators": (fitted.ESTIMATORS, adapter_measures),
     "mix": (fitted.MIX, adapter_measures),
     "teaching": (fitted.TEACHING, teaching_measures),

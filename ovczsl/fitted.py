@@ -63,7 +63,7 @@ class MatchingConstants:
     least_nearness: Share = 0.3  # A word this near to a common word is of its family.
     synonym_share: Share = 0.8  # It stands for the common words that have this share of the nearest one's nearness.
     lead_scale: Positive = 150  # What the lead in cosine of the group's words over the others is multiplied by,
-    match_bias: Logit = 2  # and what is then added, for the logit of `match`.
+    match_bias: Logit = 1.5  # and what is then added, for the logit of `match`.
 
 
 @dataclass(slots=True)

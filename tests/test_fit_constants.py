@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import json
 import runpy
 import sys
 from dataclasses import asdict, dataclass, fields, is_dataclass
@@ -61,7 +62,7 @@ def test_a_scene_scores_the_mean_of_f1_right_attributes_and_overlap():
 
 def save_sets(root):
     """Returns the photos that a split or a benchmark tests on."""
-    for name in ("chop", "fashion", "fruit", "ut-zappos", "street"):
+    for name in ("chop", "fashion", "fruit", "ut-zappos", "street", "paco"):
         (root / name).mkdir()
     save_labelled_photos(root / "fruit", ["fresh", "rotten"], ["apple"] * 3 + ["banana"] * 3 + ["orange"] * 3, 1)
     save_toy_photos(root / "ut-zappos")
@@ -75,9 +76,16 @@ def save_sets(root):
     for number in range(4):
         save_photo(root / "street" / f"{number}.png", number)
     write_table(root / "street" / "labels.csv", rows)
+    coco = {"categories": [{"id": 1, "name": "hat"}], "images": [], "annotations": []}
+    for number in range(4):
+        save_photo(root / "paco" / f"{number}.png", number)
+        coco["images"].append({"id": number, "file_name": f"{number}.png"})
+        thing = {"category_id": 1, "bbox": [1, 1, 4, 4], "attributes": {"colour": ["red", "blue"][number % 2]}}
+        coco["annotations"].append({"id": number, "image_id": number, **thing})
+    (root / "paco" / "annotations.json").write_text(json.dumps(coco))
     tested = {photo.path for split in splits for photo in load_dataset(split).photos if photo.phase != "train"}
     tested |= {path for name in ("fruit", "fashion") for path in (root / name).glob("*.png") if int(path.stem) % 3}
-    return tested | {root / "street" / "2.png", root / "street" / "3.png"}
+    return tested | {root / name / f"{number}.png" for name in ("street", "paco") for number in (2, 3)}
 
 
 @pytest.mark.slow
@@ -91,7 +99,7 @@ def test_the_command_fits_every_part_and_opens_no_test_photo(folder, tmp_path, m
     sys.addaudithook(lambda event, details: opened.add(str(details[0])) if event == "open" else None)
     fit_constants.main(["--model", str(folder), "--photos", "100", "--rounds", "1"])
     photos = {Path(name) for name in opened.copy() if name.endswith(".png")}
-    assert {photo.parent.name for photo in photos} == {"chop", "fashion", "fruit", "ut-zappos", "street"}
+    assert {photo.parent.name for photo in photos} == {"chop", "fashion", "fruit", "ut-zappos", "street", "paco"}
     assert tested and not photos & tested
     printed = capsys.readouterr().out
     assert all(f"  {name} " in printed for constants in PARTS for name in asdict(constants))
