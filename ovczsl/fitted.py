@@ -52,7 +52,7 @@ class CropConstants:
     """The second look at a small thing."""
 
     crop_margin: Share = 0.15  # Added on each side of its box, as a share of the box.
-    crop_weight: Share = 0.7  # Of the crop's vector, beside the one from the photo's patches.
+    crop_weight: Share = 0.5  # Of the crop's vector, beside the one from the photo's patches.
     large_area: Share = 0.1  # From this share of the photo on, a thing gets no crop. Up to half of it, the full weight.
 
 

@@ -4,11 +4,11 @@ import numpy as np
 from PIL import Image
 
 from ovczsl.arrays import unit
-from ovczsl.embeddings.images import ImageEncoder
 from ovczsl.embeddings.values import Located, Picture
 from ovczsl.fitted import CROPS
 from ovczsl.inputs.images.decoder import fitted_pixels
 from ovczsl.inputs.questions import Box
+from ovczsl.scenes.locators import PatchLocator
 
 # The most crops of one photo: of things that were found, and of boxes that the caller gave.
 MOST_FOUND, MOST_GIVEN = 12, 32
@@ -16,40 +16,42 @@ MOST_FOUND, MOST_GIVEN = 12, 32
 LEAST_SCORE = 0.25
 
 
-def with_crops(encoder: ImageEncoder, picture: Picture, things: list[Located], are_given: bool) -> list[Located]:
+def with_crops(locator: PatchLocator, picture: Picture, things: list[Located], are_given: bool) -> list[Located]:
     """The same things. A small one's vector is mixed with that of its crop, by a weight that only its size decides."""
-    photo = picture.photo
     chosen = _chosen(things, are_given)
-    if photo is None or not chosen:
+    if picture.photo is None or not chosen:
         return things
-    boxes = list(dict.fromkeys(things[place].box for place in chosen))
-    crops = [Picture(fitted_pixels(crop_of(photo, box), encoder.preprocessing)) for box in boxes]
-    vectors = dict(zip(boxes, encoder.embed(crops).vectors, strict=True))
+    crops = {things[place].box: _crop_of(picture.photo, things[place].box) for place in chosen}
+    pictures = [Picture(fitted_pixels(crop, locator.encoder.preprocessing)) for crop, _ in crops.values()]
+    patches = dict(zip(crops, locator.encoder.embed(pictures).patches or (), strict=True))
     things = list(things)
     for place in chosen:
         thing = things[place]
-        weight = crop_weight(thing.box)
-        things[place] = thing._replace(vector=unit(weight * vectors[thing.box] + (1 - weight) * thing.vector))
+        # Not the crop's own vector: that describes the food on a plate, or the phone on a pillow.
+        close = locator.vector_in(patches[thing.box], crops[thing.box][1], thing.object)
+        weight = _weight_of(thing.box)
+        things[place] = thing._replace(vector=unit(weight * close + (1 - weight) * thing.vector))
     return things
 
 
-def crop_weight(box: Box) -> float:
+def _weight_of(box: Box) -> float:
     """It falls to 0 gradually, so that a slightly larger box never gets quite another vector."""
     return float(np.interp(_area(box), [CROPS.large_area / 2, CROPS.large_area], [CROPS.crop_weight, 0]))
 
 
-def crop_of(photo: Image.Image, box: Box) -> Image.Image:
-    """With a margin, and at least one pixel."""
+def _crop_of(photo: Image.Image, box: Box) -> tuple[Image.Image, Box]:
+    """With a margin, and at least one pixel. Also the thing's box within it."""
     corners = np.reshape(box, (2, 2)) * photo.size
     margin = CROPS.crop_margin * (corners[1] - corners[0])
-    left, top = np.clip(np.floor(corners[0] - margin), 0, np.subtract(photo.size, 1))
-    right, bottom = np.clip(np.ceil(corners[1] + margin), (left + 1, top + 1), photo.size)
-    return photo.crop((left, top, right, bottom))
+    start = np.clip(np.floor(corners[0] - margin), 0, np.subtract(photo.size, 1))
+    end = np.clip(np.ceil(corners[1] + margin), start + 1, photo.size)
+    left, top, right, bottom = ((corners - start) / (end - start)).ravel().tolist()
+    return photo.crop((start[0], start[1], end[0], end[1])), (left, top, right, bottom)
 
 
 def _chosen(things: list[Located], are_given: bool) -> list[int]:
     """Of given boxes the smallest. Of found things the surest, so that a lower `min_score` takes no crop away."""
-    small = [place for place, thing in enumerate(things) if crop_weight(thing.box) > 0]
+    small = [place for place, thing in enumerate(things) if _weight_of(thing.box) > 0]
     if are_given:
         return sorted(small, key=lambda place: (_area(things[place].box), things[place].box))[:MOST_GIVEN]
     sure = [place for place in small if things[place].score >= LEAST_SCORE]

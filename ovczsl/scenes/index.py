@@ -47,7 +47,7 @@ class SceneIndex:
         if photo.patches and locator:
             found = locator.locate(photo.patches[0], known, question)
             return (
-                with_crops(locator.encoder, photo.pictures[0], found, bool(question.boxes))
+                with_crops(locator, photo.pictures[0], found, bool(question.boxes))
                 if photo.pictures and question.crops
                 else found
             )

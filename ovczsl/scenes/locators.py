@@ -9,7 +9,7 @@ from ovczsl.arrays import Vectors, logistic
 from ovczsl.embeddings.patches import PatchEncoder
 from ovczsl.embeddings.values import Located, Patches
 from ovczsl.fitted import SCENES
-from ovczsl.inputs.questions import Question
+from ovczsl.inputs.questions import Box, Question
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, as_read
 from ovczsl.scenes.background import BACKGROUND
 from ovczsl.scenes.finding import Finder, Spot
@@ -44,6 +44,12 @@ class PatchLocator:
             likely |= view.logits >= SCENES.least_logit_for_heads
         found = self._pooled(patches, [spot for thing in np.flatnonzero(likely).tolist() for spot in view.spots(thing)])
         return sorted((one for one in found if one.score >= question.min_score), key=lambda one: -one.score)
+
+    def vector_in(self, patches: Patches, box: Box, word: str) -> Vectors:
+        """The vector of that object's patches in the box."""
+        spot = self._finder.look_at(patches).spot_in(box, self._objects.index(word))
+        vector: Vectors = self.encoder.pool(patches, spot.steering[None])[0]
+        return vector
 
     def _pooled(self, patches: Patches, spots: list[Spot]) -> list[Located]:
         located = []

@@ -30,7 +30,9 @@ def test_a_small_thing_is_mixed_with_its_crop_and_a_large_one_is_not(tiny, monke
     photo = tiny.scene_images.embed_one(picture)
     small, large = vectors(tiny, photo, [SMALL, LARGE])
     one_pass = vectors(tiny, type(photo)(photo.vectors, photo.patches), [SMALL, LARGE])
-    [crop] = tiny.scene_images.embed_one(picture.crop((140, 70, 260, 130))).vectors
+    [crop] = vectors(
+        tiny, tiny.scene_images.embed_one(picture.crop((140, 70, 260, 130))), [(1 / 6, 1 / 6, 5 / 6, 5 / 6)]
+    )
     mixed = CROPS.crop_weight * crop + (1 - CROPS.crop_weight) * one_pass[0]
     assert small == pytest.approx(mixed / np.linalg.norm(mixed), abs=1e-5)
     assert np.array_equal(large, one_pass[1])
@@ -53,7 +55,7 @@ def test_the_budget_goes_to_the_surest_things_or_the_smallest_boxes(tiny, monkey
     things = [Located("bag", n / 40, (0, 0, 0.1, 0.1 + n / 400), photo.vectors[0]) for n in range(count)]
     batches, embed = [], encoder.embed
     monkeypatch.setattr(encoder, "embed", lambda pictures: batches.append(len(pictures)) or embed(pictures))
-    after = crops.with_crops(encoder, photo.pictures[0], things, are_given)
+    after = crops.with_crops(tiny._locator(ovczsl.Vocabulary.load(GROUPS)), photo.pictures[0], things, are_given)
     assert [thing[:3] for thing in after] == [thing[:3] for thing in things]
     assert [n for n in range(count) if after[n] is not things[n]] == list(cropped)
     assert batches == [len(cropped)]
