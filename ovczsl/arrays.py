@@ -25,6 +25,8 @@ def unit(vectors: Vectors) -> Vectors:
 
 def largest(values: Floats, count: int) -> Positions:
     """Positions of the largest values, best first. Ties go to the earlier one, so `count` never reorders them."""
+    if not len(values):
+        return np.empty(0, np.int64)
     cut = max(len(values) - count, 0)
     candidates = np.flatnonzero(values >= np.partition(values, cut)[cut])
     return candidates[np.argsort(-values[candidates], kind="stable")[:count]]

@@ -3,6 +3,7 @@
 DEFAULT_MODEL = "google/siglip2-base-patch16-224"
 DEFAULT_DETECTOR = "google/owlvit-base-patch32"
 DEFAULT_METHOD = "adapter"
-DEFAULT_MIN_SCORE = 0.5
+# Below a half, because a calibrated score balances misses and false finds best at about half of its F1.
+DEFAULT_MIN_SCORE = 0.35
 DEFAULT_HITS = 10
 DEFAULT_SHARE_RIGHT = 0.95

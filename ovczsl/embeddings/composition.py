@@ -15,7 +15,7 @@ from ovczsl.arrays import Positions, Vectors, unit
 from ovczsl.embeddings.prompts import phrase_prompt, word_prompt
 from ovczsl.embeddings.texts import TextEncoder, encode_words
 from ovczsl.fitted import CONTEXT
-from ovczsl.formats.folder.manifest import Context, Prompts
+from ovczsl.formats.folder.manifest import Prompts
 from ovczsl.inputs.vocabulary.numbering import PairPositions
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
 from ovczsl.inputs.vocabulary.words import spoken
@@ -74,9 +74,10 @@ def compose(
     kinds = _kinds_of(encoder, prompts, within or vocabulary) if context else {}
     if not context or not kinds:
         return Composed(plain, composition, plain)
-    foreignness = _foreignness(encoder, prompts, context, within or vocabulary)
-    attribute_weight = float(np.interp(foreignness, [0, 1], context.attribute_weights))
-    photo_weight = float(np.interp(foreignness, [0, 1], context.photo_weights))
+    whole = within or vocabulary
+    foreign = foreignness(encoder, prompts, whole.attributes, whole.objects)
+    attribute_weight = float(np.interp(foreign, [0, 1], context.attribute_weights))
+    photo_weight = float(np.interp(foreign, [0, 1], context.photo_weights))
     photo = np.array(context.photo, np.float32)
     for number, carrier in enumerate(carriers):
         words, steadiness = kinds[carrier]
@@ -141,9 +142,12 @@ def _most_typical(words: Sequence[str], vectors: Vectors, count: int) -> list[st
     return [word for _, word in ranked[:count]]
 
 
-def _foreignness(encoder: TextEncoder, prompts: Prompts, context: Context, vocabulary: Vocabulary) -> float:
-    """From 0 to 1. The carriers are English, and serve other languages badly."""
-    sides = (sorted(map(spoken, words)) for words in (vocabulary.attributes, vocabulary.objects))
+def foreignness(encoder: TextEncoder, prompts: Prompts, *lists: Sequence[str]) -> float:
+    """From 0 to 1, and 0 for a model without a context. The carriers are English, and serve other languages badly."""
+    context = prompts.context
+    if context is None:
+        return 0
+    sides = (sorted(map(spoken, words)) for words in lists)
     sample = [word for words in sides for word in words[:: -(-len(words) // _WORDS_SAMPLED)]]
     english = encode_words(encoder, prompts, context.english).mean(axis=0)
     foreign = encode_words(encoder, prompts, context.foreign).mean(axis=0)

@@ -9,7 +9,7 @@ from ovczsl.embeddings.detector import Detector
 from ovczsl.embeddings.images import ImageEncoder, open_image_encoder
 from ovczsl.embeddings.patches import open_patch_encoder
 from ovczsl.embeddings.prompts import text_prompt
-from ovczsl.embeddings.texts import TextEncoder, encode_words
+from ovczsl.embeddings.texts import TextEncoder
 from ovczsl.embeddings.values import Embeddings
 from ovczsl.errors import OvczslError, QuestionError
 from ovczsl.formats.folder.files import ModelFolder
@@ -27,7 +27,7 @@ from ovczsl.runtime.devices import CPU, Device
 from ovczsl.runtime.session import OPENVINO_PRECISION, choose_device
 from ovczsl.runtime.tuning import CUDA_PRECISIONS, choose_precision, precisions_for
 from ovczsl.scenes.index import SceneIndex
-from ovczsl.scenes.locators import PatchLocator
+from ovczsl.scenes.locators import Locator
 from ovczsl.scoring.choice import check_encoding, scorer_for
 from ovczsl.scoring.heads import Heads
 from ovczsl.scoring.scorer import Scorer
@@ -88,7 +88,7 @@ class Model:
         self.text = encoders.text
         self.scorer = scorer_for(self.folder, self.text, self.device, options.encoding, heads)
         self.pairs = Indexes(self.scorer, self.scorer.ranker)
-        self.scenes = Indexes(self.scorer, lambda words: SceneIndex(words, self.scorer, partial(self._locator, words)))
+        self.scenes = Indexes(self.scorer, lambda words: SceneIndex(words, self.scorer, partial(self.locator, words)))
 
     @classmethod
     def load(cls, model: ModelName, options: LoadOptions = AUTO) -> "Model":
@@ -134,10 +134,11 @@ class Model:
         words = vocabulary or self.scorer.own_vocabulary
         return lambda photos: [result_of(ranking, words, top_k) for ranking in ranker.rank(photos.vectors, top_k)]
 
-    def _locator(self, vocabulary: Vocabulary) -> PatchLocator | None:
+    def locator(self, vocabulary: Vocabulary) -> Locator | None:
         patches = self._encoders.patches()
-        encode = partial(encode_words, self.text, self.folder.manifest.prompts)
-        return None if patches is None else PatchLocator(patches, encode, self.scorer, vocabulary)
+        if patches is None:
+            return None
+        return Locator((patches, self.text, self.detector), self.folder.manifest.prompts, self.scorer, vocabulary)
 
 
 def _open_for(model: ModelName, device: Device, precision: str) -> ModelFolder:

@@ -8,7 +8,7 @@ from ovczsl.embeddings.values import Located, Picture
 from ovczsl.fitted import CROPS
 from ovczsl.inputs.images.decoder import fitted_pixels
 from ovczsl.inputs.questions import Box
-from ovczsl.scenes.locators import PatchLocator
+from ovczsl.scenes.locators import Locator
 
 # The most crops of one photo: of things that were found, and of boxes that the caller gave.
 MOST_FOUND, MOST_GIVEN = 12, 32
@@ -16,7 +16,7 @@ MOST_FOUND, MOST_GIVEN = 12, 32
 LEAST_SCORE = 0.25
 
 
-def with_crops(locator: PatchLocator, picture: Picture, things: list[Located], are_given: bool) -> list[Located]:
+def with_crops(locator: Locator, picture: Picture, things: list[Located], are_given: bool) -> list[Located]:
     """The same things. A small one's vector is mixed with that of its crop, by a weight that only its size decides."""
     chosen = _chosen(things, are_given)
     if picture.photo is None or not chosen:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from ovczsl.arrays import Vectors, largest
-from ovczsl.embeddings.values import Embeddings, Located
+from ovczsl.embeddings.values import Embeddings, Located, Picture
 from ovczsl.errors import QuestionError
 from ovczsl.inputs.questions import WHOLE_PHOTO, Question, check_limits
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
@@ -11,7 +11,7 @@ from ovczsl.inputs.vocabulary.word_lists import WordList
 from ovczsl.keeping import kept
 from ovczsl.scenes.attributes import GroupRanker
 from ovczsl.scenes.crops import with_crops
-from ovczsl.scenes.locators import PatchLocator
+from ovczsl.scenes.locators import Locator
 from ovczsl.scenes.matching import GroupMatcher
 from ovczsl.scenes.results import Thing
 from ovczsl.scoring.scorer import Scorer
@@ -20,7 +20,7 @@ from ovczsl.scoring.scorer import Scorer
 class SceneIndex:
     """A vocabulary made ready for describing. `open_locator` gives None for a model that cannot localise."""
 
-    def __init__(self, vocabulary: Vocabulary, scorer: Scorer, open_locator: Callable[[], PatchLocator | None]) -> None:
+    def __init__(self, vocabulary: Vocabulary, scorer: Scorer, open_locator: Callable[[], Locator | None]) -> None:
         check_limits(vocabulary)
         self.vocabulary = vocabulary
         self._objects = WordList("objects", vocabulary.objects)
@@ -28,14 +28,16 @@ class SceneIndex:
         self._pairs = scorer.ranker(vocabulary)
         self._groups = GroupRanker(scorer, vocabulary)
         self._matcher = GroupMatcher(scorer, vocabulary)
-        self._locator = kept(open_locator)
+        self.locator = kept(open_locator)
         # The locator holds the objects' vectors twice more.
         self.size_in_bytes = 3 * self._pairs.size_in_bytes + self._groups.size_in_bytes + self._matcher.size_in_bytes
 
     def check(self, question: Question) -> list[int] | None:
         """The positions of the known objects."""
-        if question.boxes and self._locator() is None:
+        if question.boxes and self.locator() is None:
             raise QuestionError("This model sees only the whole photo, so it takes no boxes. Crop the photo instead.")
+        if question.finder == "detector" and self.locator() is None:
+            raise QuestionError("This model sees only the whole photo, so it cannot use a detector. Use 'auto'.")
         return None if question.known is None else [self._objects.find(word, "known") for word in question.known]
 
     def locate(self, photo: Embeddings, question: Question) -> list[Located]:
@@ -43,14 +45,11 @@ class SceneIndex:
         known = self.check(question)
         if () in (question.known, question.boxes):
             return []
-        locator = self._locator() if photo.patches else None
+        locator = self.locator() if photo.patches else None
         if photo.patches and locator:
-            found = locator.locate(photo.patches[0], known, question)
-            return (
-                with_crops(locator, photo.pictures[0], found, bool(question.boxes))
-                if photo.pictures and question.crops
-                else found
-            )
+            picture = photo.pictures[0] if photo.pictures else Picture(photo.patches[0].pixels)
+            found = locator.locate(photo.patches[0], picture, known, question)
+            return with_crops(locator, picture, found, bool(question.boxes)) if question.crops else found
         if photo.things:
             return self._among_found(photo.things[0], photo.vectors, known, question.min_score)
         return self._from_whole(photo.vectors, known, question.min_score)

@@ -1,66 +1,94 @@
-"""Saying which things a photo has, from its patches."""
+"""Saying which things a photo has: a finder gives their places, and the photo's patches their vectors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
 from itertools import cycle, zip_longest
 
 import numpy as np
 
-from ovczsl.arrays import Vectors, logistic
+from ovczsl.arrays import Scores, Vectors, logistic
+from ovczsl.embeddings.composition import foreignness
+from ovczsl.embeddings.detector import Detector
 from ovczsl.embeddings.patches import PatchEncoder
-from ovczsl.embeddings.values import Located, Patches
-from ovczsl.fitted import SCENES
-from ovczsl.inputs.questions import Box, Question
+from ovczsl.embeddings.texts import TextEncoder, encode_words
+from ovczsl.embeddings.values import Located, Patches, Picture
+from ovczsl.errors import QuestionError
+from ovczsl.formats.folder.manifest import Prompts
+from ovczsl.inputs.questions import MAX_THINGS, Box, Question
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, as_read
+from ovczsl.keeping import kept
 from ovczsl.scenes.background import BACKGROUND
-from ovczsl.scenes.finding import Finder, Spot
+from ovczsl.scenes.finders import DetectorFinder, Finder, PatchFinder, fitted_weights
+from ovczsl.scenes.finding import PatchReader
+from ovczsl.scenes.proposals import Proposer
+from ovczsl.scoring.corrections import Corrections
 from ovczsl.scoring.scorer import Scorer
 
-_SPOTS_PER_RUN = 256
 
+class Locator:
+    """For one vocabulary. The detector is opened only when a question needs it."""
 
-class PatchLocator:
     def __init__(
-        self, encoder: PatchEncoder, encode: Callable[[Sequence[str]], Vectors], scorer: Scorer, vocabulary: Vocabulary
+        self,
+        encoders: tuple[PatchEncoder, TextEncoder, Callable[[], Detector | None]],
+        prompts: Prompts,
+        scorer: Scorer,
+        vocabulary: Vocabulary,
     ) -> None:
-        """`encode` gives the vectors of words."""
-        objects = as_read(vocabulary).objects
-        self.encoder = encoder
-        self._finder = Finder(encoder, encode(objects.words), objects.owners, encode(BACKGROUND))
+        self.encoder, text, self._open_detector = encoders
+        self._readings = as_read(vocabulary).objects
         self._objects = vocabulary.objects
-        self._corrections = scorer.corrections(vocabulary)
-        self._scale = scorer.logit_scale
+        encode = partial(encode_words, text, prompts)
+        self.reader = PatchReader(self.encoder, encode(self._readings.words), self._readings.owners, encode(BACKGROUND))
+        corrections = scorer.corrections(vocabulary)
+        self._learnt = partial(_object_heads, corrections, scorer.logit_scale) if corrections else None
+        self._patches = PatchFinder(self._learnt)
+        self._is_foreign = kept(lambda: foreignness(text, prompts, self._readings.words) > 0.5)
+        self.proposer = kept(self._new_proposer)
 
-    def locate(self, patches: Patches, known: list[int] | None, question: Question) -> list[Located]:
-        view = self._finder.look_at(patches)
-        if question.boxes:
-            pairs = zip_longest(question.boxes, known or [])
-            return self._pooled(patches, [view.spot_in(box, thing) for box, thing in pairs])
-        if known:
+    def locate(self, patches: Patches, picture: Picture, known: list[int] | None, asked: Question) -> list[Located]:
+        view = self.reader.look_at(patches)
+        finder = self.finder(asked) if picture.photo else self._patches
+        if asked.boxes:
+            given = [view.spot_in(box, thing) for box, thing in zip_longest(asked.boxes, known or [])]
+            spots = self._patches.judged(view, given)
+        elif known:
             # An object that is given twice takes its two best places.
-            turns = {thing: cycle(view.spots(thing)) for thing in known}
-            return self._pooled(patches, [next(turns[thing]) for thing in known])
-        likely = logistic(view.logits) >= question.min_score
-        if self._corrections:
-            likely |= view.logits >= SCENES.least_logit_for_heads
-        found = self._pooled(patches, [spot for thing in np.flatnonzero(likely).tolist() for spot in view.spots(thing)])
-        return sorted((one for one in found if one.score >= question.min_score), key=lambda one: -one.score)
+            turns = {thing: cycle(places) for thing, places in finder.find_known(picture, view, known).items()}
+            spots = [next(turns[thing]) for thing in known]
+        else:
+            sure = [
+                spot for spot in finder.find(picture, view, asked.min_score) if _score(spot.logit) >= asked.min_score
+            ]
+            spots = sorted(sure, key=lambda spot: -spot.logit)[: MAX_THINGS + 1]
+        return [
+            Located(self._objects[spot.object], _score(spot.logit), spot.box, vector)
+            for spot, vector in zip(spots, view.vectors_of(spots), strict=True)
+        ]
 
     def vector_in(self, patches: Patches, box: Box, word: str) -> Vectors:
         """The vector of that object's patches in the box."""
-        spot = self._finder.look_at(patches).spot_in(box, self._objects.index(word))
-        vector: Vectors = self.encoder.pool(patches, spot.steering[None])[0]
+        view = self.reader.look_at(patches)
+        vector: Vectors = view.vectors_of([view.spot_in(box, self._objects.index(word))])[0]
         return vector
 
-    def _pooled(self, patches: Patches, spots: list[Spot]) -> list[Located]:
-        located = []
-        for start in range(0, len(spots), _SPOTS_PER_RUN):
-            run = spots[start : start + _SPOTS_PER_RUN]
-            vectors = self.encoder.pool(patches, np.stack([spot.steering for spot in run]))
-            logits = np.array([spot.logit for spot in run], np.float32)
-            if self._corrections:
-                heads = self._scale * self._corrections.apply(vectors)[1].objects
-                own = heads[range(len(run)), [spot.object for spot in run]]
-                logits += (logits >= SCENES.least_logit_for_heads) * own
-            for spot, score, vector in zip(run, logistic(logits).tolist(), vectors, strict=True):
-                located.append(Located(self._objects[spot.object], score, spot.box, vector))
-        return located
+    def finder(self, asked: Question) -> Finder:
+        """The detector reads only English, so `auto` leaves other languages to the patches."""
+        if asked.boxes or asked.finder == "patches" or (asked.finder == "auto" and self._is_foreign()):
+            return self._patches
+        proposer = self.proposer()
+        if proposer is None and asked.finder == "detector":
+            raise QuestionError("The finder 'detector' needs a detector, and none is loaded. Name one, or use 'auto'.")
+        return DetectorFinder(proposer, self._objects, fitted_weights(asked.finder)) if proposer else self._patches
+
+    def _new_proposer(self) -> Proposer | None:
+        detector = self._open_detector()
+        return None if detector is None else Proposer(detector, self._readings, self._learnt)
+
+
+def _object_heads(corrections: Corrections, scale: float, vectors: Vectors) -> Scores:
+    return scale * corrections.apply(vectors)[1].objects
+
+
+def _score(logit: float) -> float:
+    return float(logistic(np.array(logit, np.float32)))
