@@ -3,7 +3,7 @@
 import json
 import math
 import reprlib
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypeVar
@@ -88,11 +88,8 @@ def read_coco(file: Path) -> CocoFile:
     for place, entry in enumerate(fields["annotations"], start=1):
         with _naming(file, "annotation", place, entry):
             one = _Annotation.model_validate(entry)
-            for kind, key, listed in [("image", one.image_id, images), ("category", one.category_id, categories)]:
-                if key not in listed:
-                    raise DatasetError(
-                        f"It names the {kind} {key}, which the file does not list. Correct its {kind}_id."
-                    )
+            _check_is_listed("image", one.image_id, images)
+            _check_is_listed("category", one.category_id, categories)
             if not isinstance(one.attributes or {}, dict):
                 raise DatasetError('Its attributes are not by name. Write them as {"colour": "red"}.')
             attributes = one.attributes or {}
@@ -128,6 +125,11 @@ def _by_id(file: Path, entries: list[Any], kind: str, model: type[Entry]) -> dic
             if found.setdefault(one.id, one) != one:
                 raise DatasetError(f"Another {kind} has the same id. Give each its own.")
     return found
+
+
+def _check_is_listed(kind: str, key: str, listed: Container[str]) -> None:
+    if key not in listed:
+        raise DatasetError(f"It names the {kind} {key}, which the file does not list. Correct its {kind}_id.")
 
 
 @contextmanager
