@@ -123,7 +123,8 @@ def test_a_stored_collection_opens_whole(second_release):
         settings = {"describe": True, "known_column": "type", "id_column": "sku", "keep_columns": True}
         ovczsl.tag(second_release / "collection", f"new.{ending}", model="pretrained", **settings, **EXACT)
         assert_still_holds(*(read(path).to_pylist() for path in (f"new.{ending}", second_release / f"things.{ending}")))
-    assert photos.update(["photos/1.png", "photos/2.png"]).encoded == 0
+    # Its things were found without crops, so the first update renews them.
+    assert [photos.update(["photos/1.png", "photos/2.png"]).encoded for _ in range(2)] == [2, 0]
 
 
 def test_stored_groups_and_a_stored_job_with_things_go_on(second_release):
