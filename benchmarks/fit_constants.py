@@ -13,6 +13,7 @@ from typing import Any
 from unittest.mock import patch
 
 from benchmarks.attributes import crop_measures, matching_measures
+from benchmarks.binding import binding_measures
 from benchmarks.fit_measures import (
     FITTING,
     HELD_OUT,
@@ -33,6 +34,7 @@ PARTS = {
     "patches": (fitted.PATCHES, scene_measures),
     "crops": (fitted.CROPS, crop_measures),
     "matching": (fitted.MATCHING, matching_measures),
+    "binding": (fitted.BINDING, binding_measures),
     "estimators": (fitted.ESTIMATORS, adapter_measures),
     "mix": (fitted.MIX, adapter_measures),
     "teaching": (fitted.TEACHING, teaching_measures),

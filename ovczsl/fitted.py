@@ -67,6 +67,15 @@ class MatchingConstants:
 
 
 @dataclass(slots=True)
+class BindingConstants:
+    """When `predict` takes a second pass, over the patches."""
+
+    sure_match: Share = 0.995  # A photo whose match is this high shows one thing, or one kind of thing.
+    least_piece: Share = 0.2  # On a plain backdrop, a piece with this much of the largest is a second thing.
+    sure_object: Share = 0.95  # A photo without a plain backdrop shows one thing if an object has this score.
+
+
+@dataclass(slots=True)
 class ContextConstants:
     """Reading words beside the caller's own. A model folder stores the five weights when it is exported."""
 
@@ -149,6 +158,7 @@ PATCHES = PatchConstants()
 SCENES = SceneConstants()
 CROPS = CropConstants()
 MATCHING = MatchingConstants()
+BINDING = BindingConstants()
 CONTEXT = ContextConstants()
 ESTIMATORS = EstimatorConstants()
 MIX = MixConstants()

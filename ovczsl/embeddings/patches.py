@@ -49,14 +49,19 @@ class PatchEncoder(ImageEncoder):
         return vectors
 
 
+def has_patches(folder: ModelFolder, precision: str) -> bool:
+    """Whether the folder has a precision that keeps the patches apart."""
+    return not folder.manifest.variants.keys().isdisjoint([_UNMERGED.get(precision, precision), REFERENCE_PRECISION])
+
+
 def open_patch_encoder(folder: ModelFolder, precision: str, device: Device) -> PatchEncoder | None:
     """None for a model whose patches cannot be compared with words."""
-    from ovczsl.embeddings.patch_graphs import cut_graphs  # It loads onnx, which `predict` does without.
+    from ovczsl.embeddings.patch_graphs import cut_graphs  # It loads onnx, which most calls of `predict` do without.
 
     variants = folder.manifest.variants
-    chosen = variants.get(_UNMERGED.get(precision, precision), variants.get(REFERENCE_PRECISION))
-    if chosen is None:
+    if not has_patches(folder, precision):
         raise ModelError(f"{folder.path} has only {precision}, which cannot describe. Export it again with int8 too.")
+    chosen = variants.get(_UNMERGED.get(precision, precision)) or variants[REFERENCE_PRECISION]
     path, reference = (folder.verified(one.image) for one in (chosen, variants.get(REFERENCE_PRECISION, chosen)))
     graphs = cut_graphs(path, reference)
     if graphs is None:

@@ -36,7 +36,7 @@ def threshold_of(outcomes: ArrayLike, share: float) -> Fields:
 
 
 def _of_predict(model: Model, words: Vocabulary, vectors: Vectors, truths: Sequence[Pair], share: float) -> Fields:
-    """For the best pair, attribute and object of `predict`."""
+    """For the best pair, attribute and object of `predict`, where it answers from the whole photo."""
     ranker = model.pairs(words)
     outcomes: dict[str, list[tuple[float, bool]]] = {"pair": [], "attribute": [], "object": []}
     starts = range(0, len(vectors), _PHOTOS_AT_ONCE)

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 from ovczsl.arrays import Vectors, unit
 from ovczsl.embeddings.detector import Detector
 from ovczsl.embeddings.images import ImageEncoder, open_image_encoder
-from ovczsl.embeddings.patches import open_patch_encoder
+from ovczsl.embeddings.patches import has_patches, open_patch_encoder
 from ovczsl.embeddings.prompts import text_prompt
 from ovczsl.embeddings.texts import TextEncoder
 from ovczsl.embeddings.values import Embeddings
@@ -18,6 +18,7 @@ from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, as_read
 from ovczsl.inputs.vocabulary.word_lists import as_list
 from ovczsl.installs import is_installed
 from ovczsl.keeping import kept
+from ovczsl.model.binding import Binder
 from ovczsl.model.detectors import open_detector
 from ovczsl.model.first_use import open_folder
 from ovczsl.model.options import AUTO, LoadOptions
@@ -130,9 +131,18 @@ class Model:
         self, vocabulary: Vocabulary | None, top_k: int, admit: Callable[[int], None] | None = None
     ) -> Callable[[Embeddings], list[Result]]:
         """The words are made ready at once, so that a bad one is refused before any photo is encoded."""
-        ranker = self.pairs(vocabulary, admit)
+        binder = self.binder(vocabulary, admit)
         words = vocabulary or self.scorer.own_vocabulary
-        return lambda photos: [result_of(ranking, words, top_k) for ranking in ranker.rank(photos.vectors, top_k)]
+        return lambda photos: [result_of(ranking, words, top_k) for ranking in binder.rank(photos, top_k)]
+
+    def binder(self, vocabulary: Vocabulary | None, admit: Callable[[int], None] | None = None) -> Binder:
+        """It ranks as `predict` does, while `pairs` ranks by the whole photo alone."""
+        return Binder(
+            self.pairs(vocabulary, admit),
+            vocabulary or self.scorer.own_vocabulary,
+            lambda: self._encoders.patches() if has_patches(self.folder, self.precision) else None,
+            partial(encode_words, self.text, self.folder.manifest.prompts),
+        )
 
     def locator(self, vocabulary: Vocabulary) -> Locator | None:
         patches = self._encoders.patches()

@@ -66,6 +66,20 @@ class Grid:
         is_alone = all(other.sum() < SCENES.subject_cover / 2 * piece.sum() for other in others)
         return is_alone and bool(piece @ self.coverage(box) >= SCENES.subject_cover * piece.sum())
 
+    def second_piece(self) -> float | None:
+        """The weight of the second heaviest piece on a plain backdrop, as a share of the first. None without one.
+
+        Pieces are parted by a straight gap across the whole photo, which is far quicker to find than their outlines.
+        """
+        stands = self._off_ground == 1
+        if stands.all():
+            return None
+        shares = []
+        for filled in (stands.sum(axis=0), stands.sum(axis=1)):
+            weights = np.sort(np.bincount(np.cumsum(filled == 0), filled, minlength=2))
+            shares.append(weights[-2] / max(weights[-1], 1))
+        return float(max(shares))
+
     @cached_property
     def figure(self) -> Vectors:
         """A weight for each patch, which is low where a plain backdrop fills over half of it."""

@@ -8,10 +8,10 @@ from typing import Protocol
 
 import numpy as np
 
-from ovczsl.arrays import Positions, Scores, Vectors, products, unit
+from ovczsl.arrays import Flags, Positions, Scores, Vectors, products, unit
 from ovczsl.embeddings.composition import Composed
 from ovczsl.formats.folder.manifest import Calibration
-from ovczsl.inputs.vocabulary.numbering import PairNumbering, PairPositions
+from ovczsl.inputs.vocabulary.numbering import PairNumbering, PairPositions, as_positions
 from ovczsl.runtime.vector_index import VectorIndex
 from ovczsl.scoring.corrections import Corrections
 from ovczsl.scoring.ranking import MAX_TOP_K, PairIndex, Ranking
@@ -22,6 +22,8 @@ MOST_PAIRS_IN_BULK = 4096
 _CELLS_AT_ONCE = 2**21
 # Pairs that are left out of a search hold less than this share of the probability, all together.
 _NEGLIGIBLE = 1e-10
+# A pair whose logit is this far behind has a probability of exactly 0.
+_RULED_OUT = 10_000
 
 # [photos, d] and [rows, d] to [photos, rows].
 Compare = Callable[[Vectors, Vectors], Scores]
@@ -38,16 +40,25 @@ class _Index(PairIndex):
     def _find(self, images: Vectors, offsets: Offsets | None, top_k: int) -> tuple[list[BestPairs], Scores]:
         """Each photo's best pairs, and how well the very best fits it before any offset."""
 
-    def rank(self, images: Vectors, top_k: int) -> list[Ranking]:
+    def rank(self, images: Vectors, top_k: int, among: Flags | None = None) -> list[Ranking]:
         rankings: list[Ranking] = []
         step = max(_CELLS_AT_ONCE // self.width, 1)
         for start in range(0, len(images), step):
             some, offsets = self._corrected(images[start : start + step])
+            if among is not None:
+                offsets = self._ruling_out(~among[start : start + step], offsets)
             found, fits = self._find(some, offsets, min(top_k, len(self._numbering)))
             if offsets:
                 fits = fits + offsets.of_words(_firsts(found))
             rankings += map(Ranking, found, map(self._calibration.match, fits.tolist()))
         return rankings
+
+    def _ruling_out(self, objects: Flags, offsets: Offsets | None) -> Offsets:
+        if offsets is None:
+            of_attributes, of_objects = (np.zeros((len(objects), count), np.float32) for count in self._numbering.shape)
+            offsets = Offsets(of_attributes, of_objects, as_positions([]), np.zeros(0, np.float32))
+        penalty = np.float32(_RULED_OUT / self._calibration.logit_scale)
+        return offsets._replace(objects=offsets.objects - penalty * objects)
 
     def _corrected(self, images: Vectors) -> tuple[Vectors, Offsets | None]:
         return self._corrections.apply(images) if self._corrections else (images, None)

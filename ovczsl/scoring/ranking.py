@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Literal, NamedTuple
 
-from ovczsl.arrays import Floats, Scores, Vectors, largest
+from ovczsl.arrays import Flags, Floats, Scores, Vectors, largest
 from ovczsl.errors import OvczslError
 from ovczsl.scoring.search import BestPairs
 
@@ -29,8 +29,8 @@ class Ranker(ABC):
     size_in_bytes: int
 
     @abstractmethod
-    def rank(self, images: Vectors, top_k: int) -> list[Ranking]:
-        """One for each row."""
+    def rank(self, images: Vectors, top_k: int, among: Flags | None = None) -> list[Ranking]:
+        """One for each row. With `among` [photos, objects], the pairs of all other objects come last and score 0."""
 
 
 class PairIndex(Ranker):

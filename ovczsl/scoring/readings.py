@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ovczsl.arrays import Vectors, largest
+from ovczsl.arrays import Flags, Vectors, largest
 from ovczsl.inputs.vocabulary.vocabulary import AsRead
 from ovczsl.scoring.ranking import MAX_TOP_K, Ranker, Ranking
 from ovczsl.scoring.search import BestPairs
@@ -18,8 +18,9 @@ class ReadingsRanker(Ranker):
         self._most_readings = int(np.bincount(self._attributes).max() * np.bincount(self._objects).max())
         self.size_in_bytes = ranker.size_in_bytes
 
-    def rank(self, images: Vectors, top_k: int) -> list[Ranking]:
-        rankings = self._ranker.rank(images, max(MAX_TOP_K, top_k * self._most_readings))
+    def rank(self, images: Vectors, top_k: int, among: Flags | None = None) -> list[Ranking]:
+        count = max(MAX_TOP_K, top_k * self._most_readings)
+        rankings = self._ranker.rank(images, count, None if among is None else among[:, self._objects])
         return [Ranking(self._summed(found, top_k), match) for found, match in rankings]
 
     def _summed(self, found: BestPairs, top_k: int) -> BestPairs:

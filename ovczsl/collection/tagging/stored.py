@@ -11,7 +11,7 @@ from ovczsl.collection.photo_ids import as_text
 from ovczsl.collection.store import Settings, Store
 from ovczsl.collection.tagging.given import Given, given_by_photo
 from ovczsl.collection.tagging.output import OWN_DIGEST, OWN_ID, OWN_PATH, Layout, Row
-from ovczsl.collection.tagging.tagger import SceneJob, TagJob
+from ovczsl.collection.tagging.tagger import PairJob, SceneJob, TagJob
 from ovczsl.collection.teacher import Teacher
 from ovczsl.embeddings.identity import check_encoder
 from ovczsl.errors import ImageError, OvczslError, VocabularyError
@@ -75,7 +75,8 @@ class StoredPhotos:
             given = labelled.get(photo.id, _NOTHING)
             return replace(given, known=photo.cells[job.known_column]) if job.known_column else given
 
-        for photos, embeddings in read_pages(self._database, with_things=isinstance(job, SceneJob)):
+        binds = isinstance(job, PairJob) and bool(self._settings.vocabulary) and not self._settings.lacks
+        for photos, embeddings in read_pages(self._database, with_things=binds or isinstance(job, SceneJob)):
             found = iter(tags_of(embeddings, [given_for(one) for one in photos if not one.error]) if embeddings else [])
             for photo in photos:
                 tags = job.unread(ImageError(photo.error), given_for(photo)) if photo.error else next(found)

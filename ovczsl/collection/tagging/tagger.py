@@ -4,7 +4,6 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from ovczsl.arrays import Vectors
 from ovczsl.collection.instances import Mark, match_marks
 from ovczsl.collection.jobs.job import Job, Outcome, Photo
 from ovczsl.collection.tagging.given import Given, labelled_pairs, labelled_thing, words_by_column
@@ -68,18 +67,18 @@ class PairJob(TagJob):
         return [model.images]
 
     def tagger(self, model: Model) -> Tagger:
-        ranker = model.pairs(self.vocabulary)
+        binder = model.binder(self.vocabulary)
         columns = words_by_column(self.vocabulary)
 
-        def tags_of(vector: Vectors, found: Ranking, given: Given) -> Outcome:
+        def tags_of(photo: Embeddings, found: Ranking, given: Given) -> Outcome:
             pairs: Sequence[Prediction] = predictions_of(found, self.vocabulary)
             words = given.of_main(given.object or pairs[0].object)
             if words:
-                [longer] = ranker.rank(vector[None], MAX_TOP_K)
+                [longer] = binder.rank(photo, MAX_TOP_K)
                 pairs = labelled_pairs(predictions_of(longer, self.vocabulary), words, columns)[: len(pairs)]
             return {"predictions": list(map(vars, pairs)), "match": found.match, "error": None}
 
-        return lambda photos, given: list(map(tags_of, photos.vectors, ranker.rank(photos.vectors, self.top_k), given))
+        return lambda photos, given: list(map(tags_of, photos, binder.rank(photos, self.top_k), given))
 
     def failure(self, error: OvczslError) -> Outcome:
         return {"predictions": [], "match": None, "error": error_of(error)}

@@ -169,6 +169,10 @@ def groups_of(vocabulary: Vocabulary) -> tuple[Group, ...]:
     return vocabulary._groups
 
 
+def readings_of_objects(vocabulary: Vocabulary) -> Readings:
+    return vocabulary._readings[1]
+
+
 def digest_of(vocabulary: Vocabulary, with_groups: bool = False) -> str:
     """Equal for vocabularies that `predict`, or `describe` too, reads alike. Tagging's progress files store it."""
     return (vocabulary._digest if with_groups else vocabulary._pairs_digest).hex()

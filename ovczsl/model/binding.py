@@ -1,0 +1,130 @@
+"""Binding: where a photo shows several things, `predict` reads each object's attributes from its own patches."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ovczsl.arrays import Floats, Positions, Vectors, largest, logistic
+from ovczsl.defaults import DEFAULT_MIN_SCORE
+from ovczsl.embeddings.patches import PatchEncoder
+from ovczsl.embeddings.values import Embeddings, Located, Picture
+from ovczsl.fitted import BINDING
+from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, readings_of_objects
+from ovczsl.inputs.vocabulary.word_lists import WordList
+from ovczsl.keeping import kept
+from ovczsl.model.results import POOR_MATCH
+from ovczsl.scenes.background import BACKGROUND
+from ovczsl.scenes.finding import Finder
+from ovczsl.scenes.regions import Grid
+from ovczsl.scoring.ranking import Ranker, Ranking
+from ovczsl.scoring.search import BestPairs
+
+# However long the vocabulary, patches are compared with this many leading objects, and this many of those are bound.
+_MOST_SOUGHT = 64
+_MOST_BOUND = 8
+# The backdrop is looked for on a grid of this size, whatever the model.
+_GRID_PATCHES = 14**2
+
+
+class _Seen(NamedTuple):
+    """The objects that have a vector of their own, and the score of the surest thing."""
+
+    objects: Positions
+    vectors: Sequence[Vectors]
+    surest: float
+
+
+class Binder:
+    """Each object keeps the probability that the whole photo gives it. Binding shares that anew among its attributes.
+
+    `open_patches` is called only for a photo that needs it, and `encode` gives the vectors of words.
+    """
+
+    def __init__(
+        self,
+        ranker: Ranker,
+        vocabulary: Vocabulary,
+        open_patches: Callable[[], PatchEncoder | None],
+        encode: Callable[[Sequence[str]], Vectors],
+    ) -> None:
+        self._ranker = ranker
+        self._readings = readings_of_objects(vocabulary)
+        self._objects = kept(lambda: WordList("objects", vocabulary.objects))
+        self._open_patches = open_patches
+        self._encode = encode
+
+    def rank(self, photos: Embeddings, top_k: int) -> list[Ranking]:
+        rankings = self._ranker.rank(photos.vectors, top_k)
+        if not (photos.pictures or photos.things):
+            return rankings
+        return [self._bound(photo, whole, top_k) for photo, whole in zip(photos, rankings, strict=True)]
+
+    def _bound(self, photo: Embeddings, whole: Ranking, top_k: int) -> Ranking:
+        scores = whole.best.object_scores
+        seen = None
+        if photo.things:
+            seen = self._among_stored(photo.things[0], scores)
+        elif photo.pictures and needs_second_look(photo.pictures[0], whole) and (encoder := self._open_patches()):
+            seen = self._in_patches(encoder, photo.pictures[0], scores)
+        if seen is None:
+            return whole
+        best = self._mixed(photo.vectors[0], seen, scores, top_k) if len(seen.objects) else whole.best
+        return Ranking(best, max(whole.match, seen.surest))
+
+    def _in_patches(self, encoder: PatchEncoder, picture: Picture, scores: Floats) -> _Seen | None:
+        sought = _leading(scores, _MOST_SOUGHT)
+        rows, owners = self._readings.of(sought)
+        words = self._encode([self._readings.words[row] for row in rows])
+        [patches] = encoder.embed([picture]).patches or ()
+        view = Finder(encoder, words, owners, self._encode(BACKGROUND)).look_at(patches)
+        there = np.flatnonzero(logistic(view.logits) >= DEFAULT_MIN_SCORE)[:_MOST_BOUND]
+        if not len(there):
+            return None
+        steering = np.stack([view.spots(thing)[0].steering for thing in there.tolist()])
+        # A photo's only subject is not steered, and keeps the first pass's answer.
+        is_part = steering.any(axis=1)
+        vectors = encoder.pool(patches, steering)[is_part]
+        return _Seen(sought[there][is_part], list(vectors), float(logistic(view.logits).max()))
+
+    def _among_stored(self, things: Sequence[Located], scores: Floats) -> _Seen | None:
+        objects = self._objects()
+        there = [one for one in things if one.object in objects and one.score >= DEFAULT_MIN_SCORE]
+        surest = {objects.add(one.object): one.vector for one in sorted(there, key=lambda one: one.score)}
+        if not there:
+            return None
+        bound = _leading(scores * np.isin(np.arange(len(scores)), list(surest)), _MOST_BOUND)
+        return _Seen(bound, [surest[thing] for thing in bound.tolist()], max(one.score for one in there))
+
+    def _mixed(self, whole: Vectors, seen: _Seen, scores: Floats, top_k: int) -> BestPairs:
+        """Each bound object is ranked on its own vector, and all the others together on the photo's."""
+        own = seen.objects[:, None] == np.arange(len(scores))
+        among = np.vstack([own, ~own.any(axis=0)])
+        weights = (among * scores).sum(axis=1)
+        is_used = weights > 0
+        among, weights = among[is_used], weights[is_used]
+        parts = [best for best, _ in self._ranker.rank(np.stack([*seen.vectors, whole])[is_used], top_k, among)]
+        pairs = np.concatenate([part.pairs for part in parts])
+        shares = np.concatenate([weight * part.scores for weight, part in zip(weights, parts, strict=True)])
+        is_own = np.concatenate([flags[part.pairs[:, 1]] for flags, part in zip(among, parts, strict=True)])
+        pairs, shares = pairs[is_own], shares[is_own]
+        best = largest(shares, top_k)
+        attribute_scores = np.einsum("p,pa->a", weights, [part.attribute_scores for part in parts])
+        return BestPairs(pairs[best], shares[best], attribute_scores, scores)
+
+
+def needs_second_look(picture: Picture, whole: Ranking) -> bool:
+    """Whether the first pass hints at several things. It must cost next to nothing: most photos show one."""
+    if whole.match < POOR_MATCH:  # Small things, or many, fit no word as a whole.
+        return True
+    if whole.match >= BINDING.sure_match:
+        return False
+    second = Grid(picture.pixels, _GRID_PATCHES).second_piece()
+    if second is not None:
+        return second >= BINDING.least_piece
+    return bool(whole.best.object_scores.max() < BINDING.sure_object)
+
+
+def _leading(scores: Floats, count: int) -> Positions:
+    best = largest(scores, count)
+    return best[scores[best] > 0]
