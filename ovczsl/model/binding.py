@@ -10,7 +10,7 @@ from ovczsl.defaults import DEFAULT_MIN_SCORE
 from ovczsl.embeddings.patches import PatchEncoder
 from ovczsl.embeddings.values import Embeddings, Located, Picture
 from ovczsl.fitted import BINDING
-from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, readings_of_objects
+from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, numbering_of, readings_of_objects
 from ovczsl.inputs.vocabulary.word_lists import WordList
 from ovczsl.keeping import kept
 from ovczsl.model.results import POOR_MATCH
@@ -49,6 +49,7 @@ class Binder:
         encode: Callable[[Sequence[str]], Vectors],
     ) -> None:
         self._ranker = ranker
+        self._numbering = numbering_of(vocabulary)
         self._readings = readings_of_objects(vocabulary)
         self._objects = kept(lambda: WordList("objects", vocabulary.objects))
         self._open_patches = open_patches
@@ -107,6 +108,7 @@ class Binder:
         pairs = np.concatenate([part.pairs for part in parts])
         shares = np.concatenate([weight * part.scores for weight, part in zip(weights, parts, strict=True)])
         is_own = np.concatenate([flags[part.pairs[:, 1]] for flags, part in zip(among, parts, strict=True)])
+        is_own &= self._numbering.has(pairs)  # Among those that score 0, excluded pairs may turn up too.
         pairs, shares = pairs[is_own], shares[is_own]
         best = largest(shares, top_k)
         attribute_scores = np.einsum("p,pa->a", weights, [part.attribute_scores for part in parts])

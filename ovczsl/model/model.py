@@ -137,10 +137,11 @@ class Model:
 
     def binder(self, vocabulary: Vocabulary | None, admit: Callable[[int], None] | None = None) -> Binder:
         """It ranks as `predict` does, while `pairs` ranks by the whole photo alone."""
+        may_bind = self.has_joint_space and has_patches(self.folder, self.precision)
         return Binder(
             self.pairs(vocabulary, admit),
             vocabulary or self.scorer.own_vocabulary,
-            lambda: self._encoders.patches() if has_patches(self.folder, self.precision) else None,
+            lambda: self._encoders.patches() if may_bind else None,
             partial(encode_words, self.text, self.folder.manifest.prompts),
         )
 

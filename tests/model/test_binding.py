@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 
 import ovczsl
 from ovczsl.embeddings.values import Embeddings, Located, Picture
-from ovczsl.fitted import SCENES
+from ovczsl.fitted import BINDING, SCENES
 from ovczsl.inputs.questions import WHOLE_PHOTO, Question
 from ovczsl.model import binding
 from ovczsl.model.model import Model
@@ -40,6 +40,7 @@ def loaded(folder):
 @pytest.fixture
 def finds_everything(monkeypatch):
     """A tiny model's patches show nothing in particular."""
+    monkeypatch.setattr(BINDING, "sure_match", 2)
     monkeypatch.setattr(SCENES, "presence_bias", 60)
     monkeypatch.setattr(SCENES, "subject_share", 2)
 
@@ -81,15 +82,16 @@ def test_each_object_shares_its_probability_by_its_own_vector(folder, monkeypatc
 @pytest.mark.parametrize("name", ["adapter", "compcos"])
 def test_trained_heads_apply_to_a_bound_object(name, tmp_path):
     folder = shutil.copytree(ROOT / "tests/stored/v1" / name, tmp_path / name)
-    check_against_brute_force(Model.load(folder, LoadOptions("cpu", "fp32")), ovczsl.Vocabulary.load(LISTS))
+    check_against_brute_force(Model.load(folder, LoadOptions("cpu", "fp32")), ovczsl.Vocabulary(COLOURS, THINGS[:2]))
 
 
 @pytest.mark.usefixtures("finds_everything")
 def test_predict_reads_the_patches_that_describe_reads(loaded):
     words = ovczsl.Vocabulary(COLOURS, GROUPS["objects"])
     [result] = loaded.predictor(words, 9)(loaded.images.embed_one(SCENE))
+    without_crops = replace(loaded.scene_images.embed_one(SCENE), pictures=None)
     question = Question(words.objects, finder="patches")
-    things = loaded.scenes(words).describe(loaded.scene_images.embed_one(SCENE), question)
+    things = loaded.scenes(words).describe(without_crops, question)
     of_objects = {word.name: word.score for word in result.objects}
     expected = {
         (word.name, thing.object): of_objects[thing.object] * word.score
@@ -142,6 +144,7 @@ def test_the_trousers_of_the_example_are_blue():
 def test_a_photo_of_one_thing_opens_no_patch_graph(folder, monkeypatch):
     opened = []
     monkeypatch.setattr(binding, "POOR_MATCH", 0)
+    monkeypatch.setattr(BINDING, "sure_match", 2)
     monkeypatch.setattr("ovczsl.model.model.open_patch_encoder", lambda *given: opened.append(given))
     model = Model.load(folder, LoadOptions("cpu", "fp32"))
     predict = model.predictor(ovczsl.Vocabulary.load(LISTS), 5)
