@@ -54,6 +54,12 @@ def users_cache(monkeypatch):
 
 
 @pytest.fixture
+def whole_photo(monkeypatch):
+    """For comparing `predict` with what the photo's one vector gives: no photo is taken to show several things."""
+    monkeypatch.setattr("ovczsl.model.binding.needs_second_look", lambda picture, whole: False)
+
+
+@pytest.fixture
 def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("OVCZSL_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"

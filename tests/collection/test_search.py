@@ -22,6 +22,7 @@ def scored(hits):
 
 
 @pytest.mark.parametrize("most_held", [1, 400, 10**6])
+@pytest.mark.usefixtures("whole_photo")
 def test_scores_are_the_cosines_of_the_public_vectors(photos, folder, model, most_held, tmp_path, monkeypatch):
     monkeypatch.setattr(shelves, "_ROWS_PER_BLOCK", 2)
     monkeypatch.setattr(shelves, "_HELD_BYTES", most_held)

@@ -255,6 +255,7 @@ def test_a_trained_model_is_kept_unless_teaching_beats_it(parts, truth, folder, 
 
 
 @pytest.mark.parametrize("asked", [{"attribute": "Red"}, {"object": "snow"}, {"attribute": "red", "object": "snow"}])
+@pytest.mark.usefixtures("whole_photo")
 def test_search_gives_labels_back_and_ranks_by_what_they_taught(drawings, parts, truth, asked):
     words = {word.lower() for word in asked.values()}
     labels = first(truth, 36)

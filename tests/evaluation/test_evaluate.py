@@ -48,6 +48,7 @@ def evaluate(dataset, folder, **settings):
 
 
 @pytest.mark.parametrize(("open_world", "encoding"), [(False, "words"), (True, "words"), (True, "phrases")])
+@pytest.mark.usefixtures("whole_photo")
 def test_what_is_evaluated_is_what_predict_serves(split, folder, open_world, encoding):
     data, model = load_dataset(split), ovczsl.Recognizer.load(folder, "cpu", "fp32", encoding=encoding)
     pairs = [(a, o) for a in data.attributes for o in data.objects] if open_world else data.pairs
@@ -69,6 +70,7 @@ def test_what_is_evaluated_is_what_predict_serves(split, folder, open_world, enc
     assert found["at_validation_bias"]["bias"] == val["hm_bias"]
 
 
+@pytest.mark.usefixtures("whole_photo")
 def test_unsplit_photos_get_plain_accuracy(photos, folder, model):
     data = load_dataset(photos)
     hits = [photo.pair in scores(model.predict(photo.path, {"pairs": data.pairs}, 3)) for photo in data.photos]
@@ -147,6 +149,7 @@ def test_the_command_compares_models_in_one_self_contained_report(split, folders
 
 
 @pytest.mark.parametrize("top_k", [1, 3])
+@pytest.mark.usefixtures("whole_photo")
 def test_the_report_has_the_mistakes_that_predict_makes(split, folder, model, tmp_path, top_k):
     data = load_dataset(split)
     photos, wrong = data.photos_of("test"), {}

@@ -38,6 +38,7 @@ def test_a_few_answers_give_no_threshold():
 
 
 @pytest.mark.parametrize("own", [None, {"attributes": ["RED", "pink", "blue"], "objects": [*toy.THINGS, "ice"]}])
+@pytest.mark.usefixtures("whole_photo")
 def test_the_scores_are_those_of_predict_and_tag_on_the_words_in_use(
     toy_photos, folder, model, outcomes, own, tmp_path
 ):

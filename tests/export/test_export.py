@@ -37,6 +37,7 @@ def original_embeddings(checkpoint, prompts):
 
 
 @pytest.mark.parametrize(("family", "wording"), [("siglip", "{}"), ("clip", "a photo of a {}.")])
+@pytest.mark.usefixtures("whole_photo")
 def test_phrase_scores_equal_the_original_models(checkpoints, folders, family, wording):
     pairs = [(attribute, thing) for attribute in WORDS["attributes"] for thing in WORDS["objects"]]
     image, texts, scale = original_embeddings(checkpoints[family], [wording.format(" ".join(pair)) for pair in pairs])
@@ -45,6 +46,7 @@ def test_phrase_scores_equal_the_original_models(checkpoints, folders, family, w
 
 
 @pytest.mark.parametrize("language", [None, "english", "foreign"])
+@pytest.mark.usefixtures("whole_photo")
 def test_composed_scores_follow_the_documented_formula(checkpoints, folder, language, tmp_path):
     def embed(*prompts):
         return original_embeddings(checkpoints["siglip"], list(prompts))[1]

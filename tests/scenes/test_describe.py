@@ -96,6 +96,7 @@ def test_boxes_are_of_the_upright_photo_which_is_drawn_after_its_file_is_closed(
     assert changed[250, 320] and changed[250, 480] and not changed[250, 400] and not changed[:, :300].any()
 
 
+@pytest.mark.usefixtures("whole_photo")
 def test_a_word_gets_the_sum_of_its_readings(model):
     spelt_out = {"attributes": ["red", "maroon", "blue"], "objects": ["shirt", "bag", "purse"]}
     spelt_out["exclude"] = [("blue", "bag"), ("blue", "purse")]

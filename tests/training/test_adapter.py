@@ -52,6 +52,7 @@ def test_it_learns_seen_and_unseen_pairs(trained, toy_photos, folder):
     assert ovczsl.evaluate(toy_photos, out).auc == 0.875 > 0.5 > ovczsl.evaluate(toy_photos, folder).auc
 
 
+@pytest.mark.usefixtures("whole_photo")
 def test_predict_follows_the_documented_formula(trained, folder, model):
     out, image = trained[1], model.embed_images([NEW])[0]
     manifest, table = json.loads((out / "manifest.json").read_text()), np.load(out / "heads.npy")

@@ -68,6 +68,7 @@ def test_linear_learns_and_its_folder_scores_as_torch_does(adapted, toy_photos, 
     assert ovczsl.evaluate(toy_photos, out).auc > 0.7 > 0.5 > ovczsl.evaluate(toy_photos, folder).auc
 
 
+@pytest.mark.usefixtures("whole_photo")
 def test_predict_gives_the_softmax_of_the_evaluated_scores(adapted):
     run, out = adapted
     photo, model = run.photos.hashed("val")[0], ovczsl.Recognizer.load(out, "cpu")
@@ -97,6 +98,7 @@ def test_training_words_take_no_probability_from_the_others(adapted, folder):
     torch.testing.assert_close(trained.logsumexp(dim=1), before.logsumexp(dim=1), atol=1e-4, rtol=0)
 
 
+@pytest.mark.usefixtures("whole_photo")
 def test_the_calibration_error_is_that_of_predicts_own_scores(adapted, toy_photos, folder):
     dataset = load_dataset(toy_photos)
     words = {"pairs": sorted(dataset.listed["train"] | dataset.listed["test"])}
