@@ -35,6 +35,7 @@ def _in_a_copy_of_version_1(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["pretrained", "adapter", "finetune", "compcos", "epica"])
+@pytest.mark.usefixtures("whole_photo")
 def test_a_stored_model_gives_its_answer(name):
     result = ovczsl.predict("photos/1.png", WORDS, model=Path(name).absolute(), **EXACT)
     assert_still_holds(result.to_dict(), json.loads(Path("answers.json").read_text())[name])
@@ -145,6 +146,7 @@ def test_an_evaluation_of_scenes_keeps_its_fields(second_release):
 
 
 @pytest.mark.parametrize("name", ["small", "thin"])
+@pytest.mark.usefixtures("whole_photo")
 def test_a_stored_model_of_version_2_gives_its_answer(second_release, name):
     result = ovczsl.predict("photos/1.png", WORDS, model=second_release / "models" / name, **EXACT)
     assert_still_holds(result.to_dict(), json.loads((second_release / "models/answers.json").read_text())[name])
