@@ -15,7 +15,7 @@ from ovczsl.inputs.vocabulary.word_lists import WordList
 from ovczsl.keeping import kept
 from ovczsl.model.results import POOR_MATCH
 from ovczsl.scenes.background import BACKGROUND
-from ovczsl.scenes.finding import Finder
+from ovczsl.scenes.finding import PatchReader
 from ovczsl.scenes.regions import Grid
 from ovczsl.scoring.ranking import Ranker, Ranking
 from ovczsl.scoring.search import BestPairs
@@ -78,7 +78,7 @@ class Binder:
         rows, owners = self._readings.of(sought)
         words = self._encode([self._readings.words[row] for row in rows])
         [patches] = encoder.embed([picture]).patches or ()
-        view = Finder(encoder, words, owners, self._encode(BACKGROUND)).look_at(patches)
+        view = PatchReader(encoder, words, owners, self._encode(BACKGROUND)).look_at(patches)
         there = np.flatnonzero(logistic(view.logits) >= DEFAULT_MIN_SCORE)[:_MOST_BOUND]
         if not len(there):
             return None
