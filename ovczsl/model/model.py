@@ -9,7 +9,7 @@ from ovczsl.embeddings.detector import Detector
 from ovczsl.embeddings.images import ImageEncoder, open_image_encoder
 from ovczsl.embeddings.patches import has_patches, open_patch_encoder
 from ovczsl.embeddings.prompts import text_prompt
-from ovczsl.embeddings.texts import TextEncoder
+from ovczsl.embeddings.texts import TextEncoder, encode_words
 from ovczsl.embeddings.values import Embeddings
 from ovczsl.errors import OvczslError, QuestionError
 from ovczsl.formats.folder.files import ModelFolder

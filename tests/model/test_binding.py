@@ -61,8 +61,8 @@ def check_against_brute_force(model, words):
         [alone] = predict(Embeddings(vectors.get(thing.name, whole)))
         its = {pair: score for pair, score in scores(alone).items() if pair[1] == thing.name}
         expected |= {pair: thing.score * score / sum(its.values()) for pair, score in its.items()}
-    assert len(result) == len(words) and scores(result) == pytest.approx(expected, rel=1e-3)
-    assert scores(result) != pytest.approx(scores(before), rel=1e-3)
+    assert len(result) == len(words) and scores(result) == pytest.approx(expected, rel=1e-4)
+    assert scores(result) != pytest.approx(scores(before), rel=1e-4)
     assert [pair.score for pair in result] == sorted(scores(result).values(), reverse=True)
     assert result.objects == before.objects and result.match == max(before.match, 0.9)
     for word in result.attributes:
