@@ -38,7 +38,7 @@ UNLABELLED |= {"car", "truck", "bicycle", "motorcycle", "traffic light", "bench"
 UNLABELLED |= {"dining table", "apple", "banana", "orange", "carrot", "broccoli"}
 _PROPOSAL = ["constant", "detector", "best name for the box", "area"]
 _THING = ["constant", "proposal", "holds a surer one", "has another name", "crowd", "detector, if large"]
-_THING += ["best name for the box", "best box for the name"]
+_THING += ["holds two others", "best name for the box", "best box for the name"]
 EVIDENCE = {
     "detector": (_PROPOSAL, _THING),
     "auto": (

@@ -43,11 +43,14 @@ def instances_by(
     rows, boxes = _with_pairs_joined(proposals.take(kept), logits[kept], is_pair)
     kept = kept[rows]
     chances = logistic(logits)
-    surer_and_alike = np.tril(is_alike[np.ix_(kept, kept)], -1) * chances[kept]
     things = proposals.take(kept)
+    # [things, things]: how surely each holds another of its name.
+    held = np.square(shared_areas(boxes, boxes) / areas(boxes)) * is_alike[np.ix_(kept, kept)] * chances[kept]
+    np.fill_diagonal(held, 0)
     neighbours = {
         "proposal": logits[kept],
-        "holds a surer one": (np.square(shared_areas(boxes, boxes) / areas(boxes)) * surer_and_alike).max(axis=1),
+        "holds a surer one": np.tril(held).max(axis=1),
+        "holds two others": np.sort(held)[:, -min(2, len(held))],
         "has another name": (is_twin[kept] * chances).max(axis=1),
     }
     return replace(things, boxes=boxes, evidence={**things.evidence, **neighbours})
