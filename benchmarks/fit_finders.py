@@ -85,13 +85,18 @@ def objects_of(name: str) -> list[str]:
     return sorted({label.object for _, labels in all_photos(name) for label in labels})
 
 
+def asked_but_absent(name: str, labels: list[Label]) -> list[str]:
+    may_be_there = {label.object for label in labels} if name == "coco" else UNLABELLED
+    return [word for word in objects_of("coco") if word not in may_be_there]
+
+
 def questions(model: Model) -> Iterator[Asked]:
     choice = random.Random(0)
     photos = [(name, *photo) for name, (count, _) in SETS.items() for photo in all_photos(name)[:count]]
     for name, path, labels in track(photos, "Looking at photos", len(photos), "photo"):
         photo = model.scene_images.embed_one(path)
         there = sorted({label.object for label in labels})
-        absent = [word for word in objects_of("coco") if word not in (there if name == "coco" else UNLABELLED)]
+        absent = asked_but_absent(name, labels)
         lists = {"all": objects_of(name), "absent": choice.sample(absent, 10)}
         if name == "coco":
             lists["few"] = choice.sample(there, min(len(there), 2)) + choice.sample(absent, 3)

@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 from PIL import Image
 
+from ovczsl.files import sha256_of
 from ovczsl.fitted import CROPS, PATCHES, SCENES
 from ovczsl.formats.sqlite import Database, number_of
 from ovczsl.inputs.images import decoder
 from ovczsl.model.finders import PATCHES_ALONE, finder_records
 from ovczsl.model.model import Model
+from ovczsl.scenes.finders import WEIGHTS_FILE
 
 # Contents of format version 1 have no maker. The decoders up to this one all read a plain file alike.
 _LAST_ALIKE_DECODER = 3
@@ -65,4 +67,5 @@ def records_of_scenes(model: Model, finder: str) -> list[str]:
     """Each of `finder_records`, with the fitted constants."""
     constants = [float(value) for value in (*astuple(PATCHES), *astuple(SCENES), *astuple(CROPS))]
     digest = hashlib.sha256(repr(constants).encode()).hexdigest()[:12]
-    return [digest if record == PATCHES_ALONE else f"{digest} {record}" for record in finder_records(model, finder)]
+    joined = f"{digest} {sha256_of(WEIGHTS_FILE)[:12]}"
+    return [digest if record == PATCHES_ALONE else f"{joined} {record}" for record in finder_records(model, finder)]
