@@ -1,18 +1,25 @@
 """How often `describe` finds what is not there, on photos that `fit_finders` has not seen."""
 
 import random
+from functools import partial
 
 import numpy as np
 
 from benchmarks.fit_finders import all_photos, asked_but_absent, objects_of
 from ovczsl import Vocabulary
 from ovczsl.defaults import DEFAULT_MIN_SCORE, DEFAULT_MODEL
+from ovczsl.embeddings.values import Embeddings, Located
 from ovczsl.evaluation.boxes import LEAST_CALIBRATED
 from ovczsl.evaluation.confidence import calibration_error
 from ovczsl.inputs.questions import Question
 from ovczsl.model.model import Model
 
 PHOTOS = {"coco": slice(200, 300), "street": slice(251, 351), "fruit": slice(50, 150)}
+
+
+def things_of(model: Model, photo: Embeddings, objects: list[str], min_score: float) -> list[Located]:
+    locator = model.locator(Vocabulary(["plain"], objects))
+    return locator.locate(photo.patches[0], photo.pictures[0], None, Question(min_score=min_score))
 
 
 def main() -> None:
@@ -22,11 +29,7 @@ def main() -> None:
         are_empty, have_two_kinds, answers = [], [], []
         for path, labels in all_photos(name)[part]:
             photo = model.scene_images.embed_one(path)
-
-            def things_among(objects: list[str], min_score: float, photo=photo):
-                locator = model.locator(Vocabulary(["plain"], objects))
-                return locator.locate(photo.patches[0], photo.pictures[0], None, Question(min_score=min_score))
-
+            things_among = partial(things_of, model, photo)
             are_empty.append(not things_among(choice.sample(asked_but_absent(name, labels), 10), DEFAULT_MIN_SCORE))
             if name == "fruit":
                 things = things_among(objects_of(name), LEAST_CALIBRATED)

@@ -11,6 +11,7 @@ from typer.core import TyperCommand
 
 import ovczsl
 from ovczsl.cli import common
+from ovczsl.defaults import DEFAULT_MIN_SCORE
 
 if TYPE_CHECKING:
     from ovczsl.learn.trust import Promise
@@ -56,7 +57,7 @@ def tag(
         str | None, typer.Option(help="With --describe or --per-group: the column that has each row's object.")
     ] = None,
     min_score: Annotated[
-        float | None, typer.Option(help="With --describe: as for describe.", show_default="0.5")
+        float | None, typer.Option(help="With --describe: as for describe.", show_default=str(DEFAULT_MIN_SCORE))
     ] = None,
     finder: common.Finder = None,
     id_column: common.IdColumn = None,

@@ -11,6 +11,8 @@ from ovczsl.formats.sqlite import Database, Step, connected, upgrade
 from ovczsl.progress import log
 
 # Digests of the built-in list. A new list needs a new step.
+# The default with which jobs of version 3 began, and with which they go on.
+EARLIER_MIN_SCORE = 0.5
 _FIRST_BUILT_IN_WORDS = "c30103d42fc52dc8121e326d3695d5e62519627487b3696d4b1dc3c70829d3fc"
 _SECOND_BUILT_IN_WORDS = "796cbff6b9a9d731b8508ce317cfc4048da605085d67e7a09dc0b09e9ad97dbe"
 _VERSION_1 = """

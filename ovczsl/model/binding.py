@@ -79,7 +79,7 @@ class Binder:
         words = self._encode([self._readings.words[row] for row in rows])
         [patches] = encoder.embed([picture]).patches or ()
         view = PatchReader(encoder, words, owners, self._encode(BACKGROUND)).look_at(patches)
-        there = np.flatnonzero(logistic(view.logits) >= DEFAULT_MIN_SCORE)[:_MOST_BOUND]
+        there = np.flatnonzero(view.logits >= 0)[:_MOST_BOUND]
         if not len(there):
             return None
         steering = np.stack([view.spots(thing)[0].steering for thing in there.tolist()])

@@ -12,11 +12,11 @@ from ovczsl.collection.jobs.runner import Ledger, Runner
 from ovczsl.collection.jobs.worklist import Entry, list_anew
 from ovczsl.collection.tagging.output import OWN_DIGEST, OWN_PATH, Layout, Row
 from ovczsl.collection.tagging.tagger import SceneJob, TagJob
-from ovczsl.defaults import DEFAULT_MODEL
+from ovczsl.defaults import DEFAULT_MIN_SCORE, DEFAULT_MODEL
 from ovczsl.errors import OvczslError
 from ovczsl.files import sha256_of
 from ovczsl.formats.folder.manifest import MANIFEST_NAME
-from ovczsl.formats.progress import open_progress
+from ovczsl.formats.progress import EARLIER_MIN_SCORE, open_progress
 from ovczsl.formats.sqlite import Database
 from ovczsl.inputs.sources import Source, list_photos
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
@@ -118,7 +118,12 @@ def _with_finder_as_begun(database: Database, job: SceneJob) -> SceneJob:
         query = "INSERT OR IGNORE INTO job SELECT ?, ? FROM job WHERE setting = 'describe setting'"
         database.execute(query, [_FINDER, PATCHES_ALONE])
     began = database.execute("SELECT value FROM job, tagged WHERE setting = ?", [_FINDER]).fetchone()
-    return replace(job, finder=PATCHES_ALONE) if began == (PATCHES_ALONE,) and job.finder == "auto" else job
+    if began != (PATCHES_ALONE,) or job.finder != "auto":
+        return job
+    as_then = replace(job, min_score=EARLIER_MIN_SCORE)
+    stored = dict(database.execute("SELECT * FROM job"))
+    had_default = job.min_score == DEFAULT_MIN_SCORE and as_then.settings().items() <= stored.items()
+    return replace(as_then if had_default else job, finder=PATCHES_ALONE)
 
 
 def record(database: Database, key: str, tags: str) -> None:
