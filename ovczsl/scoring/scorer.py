@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ovczsl.arrays import Positions, Vectors
+from ovczsl.embeddings.absence import is_set_phrase
 from ovczsl.embeddings.texts import TextEncoder
 from ovczsl.errors import ModelError
 from ovczsl.formats.folder.files import ModelFolder
-from ovczsl.inputs.vocabulary.negations import warn_of_negations
+from ovczsl.inputs.vocabulary.negations import negated
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, as_read, everyday_vocabulary
-from ovczsl.inputs.vocabulary.words import word_key
+from ovczsl.inputs.vocabulary.words import spoken, word_key
 from ovczsl.runtime.devices import Device
 from ovczsl.scoring.corrections import Corrections
 from ovczsl.scoring.heads import Heads
@@ -61,7 +62,6 @@ class Scorer(ABC):
     def ranker(self, vocabulary: Vocabulary) -> Ranker:
         """With the vocabulary's `read_as`."""
         read = as_read(vocabulary)
-        warn_of_negations(read.attributes.words, taught=self.heads.vocabulary.attributes if self.heads else ())
         index = self.served_index(read.vocabulary)
         return index if read.vocabulary is vocabulary else ReadingsRanker(index, read)
 
@@ -76,6 +76,15 @@ class Scorer(ABC):
     def lone_vector(self, pair: Vocabulary) -> Vectors:
         """The vector of a vocabulary's only pair, as `match` reads it."""
         return np.asarray(self.pair_vectors(pair)[0][0])
+
+    def absent_word(self, phrase: str) -> str | None:
+        """The word whose absence a phrase asks for. None without a negator, or if it is taught or a set phrase."""
+        return None if spoken(phrase) in self.taught or is_set_phrase(phrase) else negated(phrase)
+
+    @cached_property
+    def taught(self) -> frozenset[str]:
+        """The attributes that mean what their training photos showed."""
+        return frozenset(map(spoken, self.heads.vocabulary.attributes if self.heads else ()))
 
     def corrections(self, vocabulary: Vocabulary, group: str | None = None) -> Corrections | None:
         return Corrections(self.heads, vocabulary, group) if self.heads else None

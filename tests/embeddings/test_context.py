@@ -35,12 +35,3 @@ def test_a_cached_export_of_version_1_is_read_like_any_folder_and_keeps_its_file
     by_name, by_path = (scores(ovczsl.predict(APPLE, WORDS, model=name, **EXACT)) for name in ("some/siglip", cached))
     assert by_name == pytest.approx(by_path, rel=1e-4)
     assert (cached / "manifest.json").read_bytes() == before
-
-
-@pytest.mark.parametrize(
-    ("word", "read_as", "warns"),
-    [("Not rotten", None, True), ("nicht faul", None, True), ("non-stick", None, False), ("no pit", ["pitted"], False)],
-)
-def test_a_negation_draws_a_warning(model, word, read_as, warns, capsys):
-    model.predict(APPLE, {"attributes": [word, "rotten"], "objects": ["fig"], "read_as": read_as and {word: read_as}})
-    assert (f"negation in {word!r}" in capsys.readouterr().err) == warns

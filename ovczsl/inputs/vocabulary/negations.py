@@ -1,20 +1,24 @@
-"""An image-text model overlooks "not": it reads "not rotten" as "rotten"."""
+"""The grammar of a negated word. `embeddings/absence.py` says what it means."""
 
 import re
-from collections.abc import Iterable
 
 from ovczsl.inputs.vocabulary.words import spoken
-from ovczsl.progress import log
 
-_NEGATION = re.compile(r"\b(not|no|non|without|nicht|kein\w{0,2}|ohne|pas|sans|sin|senza|sem|não|niet|не|без) \w")
-_WORDS_NAMED = 3
+# Model-written. The longer forms come first.
+_NEGATORS = (
+    "with no|without any|without|not|no|non|nicht|kein(?:e[mnrs]?)?|ohne|pas de|pas|sans|sin|senza|sem|não|niet|не|без"
+)
+# A number after "no" is a name, as in "no 5".
+_NEGATION = re.compile(rf"(?:^|(?<= ))(?:{_NEGATORS})[ \u2010\u2011-](?:(?:an?|the) )?(?=[^\W\d_])")
 
 
-def warn_of_negations(attributes: Iterable[str], taught: Iterable[str]) -> None:
-    """A word that training `taught` means what its photos showed."""
-    known = set(map(spoken, taught))
-    if found := [word for word in attributes if _NEGATION.search(spoken(word)) and spoken(word) not in known]:
-        log.warning(
-            f"The model overlooks the negation in {', '.join(map(repr, found[:_WORDS_NAMED]))}. Say what "
-            "is there instead, as 'fresh' for 'not rotten', or map your word to that with read_as."
-        )
+def split_negation(word: str) -> tuple[str, str] | None:
+    """What stands before the first negator, and after it: "red" and "logo" for "red without a logo"."""
+    parts = _NEGATION.split(spoken(word), maxsplit=1)
+    return (re.sub(r",?( but| and)? $", "", parts[0]), parts[1]) if len(parts) == 2 else None
+
+
+def negated(word: str) -> str | None:
+    """Gives "rotten" for "not rotten", and None for a word that does not start with a negator."""
+    parts = split_negation(word)
+    return parts[1] if parts and not parts[0] else None
