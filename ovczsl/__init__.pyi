@@ -1,6 +1,7 @@
 from .auditing.api import audit as audit
 from .collection.api import Collection as Collection
-from .collection.search import Hit as Hit
+from .collection.hits import Hit as Hit
+from .collection.hits import Hits as Hits
 from .collection.tagging.api import TagSummary as TagSummary
 from .collection.tagging.api import tag as tag
 from .collection.teacher import ReviewItem as ReviewItem

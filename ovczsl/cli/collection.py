@@ -63,10 +63,17 @@ def index(
 def search(
     collection: Annotated[Path, typer.Argument(help="A folder that `ovczsl index` wrote.")],
     text: Annotated[str | None, typer.Argument(help="What to look for, in your own words.")] = None,
-    attribute: Annotated[str | None, typer.Option("--attribute", "-a", help="The attribute of the object.")] = None,
+    attribute: Annotated[
+        list[str] | None, typer.Option("--attribute", "-a", help="An attribute of the object. Repeat it for several.")
+    ] = None,
     thing: Annotated[str | None, typer.Option("--object", "-o", help="The object to look for.")] = None,
-    like: Annotated[Path | None, typer.Option(help="A photo, to find more like it.")] = None,
-    top_k: Annotated[int, typer.Option("--top-k", "-k", help="How many photos to show.")] = DEFAULT_HITS,
+    like: Annotated[Path | None, typer.Option(help="A photo, to find more like it. -a changes an attribute.")] = None,
+    without: Annotated[list[str] | None, typer.Option(help="What must not be there. Repeat it for several.")] = None,
+    where: Annotated[list[str] | None, typer.Option(help='A condition on a column: brand=Acme or "price<50".')] = None,
+    top_k: Annotated[
+        int | None, typer.Option("--top-k", "-k", help="How many photos to show.", show_default=str(DEFAULT_HITS))
+    ] = None,
+    every: Annotated[bool, typer.Option("--all", help="Show all the photos that match, and no others.")] = False,
     as_json: common.AsJson = False,
     sheet: Annotated[Path | None, typer.Option(help="An .html file to write, with a thumbnail of each.")] = None,
     model: common.ModelOrOwn = None,
@@ -80,27 +87,52 @@ def search(
     require_collection(collection)
     if sheet:
         check_sheet_path(sheet)
+    if every and top_k is not None:
+        raise ovczsl.OvczslError("--all shows every photo that matches, and --top-k a number of them. Give only one.")
+    conditions = None
+    if where:
+        from ovczsl.collection.filters import parse_where
+
+        conditions = parse_where(where)
     photos = ovczsl.Collection.open(collection, model, device, precision)
-    hits = photos.search(text, top_k, attribute=attribute, object=thing, like=like)
+    count = None if every else DEFAULT_HITS if top_k is None else top_k
+    hits = photos.search(text, count, attribute=attribute, object=thing, like=like, without=without, where=conditions)
+    log.info(_summary(hits, thing))
     if as_json:
+        about = {name: value for name, value in hits.to_dict().items() if name in {"ranked", "read_as"}}
         for hit in hits:
-            common.print_json(hit.to_dict())
+            common.print_json(hit.to_dict() | about)
     elif hits:
         _print_table(hits)
-    if not hits:
-        log.info("Nothing found.")
-    elif thing and not hits[0].box:
-        log.info(f"These are ranked as whole photos. To find each {thing!r} in a photo, index with it in --vocabulary.")
     if sheet:
-        write_sheet(sheet, f"like {like}" if like else " ".join(filter(None, [text, attribute, thing])), hits)
+        asked = [like and f"like {like}", text, *(attribute or ()), thing, without and f"without {', '.join(without)}"]
+        write_sheet(sheet, " ".join(part for part in asked if part), hits)
         log.info(f"Wrote {sheet}")
 
 
-def _print_table(hits: list["ovczsl.Hit"]) -> None:
+def _summary(hits: "ovczsl.Hits", thing: str | None) -> str:
+    misses = len(hits) - hits.matching
+    if not hits.matching:
+        said = ["Nothing matches.", "These are only the nearest." if hits else ""]
+    else:
+        said = [f"{hits.matching:,} found" + (f", and {misses:,} more that do not match." if misses else ".")]
+    if hits.read_as:
+        said.append(f"The text was read as {hits.read_as}.")
+    if hits.ranked == "things":
+        said.append("The things in the photos were ranked.")
+    else:
+        said.append("Whole photos were ranked.")
+        said.append(f"To find each {thing!r} in a photo, index with it in --vocabulary." if thing else "")
+    return " ".join(filter(None, said))
+
+
+def _print_table(hits: "ovczsl.Hits") -> None:
     names = ["id", "image"] if any(hit.id != hit.image for hit in hits) else ["image"]
     boxes = ["left top right bottom"] if hits[0].box else []
-    table = common.table(Column("score", justify="right"), *(Column(name, overflow="fold") for name in names), *boxes)
+    numbers = [Column(name, justify="right") for name in ("match", "score")]
+    table = common.table(*numbers, *(Column(name, overflow="fold") for name in names), *boxes)
     for hit in hits:
         texts = ["".join(c if c.isprintable() else ascii(c)[1:-1] for c in getattr(hit, name)) for name in names]
-        table.add_row(f"{hit.score:.3f}", *texts, *([" ".join(f"{edge:.2f}" for edge in hit.box)] if hit.box else []))
+        box = [" ".join(f"{edge:.2f}" for edge in hit.box)] if hit.box else []
+        table.add_row(f"{hit.match:.2f}", f"{hit.score:.3f}", *texts, *box)
     common.console().print(table)

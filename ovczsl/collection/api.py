@@ -1,11 +1,13 @@
 """`Collection`: photos that are encoded once, and then searched."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
+from ovczsl.collection.asking import Search
+from ovczsl.collection.hits import Hits
 from ovczsl.collection.jobs.runner import Runner
 from ovczsl.collection.labels import Item, Labels, LabelsByItem, read_labels
 from ovczsl.collection.parts import CollectionParts, own_model
-from ovczsl.collection.search import Hit
 from ovczsl.collection.source_labels import SourceLabels
 from ovczsl.collection.store import CAN_BE_FOUND, Settings, Store, is_collection
 from ovczsl.collection.teacher import ReviewItem
@@ -123,12 +125,14 @@ class Collection:
     def search(
         self,
         text: str | None = None,
-        top_k: int = DEFAULT_HITS,
+        top_k: int | None = DEFAULT_HITS,
         *,
-        attribute: str | None = None,
+        attribute: str | Iterable[str] | None = None,
         object: str | None = None,
         like: ImageSource | None = None,
-    ) -> list[Hit]:
+        without: str | Iterable[str] | None = None,
+        where: Mapping[str, Any] | None = None,
+    ) -> Hits:
         """The best photos for a `text`, for an `attribute` of an `object`, or for being `like` a photo.
 
         >>> photos = ovczsl.Collection.open("drawings")
@@ -137,9 +141,11 @@ class Collection:
         '...apple.png'
 
         For an `attribute` or an `object`, photos labelled so come first, and what the labels taught ranks the others.
+        Several attributes are sought on the same thing, and with `like` they replace the photo's own. `without` names
+        what must not be there, and `where` filters by columns. `top_k=None` gives all that match, and only those.
         """
         photo = None if like is None else lambda: self._parts.model.images.embed_one(like).vectors[0]
-        return self._parts.search(text, attribute, object, photo, top_k)
+        return self._parts.search(Search.checked(text, attribute, object, photo, without, where, top_k))
 
     def to_review(
         self, vocabulary: VocabularySource | None = None, count: int = 10, *, things: bool = False

@@ -1,25 +1,26 @@
 """An opened collection, as the library, `tag` and the server all use it."""
 
 import json
-from collections.abc import Callable
 
-from ovczsl.arrays import Vectors
 from ovczsl.collection import queries
 from ovczsl.collection.approximate import ApproximateIndex
-from ovczsl.collection.search import Hit, Searcher
+from ovczsl.collection.asking import Search
+from ovczsl.collection.hits import Hits, ReadAs
+from ovczsl.collection.queries import Query
+from ovczsl.collection.search import Searcher
 from ovczsl.collection.store import Settings, Store, is_collection
 from ovczsl.collection.taught_queries import as_taught
 from ovczsl.collection.teacher import ReviewItem, Teacher
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.embeddings.identity import check_encoder
-from ovczsl.errors import ModelError, OvczslError, QuestionError
+from ovczsl.errors import ModelError, OvczslError
 from ovczsl.formats.sqlite import Database
 from ovczsl.inputs.sources import FilePath
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
 from ovczsl.keeping import kept
 from ovczsl.learn.trust import Promise
 from ovczsl.model.model import Model
-from ovczsl.scoring.ranking import check_top_k
+from ovczsl.scoring.ranking import MAX_TOP_K
 
 
 class CollectionParts:
@@ -70,23 +71,21 @@ class CollectionParts:
             lessons = self.teacher.lessons(database, words, learn=self.teacher.has_own_model(database))
         return lessons.promises(accuracy)
 
-    def search(
-        self, text: str | None, attribute: str | None, thing: str | None, like: Callable[[], Vectors] | None, top_k: int
-    ) -> list[Hit]:
-        check_top_k(top_k)
-        if [text is not None, (attribute, thing) != (None, None), like is not None].count(True) != 1:
-            raise QuestionError(
-                "A search takes one of these: a text, an attribute and an object, or a photo to be like."
-            )
+    def search(self, search: Search) -> Hits:
         with self.store.reading() as database:
             settings = self.checked_settings(database)
-            if like or text is not None:
-                query = queries.near(self.model, like() if like else self.model.embed_texts([text])[0])
-            else:
-                query = queries.of_pair(self.model, attribute, thing, settings.words)
-                query = as_taught(query, self.teacher, database, attribute, thing)
+            query, read_as = self._query(search, database, settings)
             settings.check_is_whole(self.store.folder, with_things=query.object is not None)
-            return self._searcher.search(database, settings, query, top_k)
+            hits = self._searcher.search(database, settings, query, search.top_k or MAX_TOP_K)
+        return Hits(hits, "things" if query.object else "photos", read_as)
+
+    def _query(self, search: Search, database: Database, settings: Settings) -> tuple[Query, ReadAs | None]:
+        if search.like or search.text is not None:
+            vector = search.like() if search.like else self.model.embed_texts([search.text])[0]
+            return queries.near(self.model, vector), None
+        attribute = next(iter(search.attributes), None)
+        query = queries.of_pair(self.model, attribute, search.object, settings.words)
+        return as_taught(query, self.teacher, database, attribute, search.object), None
 
 
 def own_model(path: FilePath) -> str:

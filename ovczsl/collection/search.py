@@ -3,19 +3,17 @@
 import json
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
 from ovczsl.arrays import Scores, largest
 from ovczsl.collection.approximate import ApproximateIndex, has_index, vectors_numbered
+from ovczsl.collection.hits import Hit
 from ovczsl.collection.queries import Query
 from ovczsl.collection.shelves import Block, Shelves, scores_of
 from ovczsl.collection.store import CAN_BE_FOUND, Settings
 from ovczsl.formats.sqlite import Database
-from ovczsl.inputs.questions import Box
 
 _OF_PHOTO = f"SELECT number, id, path, NULL FROM photos WHERE content = ? AND {CAN_BE_FOUND} ORDER BY +place"
 _OF_THING = f"""
@@ -27,33 +25,6 @@ SELECT number, id, path,
     (SELECT box FROM things WHERE things.content = photos.content AND +object = ? ORDER BY score DESC)
 FROM photos WHERE number IN (SELECT value FROM json_each(?)) AND {CAN_BE_FOUND} ORDER BY +place LIMIT ?
 """
-
-
-@dataclass(frozen=True)
-class Hit:
-    """A photo that a search found.
-
-    >>> photos = ovczsl.Collection.open("catalogue")
-    >>> _ = photos.update(["examples/apple.png"])
-    >>> photos.search("apple")[0]
-    Hit(id='...apple.png', image='...apple.png', score=0..., box=None)
-
-    `id` is the id column's text, or else the path, which `image` always is. `box` is that of the thing found.
-    """
-
-    id: str
-    image: str
-    score: float
-    box: Box | None = None
-
-    def to_dict(self) -> dict[str, Any]:
-        """The JSON form, the same as the command line prints.
-
-        >>> ovczsl.Hit("sku-1", "a.jpg", 0.5).to_dict()
-        {'id': 'sku-1', 'image': 'a.jpg', 'score': 0.5}
-        """
-        texts = {name: os.fsencode(getattr(self, name)).decode(errors="backslashreplace") for name in ("id", "image")}
-        return texts | {"score": self.score} | ({"box": list(self.box)} if self.box else {})
 
 
 class Searcher:

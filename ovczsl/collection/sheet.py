@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from ovczsl.collection.search import Hit
+from ovczsl.collection.hits import Hit
 from ovczsl.errors import OvczslError
 from ovczsl.files import check_may_replace, write_atomically
 from ovczsl.pages import PAGE_START, render, thumbnail

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ovczsl.arrays import unit
+from ovczsl.collection.asking import Search
 from ovczsl.embeddings.prompts import text_prompt
 from ovczsl.embeddings.values import Embeddings
 from ovczsl.errors import ImageError, OvczslError, QuestionError
@@ -63,15 +64,17 @@ class Answerer:
             raise Refusal(404, "no_collection", "This server has no collection. Start it with --collection DIR.")
         photo = asked.like
         like = None if photo is None else lambda: self.served.embed(photo).vectors[0]
+        top_k = None if asked.all else asked.top_k
+        search = Search.checked(asked.text, asked.attribute, asked.object, like, asked.without, asked.where, top_k)
         try:
-            hits = self.served.collection.search(asked.text, asked.attribute, asked.object, like, asked.top_k)
+            hits = self.served.collection.search(search)
         except OvczslError as error:
             if self.served.collection.is_ready():
                 raise
             log.warning(f"a search was refused. {error}")  # The cause names the server's own files.
             message = "The server's collection is gone or cannot be used; its log has the cause. Try again later."
             raise Refusal(503, "collection_unavailable", message) from None
-        return {"hits": [hit.to_dict() for hit in hits]}
+        return hits.to_dict()
 
     def embed(self, asked: schemas.EmbeddingQuestion) -> Answer:
         """The unit vectors of texts or of images, in the form of OpenAI's API."""

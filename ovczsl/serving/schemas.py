@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, WithJsonSchema
 
-from ovczsl.collection.search import Hit
+from ovczsl.collection.hits import Hit, Ranked, ReadAs
 from ovczsl.defaults import DEFAULT_HITS, DEFAULT_MIN_SCORE
 from ovczsl.errors import ImageError, QuestionError
 from ovczsl.inputs.questions import FINDERS, MAX_GIVEN, Box
@@ -203,17 +203,28 @@ class EmbeddingAnswer(BaseModel):
 
 
 class SearchQuestion(Body):
-    """Give `text`; or `attribute` and `object`; or `like`, an image file in base64."""
+    """Give `text`; or `attribute` and `object`; or `like`, an image file in base64, with any `attribute` to change.
+
+    `all`, or a `top_k` of null, asks for all the photos that match, and only those.
+    """
 
     text: str | None = None
-    attribute: str | None = None
+    attribute: str | list[str] | None = None
     object: str | None = None
     like: _Photo | None = None
-    top_k: _TopK = DEFAULT_HITS
+    without: str | list[str] | None = None
+    where: dict[str, Any] | None = None
+    top_k: _TopK | None = DEFAULT_HITS
+    all: bool = False
 
 
 class SearchAnswer(BaseModel):
+    """`matching` counts the hits with a `match` of at least 0.5. The others are near misses."""
+
     hits: list[Hit]
+    matching: int
+    ranked: Ranked
+    read_as: ReadAs | None
 
 
 class Thing(BaseModel):

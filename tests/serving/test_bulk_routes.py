@@ -83,6 +83,6 @@ def test_search_gives_the_librarys_hits_and_follows_updates(server, collection):
         photos.update(source)
         for question in [{"text": "red"}, {"attribute": "red", "object": "apple"}, {"like": TWO}]:
             hits = photos.search(**{"like": SCENE} if "like" in question else question)
-            assert server.client.post("/v1/search", json=question).json() == {"hits": [hit.to_dict() for hit in hits]}
+            assert server.client.post("/v1/search", json=question).json() == hits.to_dict()
             assert len(hits) == len(source)
     assert refusal(server.client.post("/v1/search", json={})) == (400, "bad_request")

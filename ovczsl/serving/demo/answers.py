@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from ovczsl.collection.asking import Search
 from ovczsl.errors import OvczslError, VocabularyError
 from ovczsl.inputs.images.decoder import named_file
 from ovczsl.inputs.questions import Question
@@ -42,7 +43,9 @@ class Answers:
         if bool(text) == bool(attribute or thing):
             return show(asked, notice="Type either a description, or an attribute and an object.")
         photos = self._served().collection
-        return _answer(asked, lambda: {"hits": photos and photos.search(text, attribute, thing, None, _HITS_SHOWN)})
+        return _answer(
+            asked, lambda: {"hits": photos and photos.search(Search.checked(text, attribute, thing, top_k=_HITS_SHOWN))}
+        )
 
     def own_words(self) -> str:
         words = self._served().model.scorer.own_vocabulary
