@@ -67,7 +67,7 @@ class Hits(list[Hit]):
     >>> hits.ranked, hits.matching
     ('photos', 1)
 
-    `ranked` says whether `"things"` or whole `"photos"` were ranked. If a text was searched as attributes and an object,
+    `ranked` says whether `"things"` or whole `"photos"` were ranked. If a text was searched as words,
     `read_as` has its `attributes`, `object` and `without`.
     """
 
