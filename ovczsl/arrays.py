@@ -23,7 +23,7 @@ def unit(vectors: Vectors) -> Vectors:
     return result
 
 
-def largest(values: Floats, count: int) -> Positions:
+def largest(values: NDArray[np.floating[Any]], count: int) -> Positions:
     """Positions of the largest values, best first. Ties go to the earlier one, so `count` never reorders them."""
     if not len(values):
         return np.empty(0, np.int64)

@@ -58,7 +58,7 @@ class _Index(PairIndex):
             of_attributes, of_objects = (np.zeros((len(objects), count), np.float32) for count in self._numbering.shape)
             offsets = Offsets(of_attributes, of_objects, as_positions([]), np.zeros(0, np.float32))
         penalty = np.float32(_RULED_OUT / self._calibration.logit_scale)
-        return offsets._replace(objects=offsets.objects - penalty * objects)
+        return offsets._replace(objects=(offsets.objects - penalty * objects).astype(np.float32))
 
     def _corrected(self, images: Vectors) -> tuple[Vectors, Offsets | None]:
         return self._corrections.apply(images) if self._corrections else (images, None)
