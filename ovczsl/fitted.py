@@ -67,6 +67,13 @@ class MatchingConstants:
 
 
 @dataclass(slots=True)
+class ChangingConstants:
+    """Searching for a photo with an attribute changed."""
+
+    changed_weight: Positive = 0.03  # Of the new attribute's log probability, beside the cosine with the photo.
+
+
+@dataclass(slots=True)
 class BindingConstants:
     """When `predict` takes a second pass, over the patches."""
 
@@ -158,6 +165,7 @@ PATCHES = PatchConstants()
 SCENES = SceneConstants()
 CROPS = CropConstants()
 MATCHING = MatchingConstants()
+CHANGING = ChangingConstants()
 BINDING = BindingConstants()
 CONTEXT = ContextConstants()
 ESTIMATORS = EstimatorConstants()

@@ -41,8 +41,8 @@ class Search:
     ) -> "Search":
         if top_k is not None:
             check_top_k(top_k)
-        attributes = _words("attribute", attribute)
-        has_pair = object is not None or (bool(attributes) and like is None)
+        attributes = checked_words("attribute", attribute)
+        has_pair = (object is not None or bool(attributes)) and not (like and attributes)
         if [text is not None, has_pair, like is not None].count(True) != 1:
             raise QuestionError(
                 "A search takes one of these: a text, attributes and an object, "
@@ -51,10 +51,10 @@ class Search:
         if not isinstance(text, str | None):
             raise QuestionError(f"The text is {reprlib.repr(text)}. Give one string.")
         thing = None if object is None else WordList("objects", [object]).words[0]
-        return cls(text, attributes, thing, like, _words("without", without), where, top_k)
+        return cls(text, attributes, thing, like, checked_words("without", without), where, top_k)
 
 
-def _words(field: str, given: Words) -> tuple[str, ...]:
+def checked_words(field: str, given: Words) -> tuple[str, ...]:
     listed = () if given is None else [given] if isinstance(given, str) else as_list(field, given)
     words = WordList(f"words for {field!r}", listed).words
     if len(words) > MAX_SEARCH_WORDS:

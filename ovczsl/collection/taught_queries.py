@@ -9,6 +9,7 @@ import numpy as np
 from ovczsl.arrays import Scores, Vectors, unit
 from ovczsl.collection import queries
 from ovczsl.collection.approximate import has_index
+from ovczsl.collection.asking import Search
 from ovczsl.collection.items import cells_of
 from ovczsl.collection.labels import LabelledThings, StoredLabel, teaching_words
 from ovczsl.collection.queries import Labelled, Query
@@ -26,6 +27,9 @@ from ovczsl.progress import log
 # Differences among the hopeless photos, and among the certain ones, must not decide the direction.
 _LEAST_SHARE = 1e-3
 
+# A label's words by column, all as keys.
+Cells = dict[str, str]
+
 
 def as_taught(untaught: Query, teacher: Teacher, database: Database, attribute: str | None, thing: str | None) -> Query:
     """Labels settle their own photos, and what they taught ranks the others."""
@@ -34,7 +38,7 @@ def as_taught(untaught: Query, teacher: Teacher, database: Database, attribute: 
         return untaught
     words = teaching_words(database)
     asked = _Asked(attribute, thing, words)
-    labelled = asked.among(labels, LabelledThings(database, labels))
+    labelled = _labelled(labels, LabelledThings(database, labels), asked.object, asked.verdict)
     if not asked.groups and not asked.has_known_object:
         return untaught._replace(labelled=labelled)
     try:
@@ -50,6 +54,30 @@ def as_taught(untaught: Query, teacher: Teacher, database: Database, attribute: 
     return Query(lambda packed: probability(packed.vectors()), direction, labelled=labelled)
 
 
+def labelled_for(search: Search, teacher: Teacher, database: Database) -> Labelled:
+    """A label can rule a photo out of any search, but it cannot say that one fits a text or is like a photo."""
+    labels = teacher.labels(database) if teacher.has_own_model(database) else []
+    if not labels:
+        return Labelled()
+    words = teaching_words(database)
+    wanted = [_Asked(word, search.object, words) for word in search.attributes or [None]]
+    unwanted = [_asked_alone(word, words) for word in search.without]
+
+    def verdict(cells: Cells) -> bool | None:
+        verdicts = [asked.verdict(cells) for asked in wanted]
+        verdicts += [None if (has := asked.verdict(cells)) is None else not has for asked in unwanted]
+        if False in verdicts:
+            return False
+        return None if None in verdicts or search.text is not None or search.like else True
+
+    return _labelled(labels, LabelledThings(database, labels), wanted[0].object, verdict)
+
+
+def taught_probability(lessons: Lessons, words: Vocabulary | None, word: str) -> Callable[[Vectors], Scores] | None:
+    """That a whole photo has an attribute or an object, if that is among the taught words."""
+    return _probability(lessons.columns, _asked_alone(word, words))
+
+
 class _Asked:
     """A query's words and the `groups` that have its attribute, as keys."""
 
@@ -62,34 +90,48 @@ class _Asked:
             is_asked = np.array([word_key(word) == self.attribute for word in words.attributes])
             self.groups = [word_key(group.name) for group in groups_of(words) if is_asked[group.attributes].any()]
 
-    def among(self, labels: list[StoredLabel], things: LabelledThings) -> Labelled:
-        """A label speaks against a word only in that word's column, and one with a box only for its own thing."""
-        key = cache(word_key)
-        fitting: dict[int, StoredLabel] = {}
-        otherwise = set()
-        against = defaultdict[int, list[StoredLabel]](list)
-        for label in labels:
-            cells = {key(name): key(word) for name, word in cells_of(label).items()}
-            its_object = cells.pop(OBJECT_COLUMN, None)
-            has_attribute = self.attribute in cells.values()
-            has_other_attribute = bool(self.groups) and not has_attribute and all(name in cells for name in self.groups)
-            has_other_object = self.has_known_object and its_object not in (None, self.object)
-            speaks_for_photo = label.thing is None or key(label.thing) == self.object
-            if (has_attribute or not self.attribute) and self.object in (None, its_object):
-                fitting[label.photo] = label
-            elif label.box and (has_other_attribute or has_other_object):
-                against[label.photo].append(label)
-            elif speaks_for_photo and (has_other_attribute or has_other_object):
-                otherwise.add(label.photo)
+    def verdict(self, cells: Cells) -> bool | None:
+        """Whether a label fits, or None if it does not say. It speaks against a word only in that word's column."""
+        its_object = cells.get(OBJECT_COLUMN)
+        has_attribute = any(word == self.attribute for name, word in cells.items() if name != OBJECT_COLUMN)
+        if (has_attribute or not self.attribute) and self.object in (None, its_object):
+            return True
+        has_other_attribute = bool(self.groups) and not has_attribute and all(name in cells for name in self.groups)
+        has_other_object = self.has_known_object and its_object not in (None, self.object)
+        return False if has_other_attribute or has_other_object else None
 
-        def box_in(photo: int) -> Box | None:
-            thing = things.of(fitting[photo])
-            return thing.box if thing else fitting[photo].box
 
-        def rules_out(photo: int, number: int) -> bool:
-            return any(thing and thing.number == number for thing in map(things.of, against.get(photo, ())))
+def _asked_alone(word: str, words: Vocabulary | None) -> _Asked:
+    """As an attribute, unless the vocabulary has it only as an object."""
+    attribute, thing = _Asked(word, None, words), _Asked(None, word, words)
+    return thing if thing.has_known_object and not attribute.groups else attribute
 
-        return Labelled(fitting.keys(), otherwise, box_in, rules_out)
+
+def _labelled(
+    labels: list[StoredLabel], things: LabelledThings, sought: str | None, verdict: Callable[[Cells], bool | None]
+) -> Labelled:
+    """A label with a box speaks only for its own thing."""
+    key = cache(word_key)
+    fitting: dict[int, StoredLabel] = {}
+    otherwise = set()
+    against = defaultdict[int, list[StoredLabel]](list)
+    for label in labels:
+        fits = verdict({key(name): key(word) for name, word in cells_of(label).items()})
+        if fits:
+            fitting[label.photo] = label
+        elif fits is False and label.box:
+            against[label.photo].append(label)
+        elif fits is False and (label.thing is None or key(label.thing) == sought):
+            otherwise.add(label.photo)
+
+    def box_in(photo: int) -> Box | None:
+        thing = things.of(fitting[photo])
+        return thing.box if thing else fitting[photo].box
+
+    def rules_out(photo: int, number: int) -> bool:
+        return any(thing and thing.number == number for thing in map(things.of, against.get(photo, ())))
+
+    return Labelled(fitting.keys(), otherwise, box_in, rules_out)
 
 
 def _probability(columns: Columns, asked: _Asked) -> Callable[[Vectors], Scores] | None:
