@@ -3,12 +3,12 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import chain
 
 from ovczsl.collection.asking import Search, checked_words
-from ovczsl.embeddings.absence import is_set_phrase
 from ovczsl.embeddings.prompts import text_prompt
 from ovczsl.errors import QuestionError
-from ovczsl.inputs.vocabulary.negations import split_negation
+from ovczsl.inputs.vocabulary.negations import negated, split_negation
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
 from ovczsl.inputs.vocabulary.words import spoken, word_key
 from ovczsl.scenes.families import FAMILIES
@@ -19,6 +19,8 @@ _ODD_PLURALS = {"person": "people", "child": "children", "mouse": "mice", "foot"
 _PLURAL_ENDINGS = (("", "s"), ("", "es"), ("y", "ies"), ("f", "ves"), ("fe", "ves"), ("man", "men"))
 # A longer text is a sentence.
 _MOST_WORDS = 20
+_STOPS = ",.;!?"
+_OF_ATTRIBUTES = frozenset({"not", "non", "nicht", "niet", "não", "не"})
 _ALTERNATIVES = re.compile(r",? n?or (?:an? |the )?|, (?:an? |the )?")
 
 # The word whose absence a phrase asks for, if any.
@@ -32,14 +34,13 @@ class Reader:
         self._absent_word = absent_word
         objects = words.objects if words else ()
         self._objects = {form: word for word in objects for form in _other_numbers(spoken(word))} | _by_sound(objects)
-        self._own = _by_sound(words.attributes if words else ())
-        self._attributes = _by_sound(word for family in FAMILIES.values() for word in family) | self._own
+        self._attributes = _by_sound(chain(*FAMILIES.values(), words.attributes if words else ()))
 
     def read(self, search: Search) -> Search:
         """The same search, with every negation in `without`, and with no `text` if all its words have a place."""
         search = search if search.text is None else self._of_text(search, search.text)
         absent = {word: self._absent_word(word) for word in search.attributes}
-        attributes = tuple(word for word, negated in absent.items() if negated is None)
+        attributes = tuple(word for word in absent if absent[word] is None)
         for word in search.without:
             if wanted := self._absent_word(word):
                 raise QuestionError(f"Without {word!r} is a double negation. Ask for {wanted!r} instead.")
@@ -55,35 +56,42 @@ class Reader:
         return replace(search, text=None, attributes=pair[0], object=pair[1]) if pair else search
 
     def _without_negations(self, text: str) -> tuple[str, list[str]]:
-        """A negator before the noun reaches one attribute, and one after it reaches the next negator."""
         without: list[str] = []
-        before, after = self._at_negator(text)
+        before, negator, after = self._at_negator(text)
         while after:
-            phrase, later = self._at_negator(after)
-            if self._placed(_words_of(before)) is not None:
+            phrase, next_negator, after = self._at_negator(after)
+            if self._placed(_words_of(before)) is not None:  # The noun is yet to come.
                 words = phrase.split()
-                count = self._attribute_at(_words_of(phrase)) or 1
-                while words[count : count + 1] in (["or"], ["nor"]) and words[count + 1 :]:
-                    count += 1 + (self._attribute_at(words[count + 1 :]) or 1)
+                count = self._reach(negator, words)
                 phrase, before = " ".join(words[:count]), " ".join([before, *words[count:]]).strip()
-            without += [word.strip(" ,.") for word in _ALTERNATIVES.split(phrase) if word.strip(" ,.")]
-            after = later
+            without += [word for part in _ALTERNATIVES.split(phrase) if (word := part.strip(_STOPS + " "))]
+            negator = next_negator
         return re.sub(r",?( (that|which))? (is|are)$", "", before) if without else before, without
 
-    def _at_negator(self, text: str) -> tuple[str, str]:
-        """The text before the first negator that is no part of a set phrase, and the text after it."""
+    def _reach(self, negator: str, words: list[str]) -> int:
+        """How many words are negated: "not" takes one attribute or a choice, and "no" all up to a known object."""
+        if negator not in _OF_ATTRIBUTES:
+            ends = (count for count in range(len(words)) if " ".join(_words_of(*words[count:])) in self._objects)
+            return next(ends, 0) or len(words)
+        count = self._attribute_at(_words_of(*words)) or 1
+        while words[count : count + 1] in (["or"], ["nor"]) and words[count + 1 :]:
+            count += 1 + (self._attribute_at(words[count + 1 :]) or 1)
+        return count
+
+    def _at_negator(self, text: str) -> tuple[str, str, str]:
+        """The first negator that is no part of a set phrase, between the text before it and the text after it."""
         text = spoken(text)
         start = 0
         while parts := split_negation(text[start:]):
-            after = len(text) - len(parts[1])
-            phrases = [" ".join(text[start + len(parts[0]) :].split()[:count]) for count in range(1, 5)]
-            if not any(is_set_phrase(phrase) or self._is_taught(phrase) for phrase in phrases):
-                return (text[:start] + parts[0]).strip(), parts[1]
-            start = after
-        return text, ""
+            negation = re.sub(r"^,?( but| and)? ", "", text[start + len(parts[0]) :])
+            phrases = [" ".join(_words_of(negation)[:count]) for count in range(1, 4)]
+            if not any(self._is_whole(phrase) for phrase in phrases if phrase):
+                return (text[:start] + parts[0]).strip(), re.split(r"\W", negation)[0], parts[1]
+            start = len(text) - len(parts[1])
+        return text, "", ""
 
-    def _is_taught(self, phrase: str) -> bool:
-        return phrase in self._own and self._absent_word(phrase) is None
+    def _is_whole(self, phrase: str) -> bool:
+        return phrase in self._objects or (negated(phrase) is not None and self._absent_word(phrase) is None)
 
     def _pair(self, words: list[str]) -> tuple[tuple[str, ...], str] | None:
         """None unless every word is part of one object or of an attribute. The last, longest object is tried first."""
@@ -112,8 +120,8 @@ class Reader:
         return next((count for count in counts if " ".join(words[:count]) in self._attributes), 0)
 
 
-def _words_of(text: str) -> list[str]:
-    return [word for part in text.split() if (word := part.strip(",.;!?"))]
+def _words_of(*texts: str) -> list[str]:
+    return [word for text in texts for part in text.split() if (word := part.strip(_STOPS))]
 
 
 def _by_sound(words: Iterable[str]) -> dict[str, str]:

@@ -44,17 +44,18 @@ class Hit:
 
 @dataclass(frozen=True)
 class ReadAs:
-    """The words that a free text was read as."""
+    """The words that a free text was read as. `text` is what remains of it, if that was searched as a text."""
 
     attributes: tuple[str, ...] = ()
     object: str | None = None
     without: tuple[str, ...] = ()
+    text: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        return {"attributes": list(self.attributes), "object": self.object, "without": list(self.without)}
+        return vars(self) | {"attributes": list(self.attributes), "without": list(self.without)}
 
     def __str__(self) -> str:
-        asked = " + ".join(map(repr, filter(None, [*self.attributes, self.object])))
+        asked = " + ".join(map(repr, filter(None, [self.text, *self.attributes, self.object]))) or "anything"
         return asked + (f", without {' or '.join(map(repr, self.without))}" if self.without else "")
 
 
@@ -68,7 +69,7 @@ class Hits(list[Hit]):
     ('photos', 1)
 
     `ranked` says whether `"things"` or whole `"photos"` were ranked. If a text was searched as words,
-    `read_as` has its `attributes`, `object` and `without`.
+    `read_as` has its `attributes`, `object` and `without`, and any `text` that remains.
     """
 
     def __init__(self, hits: Iterable[Hit] = (), ranked: Ranked = "photos", read_as: ReadAs | None = None) -> None:

@@ -2,14 +2,12 @@
 
 import json
 
-from ovczsl.collection import queries
 from ovczsl.collection.approximate import ApproximateIndex
 from ovczsl.collection.asking import Search
-from ovczsl.collection.hits import Hits, ReadAs
-from ovczsl.collection.queries import Query
+from ovczsl.collection.hits import Hits
+from ovczsl.collection.planning import Planner
 from ovczsl.collection.search import Searcher
 from ovczsl.collection.store import Settings, Store, is_collection
-from ovczsl.collection.taught_queries import as_taught
 from ovczsl.collection.teacher import ReviewItem, Teacher
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.embeddings.identity import check_encoder
@@ -74,18 +72,10 @@ class CollectionParts:
     def search(self, search: Search) -> Hits:
         with self.store.reading() as database:
             settings = self.checked_settings(database)
-            query, read_as = self._query(search, database, settings)
+            query, read_as = Planner(self.model, self.teacher, database, settings, self.store.folder).plan(search)
             settings.check_is_whole(self.store.folder, with_things=query.object is not None)
             hits = self._searcher.search(database, settings, query, search.top_k or MAX_TOP_K)
         return Hits(hits, "things" if query.object else "photos", read_as)
-
-    def _query(self, search: Search, database: Database, settings: Settings) -> tuple[Query, ReadAs | None]:
-        if search.like or search.text is not None:
-            vector = search.like() if search.like else self.model.embed_texts([search.text])[0]
-            return queries.near(self.model, vector), None
-        attribute = next(iter(search.attributes), None)
-        query = queries.of_pair(self.model, attribute, search.object, settings.words)
-        return as_taught(query, self.teacher, database, attribute, search.object), None
 
 
 def own_model(path: FilePath) -> str:

@@ -39,14 +39,16 @@ class Query(NamedTuple):
     object: str | None = None
     labelled: Labelled = Labelled()
     match: Callable[[Scores], Scores] = lambda scores: scores.clip(0, 1)
+    # Otherwise its scores are probabilities.
+    is_cosine: bool = False
 
 
 def near(model: Model, vector: Vectors) -> Query:
     """By cosine."""
     direction = unit(vector)
     if model.has_joint_space:
-        return Query(lambda packed: packed.products(direction), direction)
-    return Query(lambda packed: unit(packed.vectors()) @ direction)
+        return Query(lambda packed: packed.products(direction), direction, is_cosine=True)
+    return Query(lambda packed: unit(packed.vectors()) @ direction, is_cosine=True)
 
 
 def of_pair(model: Model, attribute: str | None, thing: str | None, described: Vocabulary | None) -> Query:
@@ -61,7 +63,7 @@ def of_pair(model: Model, attribute: str | None, thing: str | None, described: V
     if direction is not None and model.scorer.corrections(pair) is None:
         return near(model, direction)
     table = model.scorer.index(pair)
-    return Query(lambda packed: table.scores(packed.vectors())[:, 0], direction)
+    return Query(lambda packed: table.scores(packed.vectors())[:, 0], direction, is_cosine=True)
 
 
 def _among_things(model: Model, attribute: str | None, thing: int, described: Vocabulary) -> Query:

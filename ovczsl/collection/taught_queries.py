@@ -41,10 +41,8 @@ def as_taught(untaught: Query, teacher: Teacher, database: Database, attribute: 
     labelled = _labelled(labels, LabelledThings(database, labels), asked.object, asked.verdict)
     if not asked.groups and not asked.has_known_object:
         return untaught._replace(labelled=labelled)
-    try:
-        lessons = teacher.lessons(database, words)
-    except VocabularyError as error:
-        log.warning(f"The search gives labels back, but cannot learn from them. {error}")
+    lessons = _lessons(teacher, database, words)
+    if lessons is None:
         return untaught._replace(labelled=labelled)
     probability = None if untaught.object else _probability(lessons.columns, asked)
     if probability is None:
@@ -73,9 +71,26 @@ def labelled_for(search: Search, teacher: Teacher, database: Database) -> Labell
     return _labelled(labels, LabelledThings(database, labels), wanted[0].object, verdict)
 
 
-def taught_probability(lessons: Lessons, words: Vocabulary | None, word: str) -> Callable[[Vectors], Scores] | None:
-    """That a whole photo has an attribute or an object, if that is among the taught words."""
-    return _probability(lessons.columns, _asked_alone(word, words))
+def lessons_for(word: str, teacher: Teacher, database: Database) -> Lessons | None:
+    """What the labels taught, if they can teach and this is one of their words."""
+    if not teacher.has_own_model(database) or not teacher.labels(database):
+        return None
+    words = teaching_words(database)
+    asked = _asked_alone(word, words)
+    return _lessons(teacher, database, words) if asked.groups or asked.has_known_object else None
+
+
+def taught_probability(lessons: Lessons, database: Database, word: str) -> Callable[[Vectors], Scores] | None:
+    """That a whole photo has an attribute or an object."""
+    return _probability(lessons.columns, _asked_alone(word, teaching_words(database)))
+
+
+def _lessons(teacher: Teacher, database: Database, words: Vocabulary | None) -> Lessons | None:
+    try:
+        return teacher.lessons(database, words)
+    except VocabularyError as error:
+        log.warning(f"The search gives labels back, but cannot learn from them. {error}")
+        return None
 
 
 class _Asked:

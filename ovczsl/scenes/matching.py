@@ -71,7 +71,7 @@ class GroupMatcher:
             return None
         if len(readings) > _MOST_WORDS or self._learnt.issuperset(map(spoken, readings)):
             return None
-        nearness = _nearness(text, prompts, readings)
+        nearness = nearness_to_common(text, prompts, readings)
         families = np.where(nearness.max(axis=1) >= MATCHING.least_nearness, _FAMILY_OF[nearness.argmax(axis=1)], -1)
         family = np.bincount(families + 1)[1:].argmax() if families.max() >= 0 else 0
         is_member = families == family
@@ -93,7 +93,7 @@ class GroupMatcher:
         )
 
 
-def _nearness(text: TextEncoder, prompts: Prompts, words: Sequence[str]) -> Vectors:
+def nearness_to_common(text: TextEncoder, prompts: Prompts, words: Sequence[str]) -> Vectors:
     """[words, common words]: their cosines, once what all common words share is taken out."""
     common, given = (encode_words(text, prompts, some) for some in (_COMMON, words))
     centre = common.mean(axis=0)
