@@ -51,7 +51,7 @@ def street(scratch: Path) -> None:
         if colour and len(wanted) >= 3:
             ways = [
                 photos.search(top_k=1000, attribute=colour, object=garment),
-                photos.search(f"{colour} {garment}", 1000),
+                photos.search(f"a photo of {colour} {garment}", 1000),
             ]
             pools = [every - true["", garment], every]
             precisions.append([average_precision(hits, wanted, among) for among in pools for hits in ways])

@@ -23,6 +23,7 @@ from benchmarks.fit_measures import (
     scene_measures,
     teaching_measures,
 )
+from benchmarks.searching import changing_measures
 from ovczsl import fitted
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.files import write_atomically
@@ -35,6 +36,7 @@ PARTS = {
     "crops": (fitted.CROPS, crop_measures),
     "matching": (fitted.MATCHING, matching_measures),
     "binding": (fitted.BINDING, binding_measures),
+    "changing": (fitted.CHANGING, changing_measures),
     "estimators": (fitted.ESTIMATORS, adapter_measures),
     "mix": (fitted.MIX, adapter_measures),
     "teaching": (fitted.TEACHING, teaching_measures),

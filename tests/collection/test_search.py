@@ -148,7 +148,8 @@ def test_the_commands(photos, folder, tmp_path):
     )
     hits = ovczsl.Collection.open(tmp_path / "c", precision="fp32").search("red dress")
     assert list(map(json.loads, done.stdout.splitlines())) == [
-        {"id": h.id, "image": h.image, "score": h.score} for h in hits
+        {"id": h.id, "image": h.image, "score": h.score, "match": h.match, "ranked": "photos", "read_as": None}
+        for h in hits
     ]
     page = (tmp_path / "hits.html").read_text()
     assert page.count("data:image/jpeg") == 2 and "<script" not in page and "<img src=x" not in page

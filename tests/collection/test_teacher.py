@@ -305,7 +305,19 @@ def test_labels_speak_only_for_their_own_words(drawings, truth):
     assert drawings.search(top_k=100, object="rock") == untaught
     assert set(truth) - set(ids(drawings.search(top_k=100, attribute="pink", object="stone"))) == {coal, snow}
     assert set(truth) - set(ids(drawings.search(top_k=100, attribute="blue"))) == {coal, stone}
-    assert len(drawings.search("blue stone", 100)) == len(truth)
+    assert len(drawings.search("blue stone on a beach", 100)) == len(truth)
+    assert drawings.search("blue stones", 100) == drawings.search(top_k=100, attribute="blue", object="stone")
+
+
+def test_labels_and_what_they_taught_decide_an_absence_and_a_change(drawings, truth):
+    labels = first(truth, 36)
+    drawings.label(labels, WORDS)
+    hits = ids(drawings.search(top_k=100, object="snow", without="red"))
+    fitting = [path for path, label in labels.items() if label["object"] == "snow" and label["colour"] != "red"]
+    assert hits[: len(fitting)] == fitting and sorted(hits[len(fitting) :]) == list(truth)[36:]
+    assert all(truth[path]["colour"] != "red" for path in hits[:20])
+    changed = drawings.search(top_k=5, like=next(iter(truth)), attribute="blue")
+    assert {truth[path]["colour"] for path in ids(changed)} == {"blue"}
 
 
 def test_a_things_label_is_found_with_its_box(collection, photos):
