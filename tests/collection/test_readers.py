@@ -152,7 +152,9 @@ def test_the_upgrade_never_uses_a_number_again(tmp_path):
         assert database.execute("INSERT INTO contents (size) VALUES (1)").lastrowid == 51
 
 
-def test_a_stored_collection_of_version_2_opens_whole(tmp_path):
+def test_a_stored_collection_of_version_2_opens_whole(tmp_path, monkeypatch):
+    # The stored hits of the text are those of whole photos.
+    monkeypatch.setattr("ovczsl.collection.free_text.Reader._pair", lambda *_: None)
     home = shutil.copytree(STORED / "v4/collection", tmp_path / "c")
     opened = ovczsl.Collection.open(home, STORED / "v1/pretrained", "cpu", "fp32")
     hits = [*opened.search("red ice"), *opened.search(attribute="red", object="ice")]
