@@ -5,17 +5,20 @@ python -m benchmarks.searching FOLDER [fruit] [negated] [changed]
 FOLDER keeps a collection of each set. One that is missing is made, and one that is there may hold only part of its set.
 """
 
+import atexit
 import random
+import shutil
 import sys
 from collections import Counter
 from functools import partial
 from pathlib import Path
 from statistics import mean
+from tempfile import mkdtemp
 
 import numpy as np
 
 from benchmarks.common import Photo, labelled_photos
-from benchmarks.fit_measures import FITTING, HELD_OUT, Measure
+from benchmarks.fit_measures import FITTING, HELD_OUT, Measure, training_photos
 from ovczsl import Collection
 from ovczsl.arrays import Vectors
 from ovczsl.collection.asking import Search
@@ -23,19 +26,18 @@ from ovczsl.collection.pages import read_embeddings
 from ovczsl.collection.parts import CollectionParts
 from ovczsl.collection.store import is_collection
 from ovczsl.defaults import DEFAULT_MODEL
-from ovczsl.files import cache_root
 from ovczsl.model.model import Model
 from ovczsl.model.options import LoadOptions
 
 FIRST = 10
-CHANGES = 400
+CHANGES = 200
 
 
 class Shop:
     """A set's collection, with the truth about each photo."""
 
-    def __init__(self, folder: Path, name: str, model: Model) -> None:
-        truth = {str(photo.path.resolve()): photo for photo in labelled_photos(name)}
+    def __init__(self, folder: Path, name: str, model: Model, photos: list[Photo] | None = None) -> None:
+        truth = {str(photo.path.resolve()): photo for photo in (labelled_photos(name) if photos is None else photos)}
         if not is_collection(folder / name):
             Collection.open(folder / name, model.name).update(list(truth))
         self.parts = CollectionParts(folder / name, model)
@@ -64,11 +66,15 @@ class Shop:
             search = Search(like=partial(np.asarray, vector), attributes=() if by_sum else (colour,), top_k=FIRST + 1)
             hits = [hit for hit in self.found(search) if hit != photo][:FIRST]
             shares.append(mean((hit.attribute, hit.object) == (colour, photo.object) for hit in hits))
-        return mean(shares)
+        return mean(shares or [0])
 
 
-def changing_measures(model: Model, _count: int) -> dict[str, Measure]:
-    return {"fashion": Shop(cache_root() / "benchmark-collections", "fashion", model).share_changed}
+def changing_measures(model: Model, count: int) -> dict[str, Measure]:
+    allowed = {path for path, _ in training_photos("fashion")[:count]}
+    folder = mkdtemp()
+    atexit.register(shutil.rmtree, folder)
+    photos = [photo for photo in labelled_photos("fashion") if photo.path in allowed]
+    return {"fashion": Shop(Path(folder), "fashion", model, photos).share_changed}
 
 
 def fruit(folder: Path, model: Model) -> None:

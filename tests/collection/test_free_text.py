@@ -3,7 +3,6 @@ import pytest
 import ovczsl
 from ovczsl.collection.asking import Search
 from ovczsl.collection.free_text import Reader
-from ovczsl.embeddings.absence import is_set_phrase
 from ovczsl.inputs.vocabulary.negations import negated
 
 WORDS = ovczsl.Vocabulary(
@@ -12,7 +11,7 @@ WORDS = ovczsl.Vocabulary(
 
 
 def read(*arguments, **fields):
-    reader = Reader(WORDS, lambda word: None if is_set_phrase(word) else negated(word))
+    reader = Reader(WORDS, lambda word: None if word.startswith(("non-stick", "no parking")) else negated(word))
     search = reader.read(Search.checked(*arguments, **fields))
     return search.text, list(search.attributes), search.object, list(search.without)
 
