@@ -23,6 +23,7 @@ from benchmarks.fit_measures import (
     scene_measures,
     teaching_measures,
 )
+from benchmarks.negation import absence_measures
 from benchmarks.searching import changing_measures
 from ovczsl import fitted
 from ovczsl.defaults import DEFAULT_MODEL
@@ -31,6 +32,7 @@ from ovczsl.model.model import Model
 
 PARTS = {
     "context": (fitted.CONTEXT, context_measures),
+    "absence": (fitted.ABSENCE, absence_measures),
     "scenes": (fitted.SCENES, scene_measures),
     "patches": (fitted.PATCHES, scene_measures),
     "crops": (fitted.CROPS, crop_measures),

@@ -97,6 +97,13 @@ class ContextConstants:
 
 
 @dataclass(slots=True)
+class AbsenceConstants:
+    """Reading "not black" as the absence of black."""
+
+    rival_weight: Share = 0.5  # The neutral point lies this far from the bare object towards the other colours' mean.
+
+
+@dataclass(slots=True)
 class EstimatorConstants:
     """Fitting the adapter's heads."""
 
@@ -168,6 +175,7 @@ MATCHING = MatchingConstants()
 CHANGING = ChangingConstants()
 BINDING = BindingConstants()
 CONTEXT = ContextConstants()
+ABSENCE = AbsenceConstants()
 ESTIMATORS = EstimatorConstants()
 MIX = MixConstants()
 TEACHING = TeachingConstants()

@@ -6,12 +6,12 @@ from dataclasses import replace
 from itertools import chain
 
 from ovczsl.collection.asking import Search, checked_words
+from ovczsl.embeddings.families import FAMILIES
 from ovczsl.embeddings.prompts import text_prompt
 from ovczsl.errors import QuestionError
 from ovczsl.inputs.vocabulary.negations import negated, split_negation
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
 from ovczsl.inputs.vocabulary.words import spoken, word_key
-from ovczsl.scenes.families import FAMILIES
 
 # Model-written, as are the plurals. Leaving these out changes no meaning.
 _FILLERS = frozenset({"a", "an", "the", "some", "and", "but", "that", "which", "is", "are"})

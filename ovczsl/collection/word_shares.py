@@ -5,13 +5,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ovczsl.arrays import Scores, Vectors, softmax
+from ovczsl.embeddings.families import FAMILIES, nearness_to_common
 from ovczsl.fitted import MATCHING
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, groups_of
 from ovczsl.inputs.vocabulary.word_lists import WordList
 from ovczsl.inputs.vocabulary.words import spoken, word_key
 from ovczsl.scenes.attributes import GroupRanker
-from ovczsl.scenes.families import FAMILIES
-from ovczsl.scenes.matching import nearness_to_common
 from ovczsl.scoring.scorer import Scorer
 
 Share = Callable[[Vectors], Scores]

@@ -1,8 +1,13 @@
 """Pair vectors from a trained network that reads text vectors."""
 
+from collections.abc import Set
+from functools import partial
+
 import numpy as np
 
 from ovczsl.arrays import Vectors
+from ovczsl.embeddings.absence import Absences
+from ovczsl.embeddings.composition import encode_phrases
 from ovczsl.embeddings.prompts import phrases_of, word_prompt
 from ovczsl.embeddings.texts import TextEncoder, encode_words
 from ovczsl.errors import VocabularyError
@@ -19,16 +24,20 @@ _BATCH = 1024
 
 
 class PairEncoder:
-    def __init__(self, folder: ModelFolder, network: PairNetwork, text: TextEncoder, device: Device) -> None:
+    def __init__(
+        self, folder: ModelFolder, network: PairNetwork, text: TextEncoder, device: Device, taught: Set[str]
+    ) -> None:
+        self._taught = taught
         self._prompts = folder.manifest.prompts
         self._reads = network.reads
         self._text = text
         self._session = open_session(folder.verified(network.graph), device)
 
     def prompts(self, vocabulary: Vocabulary) -> list[str]:
+        stems = Absences(vocabulary.attributes, self._taught).stems
         if self._reads == "phrases":
-            return phrases_of(self._prompts, vocabulary)
-        return [word_prompt(self._prompts, word) for word in (*vocabulary.attributes, *vocabulary.objects)]
+            return phrases_of(self._prompts, vocabulary, stems)
+        return [word_prompt(self._prompts, word) for word in (*stems, *vocabulary.objects)]
 
     def encode(self, vocabulary: Vocabulary) -> Vectors:
         """One vector per pair, in the vocabulary's order."""
@@ -38,13 +47,18 @@ class PairEncoder:
             )
         if self._reads == "words":
             return self.of_words(*self.word_vectors(vocabulary), numbering_of(vocabulary).pairs())
-        phrases = self.prompts(vocabulary)
-        return self._run(self._text.encode(phrases)[None], np.arange(len(phrases))[:, None])
+        phrases = encode_phrases(self._text, self._prompts, vocabulary, self._taught)
+        return self._run(phrases[None], np.arange(len(phrases))[:, None])
 
     def word_vectors(self, vocabulary: Vocabulary) -> tuple[Vectors, Vectors]:
-        attributes = vocabulary.attributes
-        objects = vocabulary.objects
-        return encode_words(self._text, self._prompts, attributes), encode_words(self._text, self._prompts, objects)
+        """A network knows no bare object, so a negated word is turned at the mean of the attributes that it learnt."""
+        encode = partial(encode_words, self._text, self._prompts)
+        absences = Absences(vocabulary.attributes, self._taught)
+        attributes = encode(absences.stems)
+        if absences.at:
+            neutral = np.tile(encode(sorted(self._taught) or absences.stems).mean(axis=0), (len(absences.at), 1))
+            attributes = absences.turned(attributes, neutral, lambda word: encode([word])[0])
+        return attributes, encode(vocabulary.objects)
 
     def of_words(self, attributes: Vectors, objects: Vectors, pairs: PairPositions) -> Vectors:
         return self._run((attributes, objects), pairs)

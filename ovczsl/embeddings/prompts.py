@@ -1,6 +1,7 @@
 """The texts that the encoder reads for a word or a pair."""
 
 import reprlib
+from collections.abc import Sequence
 
 from ovczsl.errors import VocabularyError
 from ovczsl.formats.folder.manifest import Prompts
@@ -30,10 +31,12 @@ def phrase_prompt(wording: str, attribute: str, thing: str) -> str:
     return wording.format(attribute=spoken(attribute), object=spoken(thing))
 
 
-def phrases_of(prompts: Prompts, vocabulary: Vocabulary) -> list[str]:
+def phrases_of(prompts: Prompts, vocabulary: Vocabulary, stems: Sequence[str] = ()) -> list[str]:
+    """`stems` are read in place of the attributes."""
     if len(vocabulary) > MAX_PHRASES:
         raise VocabularyError(
             f"{len(vocabulary):,} pairs are past the limit of {MAX_PHRASES:,} for phrases. "
             "Use fewer, or the encoding 'words' if the model has it."
         )
-    return [phrase_prompt(prompts.phrase, attribute, thing) for attribute, thing in vocabulary]
+    read = dict(zip(vocabulary.attributes, stems or vocabulary.attributes, strict=True))
+    return [phrase_prompt(prompts.phrase, read[attribute], thing) for attribute, thing in vocabulary]

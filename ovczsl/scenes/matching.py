@@ -1,7 +1,8 @@
 """Whether any word of a group fits a thing. A ranking cannot say so: its scores sum to 1 however poor the words are.
 
 A group of colours competes with the common colours that it lacks, and so for the other families. Each of the caller's
-words also stands for the common words nearest to it, so "navy" and "blau" never lose to "blue".
+words also stands for the common words nearest to it, so "navy" and "blau" never lose to "blue". "not blue" stands
+for all the others.
 """
 
 from collections.abc import Mapping, Sequence
@@ -9,19 +10,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ovczsl.arrays import Flags, Positions, Vectors, logistic, row_products, unit
+from ovczsl.arrays import Flags, Positions, Vectors, logistic, row_products
+from ovczsl.embeddings.absence import absence_in
 from ovczsl.embeddings.composition import compose
-from ovczsl.embeddings.texts import TextEncoder, encode_words
+from ovczsl.embeddings.families import FAMILIES, Kinship
+from ovczsl.embeddings.texts import TextEncoder
 from ovczsl.fitted import MATCHING
 from ovczsl.formats.folder.manifest import Prompts
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, as_read, groups_of
 from ovczsl.inputs.vocabulary.words import spoken
-from ovczsl.scenes.families import FAMILIES
 from ovczsl.scoring.ranking import WordScore
 from ovczsl.scoring.scorer import Scorer
 
-_COMMON = [word for words in FAMILIES.values() for word in words]
-_FAMILY_OF = np.repeat(np.arange(len(FAMILIES)), [len(words) for words in FAMILIES.values()])
 # A longer group lacks no common word, and judging it would encode each of its words once more.
 _MOST_WORDS = 200
 
@@ -43,7 +43,7 @@ class GroupMatcher:
     def __init__(self, scorer: Scorer, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
         self._read = as_read(vocabulary)
-        self._learnt = set(map(spoken, scorer.heads.vocabulary.attributes if scorer.heads else ()))
+        self._learnt = scorer.taught
         self._contests: dict[str, _Contest] = {}
         for group in groups_of(vocabulary):
             if scorer.word_reader and (contest := self._contest(*scorer.word_reader, group.attributes)):
@@ -71,14 +71,16 @@ class GroupMatcher:
             return None
         if len(readings) > _MOST_WORDS or self._learnt.issuperset(map(spoken, readings)):
             return None
-        nearness = nearness_to_common(text, prompts, readings)
-        families = np.where(nearness.max(axis=1) >= MATCHING.least_nearness, _FAMILY_OF[nearness.argmax(axis=1)], -1)
+        absences = [absence_in(reading) for reading in readings]
+        said = [(one.kept or one.absent) if one else word for word, one in zip(readings, absences, strict=True)]
+        kinship = Kinship(text, prompts, said)
+        families = kinship.families
         family = np.bincount(families + 1)[1:].argmax() if families.max() >= 0 else 0
         is_member = families == family
         if is_member.mean() <= 0.5:
             return None
-        near = nearness[:, family == _FAMILY_OF]
-        stands_for = near >= MATCHING.synonym_share * near.max(axis=1, keepdims=True)
+        is_negated = np.array([bool(one and not one.kept) for one in absences])
+        stands_for = kinship.stand_for(int(family)) ^ (is_negated & is_member)[:, None]
         speaks = np.concatenate([np.eye(len(readings), dtype=bool), stands_for], axis=1)
         is_learnt = np.array([spoken(reading) in self._learnt for reading in readings])
         words = {self._vocabulary.attributes[one]: owners == place for place, one in enumerate(attributes)}
@@ -91,13 +93,6 @@ class GroupMatcher:
             np.concatenate([own, common], axis=1),
             carriers,
         )
-
-
-def nearness_to_common(text: TextEncoder, prompts: Prompts, words: Sequence[str]) -> Vectors:
-    """[words, common words]: their cosines, once what all common words share is taken out."""
-    common, given = (encode_words(text, prompts, some) for some in (_COMMON, words))
-    centre = common.mean(axis=0)
-    return unit(given - centre) @ unit(common - centre).T
 
 
 def _shifts(

@@ -33,6 +33,7 @@ class Heads:
     priors: Vectors | None = None
     graph: Session | None = None
     seen_bias: float = 0.0
+    taught_literally: bool = False
 
     @classmethod
     def of_folder(cls, folder: ModelFolder) -> "Heads | None":
@@ -53,6 +54,7 @@ class Heads:
             priors=stored(PRIORS_NAME),
             graph=open_session(folder.verified(manifest.image_head), CPU) if manifest.image_head else None,
             seen_bias=manifest.calibration.seen_bias,
+            taught_literally=manifest.taught_literally,
         )
 
     def write(self, folder: Path) -> dict[str, Any]:
@@ -60,7 +62,7 @@ class Heads:
         for name, array in [(HEADS_NAME, self.table), (PRIORS_NAME, self.priors)]:
             if array is not None:
                 np.save(folder / name, array)
-        return {"heads": self.words, "seen_pairs": sorted(self.seen_pairs)}
+        return {"heads": self.words, "seen_pairs": sorted(self.seen_pairs), "taught_literally": self.taught_literally}
 
     @cached_property
     def vocabulary(self) -> Vocabulary:

@@ -5,6 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from ovczsl.arrays import Positions, Scores, Vectors, products
+from ovczsl.embeddings.absence import Absences
+from ovczsl.embeddings.composition import encode_phrases
 from ovczsl.embeddings.pair_network import PairEncoder
 from ovczsl.embeddings.prompts import phrases_of
 from ovczsl.embeddings.texts import TextEncoder
@@ -25,7 +27,7 @@ class HeldScorer(Scorer):
     def __init__(self, folder: ModelFolder, text: TextEncoder, device: Device, heads: Heads | None) -> None:
         super().__init__(folder, text, device, heads)
         network = folder.manifest.pair_network
-        self._network = PairEncoder(folder, network, text, device) if network else None
+        self._network = PairEncoder(folder, network, text, device, self.taught) if network else None
         self.encoding = network.reads if network else "phrases"
 
     def index(self, vocabulary: Vocabulary, part_of: PartOf = WHOLE) -> PairIndex:
@@ -43,7 +45,10 @@ class HeldScorer(Scorer):
         return products(images, vectors)
 
     def pair_vectors(self, vocabulary: Vocabulary) -> tuple[Vectors, Positions]:
-        vectors = self._network.encode(vocabulary) if self._network else self._text.encode(self._texts(vocabulary))
+        if self._network:
+            vectors = self._network.encode(vocabulary)
+        else:
+            vectors = encode_phrases(self._text, self._prompts, vocabulary, self._literal)
         return vectors, np.arange(len(vocabulary))[:, None]
 
     def count_new_words(self, vocabulary: Vocabulary) -> int:
@@ -63,4 +68,6 @@ class HeldScorer(Scorer):
         return NearestPairs(vectors, numbering_of(vocabulary).pairs(), self.logit_scale)
 
     def _texts(self, vocabulary: Vocabulary) -> list[str]:
-        return self._network.prompts(vocabulary) if self._network else phrases_of(self._prompts, vocabulary)
+        if self._network:
+            return self._network.prompts(vocabulary)
+        return phrases_of(self._prompts, vocabulary, Absences(vocabulary.attributes, self._literal).stems)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ovczsl.arrays import Positions, Vectors
-from ovczsl.embeddings.absence import is_set_phrase
+from ovczsl.embeddings.absence import absence_in
 from ovczsl.embeddings.texts import TextEncoder
 from ovczsl.errors import ModelError
 from ovczsl.formats.folder.files import ModelFolder
@@ -79,12 +79,17 @@ class Scorer(ABC):
 
     def absent_word(self, phrase: str) -> str | None:
         """The word whose absence a phrase asks for. None without a negator, or if it is taught or a set phrase."""
-        return None if spoken(phrase) in self.taught or is_set_phrase(phrase) else negated(phrase)
+        return negated(phrase) if absence_in(phrase, self.taught) else None
 
     @cached_property
     def taught(self) -> frozenset[str]:
         """The attributes that mean what their training photos showed."""
         return frozenset(map(spoken, self.heads.vocabulary.attributes if self.heads else ()))
+
+    @property
+    def _literal(self) -> frozenset[str]:
+        """A head corrects its word as that was read in training, so it must still be read that way."""
+        return self.taught if self.heads and self.heads.taught_literally else frozenset()
 
     def corrections(self, vocabulary: Vocabulary, group: str | None = None) -> Corrections | None:
         return Corrections(self.heads, vocabulary, group) if self.heads else None

@@ -3,7 +3,7 @@ import pytest
 
 from ovczsl.cli.collection import _summary
 from ovczsl.collection.hits import Hit, Hits, ReadAs
-from ovczsl.scenes.families import FAMILIES
+from ovczsl.embeddings.families import FAMILIES
 from tests.helpers import GROUPS
 
 

@@ -12,7 +12,7 @@ WORDS = {"attributes": ["red", "Pink"], "objects": ["coal", "ice"]}
 
 
 def test_a_first_manifest_is_read_in_todays_version(folder):
-    assert stored_manifest(FIRST_RELEASE / "pretrained").format_version == stored_manifest(folder).format_version == 2
+    assert stored_manifest(FIRST_RELEASE / "pretrained").format_version == stored_manifest(folder).format_version == 3
 
 
 @pytest.mark.parametrize("name", ["pretrained", "adapter", "finetune"])

@@ -7,10 +7,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from ovczsl.formats.versions import unchanged
+from ovczsl.formats.versions import Migration, unchanged
 
-# Version 2 adds `heads`, `base`, `encoder` and the prompts' `context`.
-MIGRATIONS = [unchanged]
+# Version 2 adds `heads`, `base`, `encoder` and the prompts' `context`, and version 3 `taught_literally`.
+MIGRATIONS: list[Migration] = [unchanged, lambda fields: fields | {"taught_literally": bool(fields.get("seen_pairs"))}]
 MANIFEST_NAME = "manifest.json"
 TOKENIZER_NAME = "tokenizer.json"
 TOKEN_TABLE_NAME = "tokens.npy"
@@ -140,6 +140,8 @@ class Manifest(_Section):
     image_head: str | None = None
     heads: HeadWords | None = None
     seen_pairs: tuple[tuple[str, str], ...] = ()
+    # Training read "not rotten" whole, and not as the absence of "rotten".
+    taught_literally: bool = False
     # Where a thin folder's encoders are. It has no variants of its own.
     base: tuple[str, ...] = ()
     encoder: EncoderRecord | None = None
