@@ -1,14 +1,18 @@
 """The accuracy of searching a collection, and the time, memory and disk that large ones take.
 
-python -m benchmarks.collection [street] [million] [five_million]
+python -m benchmarks.collection [street] [million] [five_million] [filtered]
 
 The large collections hold real photos' vectors, mixed in twos and jittered. Five million need 12 GB of disk.
+`filtered` keeps its collection in the folder OVCZSL_KEEP, if that is set, and uses it again.
 """
 
 import json
+import os
 import statistics
+import time
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -17,10 +21,16 @@ import numpy as np
 import ovczsl
 from benchmarks.common import labelled_photos, run_parts, run_python, seconds_of, street_half, vectors_of, words_of
 from ovczsl.arrays import Vectors, unit
+from ovczsl.collection.approximate import ApproximateIndex
+from ovczsl.collection.filters import Filter
 from ovczsl.collection.packing import pack
-from ovczsl.collection.store import Store
+from ovczsl.collection.queries import Query
+from ovczsl.collection.search import Searcher
+from ovczsl.collection.shelves import PHOTOS, read_blocks
+from ovczsl.collection.store import Settings, Store, is_collection
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.model.model import Model
+from ovczsl.runtime.devices import Device
 
 BLOCK = 20_000
 JITTER = 0.25
@@ -68,7 +78,10 @@ def average_precision(hits: list[ovczsl.Hit], wanted: set[str], among: set[str])
 
 def mixed_vectors(count: int) -> Iterator[Vectors]:
     paths = [photo.path for name, most in SETS.items() for photo in labelled_photos(name)[:most]]
-    real = vectors_of(Model.load(DEFAULT_MODEL), paths)
+    return mixed(vectors_of(Model.load(DEFAULT_MODEL), paths), count)
+
+
+def mixed(real: Vectors, count: int) -> Iterator[Vectors]:
     random = np.random.default_rng(0)
     noise = JITTER / np.sqrt(2) * unit(random.standard_normal((BLOCK, real.shape[1]), np.float32))
     for _ in range(count // BLOCK):
@@ -79,7 +92,8 @@ def mixed_vectors(count: int) -> Iterator[Vectors]:
 
 def fill(folder: Path, blocks: Iterator[Vectors]) -> None:
     """Photo number n has the id n."""
-    ovczsl.Collection.open(folder)
+    if not is_collection(folder):
+        ovczsl.Collection.open(folder)
     with Store(folder).writing() as database:
         for block, vectors in enumerate(blocks):
             numbers = range(block * BLOCK + 1, block * BLOCK + len(vectors) + 1)
@@ -92,11 +106,15 @@ def fill(folder: Path, blocks: Iterator[Vectors]) -> None:
                 database.executemany("INSERT INTO vectors VALUES (?, ?)", zip(numbers, pack(vectors), strict=True))
 
 
-def large(count: int, scratch: Path) -> None:
+def some_texts() -> list[str]:
     pairs = {
         f"{photo.attribute} {photo.object}" for name, most in SETS.items() for photo in labelled_photos(name)[:most]
     }
-    texts = sorted(pairs)[:: len(pairs) // 40]
+    return sorted(pairs)[:: len(pairs) // 40]
+
+
+def large(count: int, scratch: Path) -> None:
+    texts = some_texts()
     queries = ovczsl.Recognizer.load().embed_texts(texts)
     products = []
 
@@ -117,5 +135,67 @@ def large(count: int, scratch: Path) -> None:
     print(f"  {sum(file.stat().st_size for file in folder.iterdir()) / count:.0f} bytes of disk per vector")
 
 
+def add_columns(folder: Path, queries: Vectors) -> None:
+    """`price` is drawn at random. `far` ranks photos by their distance from the texts, so it hides the best hits."""
+    store = Store(folder / "collection")
+    with store.writing() as database, database:
+        products = np.hstack([queries @ block.packed.vectors().T for block in read_blocks(database, PHOTOS, 0)])
+        count = products.shape[1]
+        nearness = ((products - products.mean(axis=1)[:, None]) / products.std(axis=1)[:, None]).max(axis=0)
+        columns = {
+            "price": np.random.default_rng(0).permutation(count) * 100_000 // count,
+            "far": (-nearness).argsort().argsort() * 100_000 // count,
+        }
+        rows = zip(range(1, count + 1), *(column.tolist() for column in columns.values()), strict=True)
+        database.executemany(
+            "UPDATE photos SET cells = json_object('price', '$' || ?2, 'far', '' || ?3) WHERE number = ?1", rows
+        )
+        replace(Settings.of(database), columns=[*columns]).write(database)
+    np.savez(folder / "truth.npz", queries=queries, products=products, **columns)
+
+
+def filtered(scratch: Path) -> None:
+    """From the text's vector to the hits. A new filter differs from every earlier one, but its column was read."""
+    folder = Path(os.environ.get("OVCZSL_KEEP", scratch))
+    if not (folder / "truth.npz").exists():
+        fill(folder / "collection", mixed_vectors(1_000_000))
+        add_columns(folder, ovczsl.Recognizer.load().embed_texts(some_texts()))
+    truth = dict(np.load(folder / "truth.npz"))
+    store = Store(folder / "collection")
+    searcher = Searcher(ApproximateIndex(store.folder, Device()))
+
+    def run(text: int, column: str, least: int) -> tuple[float, float, float]:
+        """Milliseconds of the clock and of the CPU, and the recall."""
+        vector = truth["queries"][text]
+        start, busy = time.perf_counter(), time.process_time()
+        with store.reading() as database:
+            where = Filter.checked({column: {"ge": least}} if least else None)
+            query = Query(lambda packed: packed.products(vector), vector)
+            hits = searcher.search(database, Settings.of(database), query, HITS, where)
+        times = 1000 * (time.perf_counter() - start), 1000 * (time.process_time() - busy)
+        passing = np.flatnonzero(truth[column] >= least)
+        true = passing[np.argpartition(-truth["products"][text, passing], HITS)[:HITS]] + 1
+        return *times, len(set(true.tolist()) & {int(hit.id) for hit in hits}) / HITS
+
+    def said(runs: list[tuple[float, float, float]]) -> str:
+        return "{:,.0f} ms (CPU {:,.0f})".format(*np.median(runs, axis=0))
+
+    texts = range(len(truth["queries"]))
+    print(f"{truth['products'].shape[1]:,} photos, {len(texts)} texts. Opening the index: {said([run(0, 'price', 0)])}")
+    print(f"  no filter: {said([run(text, 'price', 0) for text in texts])}")
+    for column in ("price", "far"):
+        print(f"  the first filter on {column}: {said([run(0, column, 99_950)])}")
+        for share in (0.001, 0.1, 0.3, 0.9):
+            least = round(100_000 * (1 - share))
+            new = [run(text, column, least - text) for text in reversed(range(5))]
+            again = [run(text, column, least) for text in texts]
+            recalls = [recall for *_, recall in again]
+            print(
+                f"  {share:.1%} pass: {said(again)}, with a new filter {said(new)}; "
+                f"recall@{HITS} {np.mean(recalls):.3f}, at worst {min(recalls):.2f}"
+            )
+
+
 if __name__ == "__main__":
-    run_parts({"street": street, "million": partial(large, 1_000_000), "five_million": partial(large, 5_000_000)})
+    sizes = {"million": partial(large, 1_000_000), "five_million": partial(large, 5_000_000)}
+    run_parts({"street": street, **sizes, "filtered": filtered})

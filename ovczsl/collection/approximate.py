@@ -1,17 +1,15 @@
 """The FAISS index of a large collection. It is derived from the stored vectors, and only proposes candidates."""
 
-import json
 import math
 import threading
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ovczsl.arrays import Positions, Vectors
-from ovczsl.collection.shelves import PHOTOS, Block, read_blocks
+from ovczsl.arrays import Flags, Positions, Vectors
+from ovczsl.collection.shelves import PHOTOS, read_blocks, vectors_numbered
 from ovczsl.collection.store import Settings
 from ovczsl.files import atomic_file
 from ovczsl.formats.sqlite import Database, number_of
@@ -46,7 +44,9 @@ class ApproximateIndex:
         self._lock = threading.Lock()
         self._loaded: _Loaded | None = None
 
-    def candidates(self, database: Database, settings: Settings, query: Vectors, top_k: int) -> tuple[Positions, int]:
+    def candidates(
+        self, database: Database, settings: Settings, query: Vectors, top_k: int, among: Flags | None = None
+    ) -> tuple[Positions, int]:
         """The likeliest numbers, and the last number that the index knows."""
         import faiss
 
@@ -54,8 +54,15 @@ class ApproximateIndex:
             if self._loaded is None or self._loaded.source != self._source(settings):
                 self._loaded = self._load(database, settings)
             index, on_gpu, last, _ = self._loaded
-        lists = math.ceil(index.nlist * min(max(_CODES_SCANNED / index.ntotal, _LEAST_SHARE), 1))
+        share = max(_CODES_SCANNED / index.ntotal, _LEAST_SHARE)
         reach = faiss.SearchParametersIVF()
+        if among is not None:
+            # It goes on until it has seen about as many codes that pass. A GPU takes no selector.
+            share *= max(index.ntotal / np.count_nonzero(among), 1)
+            bits = np.packbits(among, bitorder="little")
+            selector = faiss.IDSelectorBitmap(len(bits), faiss.swig_ptr(bits))
+            reach.sel, on_gpu = selector, None
+        lists = math.ceil(index.nlist * min(share, 1))
         reach.nprobe = min(lists, _MOST_LISTS_ON_GPU) if on_gpu else lists
         numbers = (on_gpu or index).search(query[None], max(_CANDIDATES, 2 * top_k), params=reach)[1][0]
         return numbers[numbers >= 0], last
@@ -131,11 +138,6 @@ def has_index(database: Database) -> bool:
 
 def vector_count(database: Database) -> int:
     return number_of(database, "SELECT count(*) FROM contents")
-
-
-def vectors_numbered(database: Database, numbers: Positions) -> Iterator[Block]:
-    query = "SELECT number, 1, vector FROM vectors WHERE number IN (SELECT value FROM json_each(?))"
-    return read_blocks(database, query, json.dumps(numbers.tolist()))
 
 
 def _list_count(count: int) -> int:

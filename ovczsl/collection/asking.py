@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ovczsl.arrays import Vectors
+from ovczsl.collection.filters import Filter
 from ovczsl.defaults import DEFAULT_HITS
 from ovczsl.errors import QuestionError
 from ovczsl.inputs.vocabulary.word_lists import WordList, as_list
@@ -25,7 +26,7 @@ class Search:
     object: str | None = None
     like: Callable[[], Vectors] | None = None
     without: tuple[str, ...] = ()
-    where: Mapping[str, Any] | None = None
+    where: Filter | None = None
     top_k: int | None = DEFAULT_HITS
 
     @classmethod
@@ -51,7 +52,7 @@ class Search:
         if not isinstance(text, str | None):
             raise QuestionError(f"The text is {reprlib.repr(text)}. Give one string.")
         thing = None if object is None else WordList("objects", [object]).words[0]
-        return cls(text, attributes, thing, like, checked_words("without", without), where, top_k)
+        return cls(text, attributes, thing, like, checked_words("without", without), Filter.checked(where), top_k)
 
 
 def checked_words(field: str, given: Words) -> tuple[str, ...]:

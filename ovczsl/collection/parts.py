@@ -18,7 +18,6 @@ from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
 from ovczsl.keeping import kept
 from ovczsl.learn.trust import Promise
 from ovczsl.model.model import Model
-from ovczsl.scoring.ranking import MAX_TOP_K
 
 
 class CollectionParts:
@@ -74,7 +73,7 @@ class CollectionParts:
             settings = self.checked_settings(database)
             query, read_as = Planner(self.model, self.teacher, database, settings, self.store.folder).plan(search)
             settings.check_is_whole(self.store.folder, with_things=query.object is not None)
-            hits = self._searcher.search(database, settings, query, search.top_k or MAX_TOP_K)
+            hits = self._searcher.search(database, settings, query, search.top_k, search.where)
         return Hits(hits, "things" if query.object else "photos", read_as)
 
 

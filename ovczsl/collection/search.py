@@ -7,13 +7,18 @@ from itertools import chain
 
 import numpy as np
 
-from ovczsl.arrays import Scores, largest
-from ovczsl.collection.approximate import ApproximateIndex, has_index, vectors_numbered
-from ovczsl.collection.hits import Hit
+from ovczsl.arrays import Flags, Scores, largest
+from ovczsl.collection.approximate import ApproximateIndex, has_index
+from ovczsl.collection.filters import Filter
+from ovczsl.collection.hits import LEAST_MATCH, Hit
 from ovczsl.collection.queries import Query
-from ovczsl.collection.shelves import Block, Shelves, scores_of
+from ovczsl.collection.shelves import Block, Shelves, scores_of, thinned, vectors_numbered
+from ovczsl.collection.sieve import Passing, Sieve
 from ovczsl.collection.store import CAN_BE_FOUND, Settings
 from ovczsl.formats.sqlite import Database
+
+# If a filter passes no more vectors than this, they are all scored, even where there is an index.
+MOST_SCORED_EXACTLY = 250_000
 
 _OF_PHOTO = f"SELECT number, id, path, NULL FROM photos WHERE content = ? AND {CAN_BE_FOUND} ORDER BY +place"
 _OF_THING = f"""
@@ -33,43 +38,70 @@ class Searcher:
     def __init__(self, index: ApproximateIndex) -> None:
         self._index = index
         self._shelves = Shelves()
+        self._sieve = Sieve()
         self._is_large: dict[object, bool] = {}
 
-    def search(self, database: Database, settings: Settings, query: Query, top_k: int) -> list[Hit]:
-        rows = database.execute(_LABELLED, [query.object, json.dumps([*query.labelled.fitting]), top_k])
+    def search(
+        self, database: Database, settings: Settings, query: Query, top_k: int | None, where: Filter | None = None
+    ) -> list[Hit]:
+        """Without a `top_k`, all that match. No index could tell which those are."""
+        passing = where and self._sieve.passing(database, settings, where, query.object is not None)
+        fitting = [photo for photo in query.labelled.fitting if not passing or passing.has_photo(photo)]
         hits = []
-        for photo, its_id, path, surest in rows:
+        for photo, its_id, path, surest in database.execute(
+            _LABELLED, [query.object, json.dumps(fitting), top_k or -1]
+        ):
             box = query.labelled.box_in(photo) if query.object else None
-            hits.append(_hit(its_id, path, 1.0, json.dumps(box) if box else surest))
-        return hits + self._scored(database, settings, query, top_k - len(hits)) if len(hits) < top_k else hits
+            hits.append(_hit(its_id, path, 1.0, json.dumps(box) if box else surest, 1.0))
+        if top_k is None:
+            return hits + self._best(database, settings, query._replace(direction=None), None, passing)
+        return hits + self._scored(database, settings, query, top_k - len(hits), passing) if len(hits) < top_k else hits
 
-    def _scored(self, database: Database, settings: Settings, query: Query, top_k: int) -> list[Hit]:
-        hits = self._best(database, settings, query, top_k)
+    def _scored(
+        self, database: Database, settings: Settings, query: Query, top_k: int, passing: Passing | None
+    ) -> list[Hit]:
+        hits = self._best(database, settings, query, top_k, passing)
         if len(hits) < top_k and query.direction is not None:  # An index proposes only so many.
-            return self._best(database, settings, query._replace(direction=None), top_k)
+            return self._best(database, settings, query._replace(direction=None), top_k, passing)
         return hits
 
-    def _best(self, database: Database, settings: Settings, query: Query, top_k: int) -> list[Hit]:
-        numbers, scores = scores_of(self._blocks(database, settings, query, top_k), query.score)
+    def _best(
+        self, database: Database, settings: Settings, query: Query, top_k: int | None, passing: Passing | None
+    ) -> list[Hit]:
+        among = passing.vectors if passing else None
+        numbers, scores = scores_of(self._blocks(database, settings, query, top_k, among), query.score)
+        matches = query.match(scores)
+        is_kept = matches >= LEAST_MATCH if top_k is None else np.ones(len(numbers), bool)
+        if among is not None:
+            is_kept &= among.take(numbers, mode="clip")
+        numbers, scores, matches = numbers[is_kept], scores[is_kept], matches[is_kept]
         hits: dict[int, Hit] = {}
         lookup = _OF_THING if query.object else _OF_PHOTO
-        for place in _best_first(scores, top_k):
+        for place in _best_first(scores, top_k or len(scores)):
             for photo, its_id, path, edges in database.execute(lookup, [int(numbers[place])]):
+                if passing and not passing.has_photo(photo):  # Copies share a vector, but not their cells.
+                    continue
                 is_settled = photo in query.labelled.fitting or photo in query.labelled.otherwise
                 if not is_settled and not (query.object and query.labelled.rules_out(photo, int(numbers[place]))):
-                    hits.setdefault(photo, _hit(its_id, path, float(scores[place]), edges))
-            if len(hits) >= top_k:
+                    hits.setdefault(photo, _hit(its_id, path, float(scores[place]), edges, float(matches[place])))
+            if top_k and len(hits) >= top_k:
                 break
         return list(hits.values())[:top_k]
 
-    def _blocks(self, database: Database, settings: Settings, query: Query, top_k: int) -> Iterator[Block]:
+    def _blocks(
+        self, database: Database, settings: Settings, query: Query, top_k: int | None, among: Flags | None
+    ) -> Iterator[Block]:
         edition = settings.edition
-        if query.direction is None or not self._has_index(database, edition):
-            return self._shelves.blocks(database, query.object, edition)
-        numbers, last = self._index.candidates(database, settings, query.direction, top_k)
-        return chain(
-            vectors_numbered(database, numbers), self._shelves.blocks(database, query.object, edition, after=last)
-        )
+        is_large = query.object is None and self._has_index(database, edition)
+        if is_large and among is not None and np.count_nonzero(among) <= MOST_SCORED_EXACTLY:
+            return self._shelves.chosen(database, among, edition)
+        if is_large and top_k and query.direction is not None:
+            numbers, last = self._index.candidates(database, settings, query.direction, top_k, among)
+            newer = self._shelves.blocks(database, None, edition, after=last)
+            blocks: Iterator[Block] = chain(vectors_numbered(database, numbers), newer)
+        else:
+            blocks = self._shelves.blocks(database, query.object, edition)
+        return blocks if among is None else thinned(blocks, among)
 
     def _has_index(self, database: Database, edition: str) -> bool:
         """Counting a million rows takes as long as a search, so the answer is kept until they change."""
@@ -79,9 +111,9 @@ class Searcher:
         return known[edition]
 
 
-def _hit(its_id: str | None, path: bytes, score: float, edges: str | None) -> Hit:
+def _hit(its_id: str | None, path: bytes, score: float, edges: str | None, match: float) -> Hit:
     image = os.fsdecode(path)
-    return Hit(its_id or image, image, score, tuple(json.loads(edges)) if edges else None)
+    return Hit(its_id or image, image, score, tuple(json.loads(edges)) if edges else None, match)
 
 
 def _best_first(scores: Scores, count: int) -> Iterator[int]:

@@ -1,5 +1,6 @@
 """Stored vectors, read into memory once and then kept in step with the collection."""
 
+import json
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -10,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from cachetools import LRUCache
 
-from ovczsl.arrays import Positions, Scores
+from ovczsl.arrays import Flags, Positions, Scores
 from ovczsl.collection.packing import Packed
 from ovczsl.formats.sqlite import Database
 from ovczsl.runtime.devices import thread_count
@@ -18,6 +19,7 @@ from ovczsl.runtime.devices import thread_count
 # Each gives a number, a weight for its score, and a vector.
 PHOTOS = "SELECT number, 1, vector FROM vectors WHERE number > ? ORDER BY number"
 _THINGS = "SELECT number, score, vector FROM things WHERE number > ? AND object = ? ORDER BY number"
+_NUMBERED = "SELECT number, 1, vector FROM vectors WHERE number IN (SELECT value FROM json_each(?)) ORDER BY number"
 _ROWS_PER_BLOCK = 4096
 _HELD_BYTES = 2**31
 
@@ -35,6 +37,20 @@ def read_blocks(database: Database, query: str, *values: object) -> Iterator[Blo
         yield Block(np.array(numbers), np.array(weights, np.float32), Packed.of(blobs))
 
 
+def vectors_numbered(database: Database, numbers: Positions) -> Iterator[Block]:
+    return read_blocks(database, _NUMBERED, json.dumps(numbers.tolist()))
+
+
+def thinned(blocks: Iterator[Block], is_wanted: Flags) -> Iterator[Block]:
+    """A block that is mostly wanted stays whole, since a copy takes longer than to score the rest."""
+    for block in blocks:
+        rows = np.flatnonzero(is_wanted.take(block.numbers, mode="clip"))
+        if 2 * len(rows) > len(block.numbers):
+            yield block
+        elif len(rows):
+            yield Block(block.numbers[rows], block.weights[rows], Packed(*(part[rows] for part in block.packed)))
+
+
 def scores_of(blocks: Iterator[Block], score: Callable[[Packed], Scores]) -> tuple[Positions, Scores]:
     """The numbers, and their weighted scores. A few blocks at a time, since they may come straight from the disk."""
     numbers = [np.empty(0, np.int64)]
@@ -47,11 +63,11 @@ def scores_of(blocks: Iterator[Block], score: Callable[[Packed], Scores]) -> tup
 
 
 class Shelves:
-    """A shelf for the photos, and one for each object's things. Those longest unused make room for the others."""
+    """A shelf for the photos, and one for each object's things or filter's photos. Those longest unused go first."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._held: LRUCache[str | None, tuple[object, list[Block]]] = LRUCache(
+        self._held: LRUCache[str | bytes | None, tuple[object, list[Block]]] = LRUCache(
             _HELD_BYTES, lambda shelf: _size_of(shelf[1])
         )
 
@@ -72,6 +88,18 @@ class Shelves:
                 del self._held[thing]
                 self._held[thing] = (edition, after), held
             return chain(held, new)
+
+    def chosen(self, database: Database, is_wanted: Flags, edition: str) -> Iterator[Block]:
+        """The photos' vectors whose numbers are flagged, without reading the others."""
+        name = np.packbits(is_wanted).tobytes()
+        with self._lock:
+            state, held = self._held.get(name, (None, []))
+        if state != edition:
+            held = list(vectors_numbered(database, np.flatnonzero(is_wanted)))
+            with self._lock:
+                if len(name) <= _size_of(held) <= _HELD_BYTES:  # Or else the names would take the memory.
+                    self._held[name] = edition, held
+        return iter(held)
 
 
 def _size_of(blocks: list[Block]) -> int:

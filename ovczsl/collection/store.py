@@ -90,6 +90,16 @@ class Settings:
 _ADAPTERS: dict[str, TypeAdapter[Any]] = {name: TypeAdapter(kind) for name, kind in get_type_hints(Settings).items()}
 
 
+def listing_edition(database: Database) -> str | None:
+    """It is drawn anew when an update changes any photo's row, even if no vector changes."""
+    value: str | None = database.execute("SELECT max(value) FROM settings WHERE name = 'listing'").fetchone()[0]
+    return value
+
+
+def renew_listing(database: Database) -> None:
+    database.execute("INSERT OR REPLACE INTO settings VALUES ('listing', ?)", [json.dumps(uuid.uuid4().hex)])
+
+
 def is_collection(path: object) -> bool:
     return isinstance(path, str | os.PathLike) and Path(path, DATABASE_NAME).expanduser().is_file()
 

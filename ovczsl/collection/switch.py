@@ -7,7 +7,7 @@ import uuid
 from dataclasses import replace
 
 from ovczsl.collection.labels import renew_edition
-from ovczsl.collection.store import IS_LABELLED, Settings
+from ovczsl.collection.store import IS_LABELLED, Settings, renew_listing
 from ovczsl.formats.sqlite import Database, number_of
 
 # A photo that cannot be read keeps its content. A source without ids or cells leaves those as they are.
@@ -47,12 +47,15 @@ _NEWLY_USED = "SELECT count(*) FROM next WHERE content NOT IN (SELECT content FR
 def switch(database: Database, settings: Settings, keeps_ids: bool, prune: bool) -> None:
     database.execute(_NEXT)
     with database:
+        changes = database.total_changes
         database.execute(f"UPDATE photos SET place = NULL WHERE place IS NOT NULL AND {_NOT_LISTED}")
         if not keeps_ids:  # An id of the old column could pass for one of the new. It is still among the cells.
             database.execute(f"UPDATE photos SET id = NULL WHERE {_NOT_LISTED}")
         database.execute(_CHANGE)
         if prune:
             _prune(database)
+        if database.total_changes > changes:
+            renew_listing(database)
         database.execute(_UNUSED, [prune])
         for table, column in [("things", "content"), ("vectors", "number"), ("contents", "number")]:
             database.execute(f"DELETE FROM {table} WHERE {column} IN unused")
