@@ -46,9 +46,9 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 
 
 @contextmanager
-def atomic_file(path: Path, may_replace: bool = True) -> Iterator[BinaryIO]:
-    """Yield a hidden file that becomes `path` if the block succeeds."""
-    with _staging_for(path) as staging:
+def atomic_file(path: Path, may_replace: bool = True, removes_leftovers: bool = True) -> Iterator[BinaryIO]:
+    """Yield a hidden file that becomes `path` if the block succeeds. Looking for leftovers lists the whole folder."""
+    with _staging_for(path, removes_leftovers) as staging:
         with staging.open("wb") as file:
             yield file
             file.flush()
@@ -89,10 +89,11 @@ def remove_leftovers(folder: Path, ending: str) -> None:
 
 
 @contextmanager
-def _staging_for(destination: Path) -> Iterator[Path]:
+def _staging_for(destination: Path, removes_leftovers: bool = True) -> Iterator[Path]:
     """A writer holds a lock beside its hidden path. So whatever has no lock held was left by a kill, and is removed."""
     destination.parent.mkdir(parents=True, exist_ok=True)
-    remove_leftovers(destination.parent, "partial")
+    if removes_leftovers:
+        remove_leftovers(destination.parent, "partial")
     with _holding(destination.with_name(f".{destination.name}.{uuid.uuid4().hex[:8]}.partial")) as staging:
         yield staging
 

@@ -12,12 +12,14 @@ from ovczsl.collection.label_tables import cell_of
 from ovczsl.collection.parts import own_model
 from ovczsl.collection.sheet import check_sheet_path
 from ovczsl.collection.store import is_collection
-from ovczsl.collection.tagging.output import Row, check_may_write, write_table
+from ovczsl.collection.tagging.output import PICTURE, Row, check_may_write, shows_pictures, write_table
+from ovczsl.collection.tagging.workbook import Picture
 from ovczsl.errors import DatasetError, OvczslError
 from ovczsl.files import check_may_replace, write_atomically
 from ovczsl.formats.folder.names import ModelName
 from ovczsl.inputs.images.duplicates import find_duplicates, sketches_of
 from ovczsl.inputs.sources import FilePath
+from ovczsl.inputs.tables import has_header
 from ovczsl.model.model import Model
 from ovczsl.model.options import LoadKeywords, LoadOptions
 from ovczsl.pages import render, thumbnail
@@ -27,6 +29,7 @@ _LABEL_COLUMNS = {"id": "string", "column": "string", "label": "string", "sugges
 _DUPLICATE_COLUMNS = {"id": "string", "group": "int32"}
 # How a table of ours begins: as CSV, as lines of JSON, and as Parquet.
 _OPENINGS = ("id,column,label,suggestion,score,", "id,group,format_version", '{"id": ', "PAR1")
+_HEADERS = [[*columns, "format_version"] for columns in (_LABEL_COLUMNS, _DUPLICATE_COLUMNS)]
 _MOST_CELLS_SHOWN = 200
 _MOST_GROUPS_SHOWN = 100
 _MOST_SHOWN_OF_A_GROUP = 6
@@ -57,7 +60,8 @@ def audit(
     page = None if sheet is None else Path(sheet).expanduser()
     if table:
         check_may_write(table, overwrite)
-        check_may_replace(table, *_OPENINGS)  # Not even --overwrite may cost a table of labels.
+        if not (shows_pictures(table) and table.is_file() and has_header(table, _HEADERS, OvczslError)):
+            check_may_replace(table, *_OPENINGS)  # Not even --overwrite may cost a table of labels.
     if page:
         check_sheet_path(page)
     if is_collection(path) and group_columns is not None:
@@ -68,6 +72,7 @@ def audit(
     if duplicates:
         groups = _duplicates(path, photos.photos(), skip_bad_images)
         columns = _DUPLICATE_COLUMNS
+        items = [item for group in groups for item in group]
         rows = [{"id": item.id, "group": number} for number, group in enumerate(groups, start=1) for item in group]
         shown = {"groups": groups, "most": _MOST_GROUPS_SHOWN, "most_of_a_group": _MOST_SHOWN_OF_A_GROUP}
     else:
@@ -77,10 +82,12 @@ def audit(
         has_boxes = any(finding.item.box for finding in findings)
         columns = _LABEL_COLUMNS | dict.fromkeys(["thing"] * has_things + ["box"] * has_boxes, "string")
         rows = [_row(finding, columns) for finding in findings]
+        items = [finding.item for finding in findings]
         doubted = [finding for finding in findings if finding.suggestion]
         shown = {"groups": None, "doubted": doubted, "labels": len(rows), "most": _MOST_CELLS_SHOWN}
     if table:
-        write_table(table, columns, rows, overwrite)
+        pictured = (row | {PICTURE: Picture(item.image, item.box)} for row, item in zip(rows, items, strict=True))
+        write_table(table, columns, pictured, overwrite)
     if page:
         _write_page(page, path.name, shown)
     return rows

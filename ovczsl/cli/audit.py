@@ -11,7 +11,7 @@ from ovczsl.cli import common
 
 def audit(
     source: Annotated[Path, typer.Argument(help="A collection, or a data set.")],
-    out: Annotated[Path, typer.Option(help="A .csv, .jsonl or .parquet file.")],
+    out: Annotated[Path, typer.Option(help="A .csv, .xlsx, .jsonl or .parquet file.")],
     sheet: Annotated[Path | None, typer.Option(help="Also write a page of pictures to this .html file.")] = None,
     duplicates: Annotated[
         bool, typer.Option("--duplicates", help="List resized and re-compressed copies instead. It needs no model.")

@@ -30,7 +30,7 @@ Groups = Annotated[
     list[str] | None,
     typer.Option("--group", help="A named group of attributes, as colour=black,red. It can be repeated."),
 ]
-VocabularyFile = Annotated[Path | None, typer.Option("--vocabulary", help="A JSON, YAML or CSV file of words.")]
+VocabularyFile = Annotated[Path | None, typer.Option("--vocabulary", help="A JSON, YAML, CSV or .xlsx file of words.")]
 Model = Annotated[str, typer.Option("--model", "-m", help="A model folder, or a CLIP or SigLIP name on Hugging Face.")]
 ModelOrOwn = Annotated[
     str | None,

@@ -21,7 +21,7 @@ def label(
     table: Annotated[
         Path | None, typer.Argument(help="Labels to store, with the columns id, and object or any of the groups.")
     ] = None,
-    out: Annotated[Path | None, typer.Option(help="A .csv, .jsonl or .parquet file for all the labels.")] = None,
+    out: Annotated[Path | None, typer.Option(help="A .csv, .xlsx, .jsonl or .parquet file for all the labels.")] = None,
     attributes: common.Attributes = None,
     objects: common.Objects = None,
     groups: common.Groups = None,

@@ -20,7 +20,7 @@ def review(
     groups: common.Groups = None,
     vocabulary: common.VocabularyFile = None,
     ask: Annotated[int | None, typer.Option(min=1, help="Write a sheet of so many photos, and show no page.")] = None,
-    out: Annotated[Path | None, typer.Option(help="With --ask: a new .csv file, for `ovczsl label`.")] = None,
+    out: Annotated[Path | None, typer.Option(help="With --ask: a new .csv or .xlsx file, for `ovczsl label`.")] = None,
     things: Annotated[bool, typer.Option("--things", help="Ask about each thing that index stored.")] = False,
     min_accuracy: Annotated[float, typer.Option(help="The page shows what it can fill at it.")] = DEFAULT_SHARE_RIGHT,
     port: Annotated[int, typer.Option(min=1, max=65535, help="The page's port on 127.0.0.1.")] = 7861,
@@ -69,7 +69,8 @@ def _check_is_free(out: Path) -> None:
 
 def _write_sheet(photos: "ovczsl.Collection", words: "ovczsl.Vocabulary", count: int, out: Path, things: bool) -> None:
     from ovczsl.collection.label_tables import cell_of
-    from ovczsl.collection.tagging.output import write_table
+    from ovczsl.collection.tagging.output import PICTURE, write_table
+    from ovczsl.collection.tagging.workbook import Picture
     from ovczsl.inputs.vocabulary.vocabulary import groups_of
 
     names = [group.name for group in groups_of(words)]
@@ -83,6 +84,7 @@ def _write_sheet(photos: "ovczsl.Collection", words: "ovczsl.Vocabulary", count:
         raise ovczsl.OvczslError(f"No {kind} is left to label: each one is labelled or skipped.")
     rows = (
         {"id": item.id, "image": item.image, "thing": item.thing, "box": cell_of(item.box), **item.guess}
+        | {PICTURE: Picture(item.image, item.box)}
         for item in items
     )
     write_table(out, dict.fromkeys([*first, "object", *names], "string"), rows)

@@ -29,11 +29,12 @@ class WithBareKeepColumns(TyperCommand):
 
 def tag(
     source: Annotated[
-        Path, typer.Argument(help="A folder of photos, a text or CSV file of their paths, or a collection.")
+        Path, typer.Argument(help="A folder of photos, a list or table of their paths, or a collection.")
     ],
     out: Annotated[
-        Path, typer.Option(help="A .csv, .jsonl or .parquet file, or see --format. An unfinished job for it goes on.")
-    ],
+        Path | None,
+        typer.Option(help="A .csv, .xlsx, .jsonl or .parquet file, or see --format. An unfinished job for it goes on."),
+    ] = None,
     attributes: common.Attributes = None,
     objects: common.Objects = None,
     groups: common.Groups = None,
@@ -44,7 +45,10 @@ def tag(
         bool, typer.Option("--describe", help="Write each photo's things, as describe finds them.")
     ] = False,
     format: Annotated[
-        str | None, typer.Option(help="With --describe: coco, as a .json file or a folder, or yolo, as a folder.")
+        str | None,
+        typer.Option(
+            help="xmp, for keywords beside each photo. With --describe also coco (.json or a folder) or yolo."
+        ),
     ] = None,
     per_group: Annotated[
         bool, typer.Option("--per-group", help="Write one row a photo: its object, and a word of each group.")
@@ -100,7 +104,10 @@ def tag(
             keep_columns=keep_columns is not None and (common.typed_words(keep_columns) or True),
             overwrite=overwrite,
         )
-    common.say(f"Wrote {out}: {summary.photos:,} photos, {summary.errors:,} of them with an error")
+    done = f"Wrote {out}:" if out else "Tagged"
+    common.say(f"{done} {summary.photos:,} photos, {summary.errors:,} of them with an error")
+    if str(format).strip().lower() == "xmp":
+        common.say(f"Sidecars: {summary.sidecars:,} written, {summary.left_alone:,} left alone for a problem")
     for name, promise in summary.columns.items():
         common.say(f"{name}: {promise.share:.0%} filled, labels included. {_outlook(promise)}")
 

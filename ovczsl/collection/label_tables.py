@@ -1,6 +1,7 @@
 """Labels from a table, and to one. `docs/collections.md` defines its columns."""
 
 import json
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence, Set
@@ -12,7 +13,8 @@ from ovczsl.collection.label_words import RESERVED, LabelWords
 from ovczsl.collection.labels import Labels, StoredLabel, known_words, note_asked, read_labels
 from ovczsl.collection.photo_ids import PhotosByPath, as_text, find_photo, require_photo
 from ovczsl.collection.store import CAN_BE_FOUND, Store
-from ovczsl.collection.tagging.output import FORMAT_VERSION, write_table
+from ovczsl.collection.tagging.output import FORMAT_VERSION, PICTURE, Row, write_table
+from ovczsl.collection.tagging.workbook import Picture
 from ovczsl.errors import DatasetError
 from ovczsl.formats.sqlite import Database
 from ovczsl.inputs.paths import PhotoPaths
@@ -73,12 +75,13 @@ def export_labels(store: Store, out: Path, overwrite: bool = False) -> int:
     return len(labels)
 
 
-def _exported(database: Database, label: StoredLabel) -> dict[str, str | None]:
+def _exported(database: Database, label: StoredLabel) -> Row:
     query = f"SELECT path, {CAN_BE_FOUND} FROM photos WHERE number = ?"
     path, can_be_found = database.execute(query, [label.photo]).fetchone()
     return {
         "id": as_text(label.id),
         "image": as_text(path),
+        PICTURE: Picture(os.fsdecode(path), label.box),
         "thing": label.thing,
         "box": cell_of(label.box),
         **label.words,
@@ -101,7 +104,7 @@ class _Table:
             return _rows_of_parquet(self._path)
         if suffix in {".jsonl", ".ndjson"}:
             return _rows_of_lines(self._path)
-        return _rows_of_csv(self._path, self._keys)
+        return _rows_of_sheet(self._path, self._keys)
 
     def words_of(self, row: _Row, known_columns: Set[str]) -> dict[str, str | None]:
         scores = {f"{key}_score" for key in (*row.cells, *known_columns)} - known_columns
@@ -157,7 +160,7 @@ def _check_version(row: _Row) -> None:
         raise DatasetError(f"It has format version {version[0]}. Upgrade ovczsl to read it.")
 
 
-def _rows_of_csv(path: Path, keys: Sequence[str]) -> Iterator[_Row]:
+def _rows_of_sheet(path: Path, keys: Sequence[str]) -> Iterator[_Row]:
     headers = [[key] for key in keys]
     names = {key: unescaped(name) for key, name in column_names(path, headers, DatasetError).items()}
     if not names.keys() - {*RESERVED, *keys}:

@@ -11,6 +11,7 @@ from ovczsl.inputs.data.scanning import is_image_name, walk
 from ovczsl.inputs.paths import PhotoPaths
 from ovczsl.inputs.tables import column_names, has_header, read_rows, unescaped
 from ovczsl.inputs.text import read_lines
+from ovczsl.inputs.workbooks import is_workbook
 from ovczsl.progress import log
 
 FilePath = str | os.PathLike[str]
@@ -48,7 +49,7 @@ def list_photos(source: Source) -> Listing:
         raise DatasetError(f"There is no folder or file at {source}. Give a folder of photos, or a list of paths.")
     if is_image_name(path):
         return list_photos([path])
-    if path.suffix.lower() in {".csv", ".tsv"} or has_header(path, _HEADERS, DatasetError):
+    if path.suffix.lower() in {".csv", ".tsv"} or is_workbook(path) or has_header(path, _HEADERS, DatasetError):
         return _of_table(path)
     paths = PhotoPaths.of_table(path, lambda: _lines_of(path))
     return Listing([], _numbered(((name, {}, 0) for name in _lines_of(path)), paths))
@@ -112,7 +113,7 @@ def _below(root: Path) -> Iterator[Listed]:
     for path, is_closed in walk(root):
         if is_closed or is_image_name(path):
             yield Listed(str(path), str(path.absolute()))
-        else:
+        elif path.suffix.lower() != ".xmp":  # A sidecar belongs to its photo.
             others[path.suffix.lower() or "no ending"] += 1
     if others:
         kinds = ", ".join(ending for ending, _ in others.most_common(5))

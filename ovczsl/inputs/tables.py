@@ -1,4 +1,4 @@
-"""CSV files as people and spreadsheets save them."""
+"""CSV files and Excel workbooks, as people and spreadsheets save them."""
 
 import csv
 import re
@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ovczsl.errors import OvczslError
 from ovczsl.inputs.text import read_lines
+from ovczsl.inputs.workbooks import is_workbook, open_sheets, rows_below, rows_of
 
 _SEPARATORS = ",;\t|"
 _ANY_SEPARATOR = re.compile(f"[{_SEPARATORS}]")
@@ -44,6 +45,7 @@ class Header(NamedTuple):
     # As they are spelt, without the empty ones at the end.
     names: list[str]
     width: int
+    sheet: str = ""
 
 
 def read_rows(path: Path, headers: Sequence[Sequence[str]], error_type: type[OvczslError]) -> Iterator[Row]:
@@ -55,6 +57,9 @@ def read_rows(path: Path, headers: Sequence[Sequence[str]], error_type: type[Ovc
     names, used = [name.lower() for name in header.names], {name for wanted in headers for name in wanted}
     if repeated := [name for name in names if name and names.count(name) > 1]:
         raise error_type(f"{path} has two columns named {repeated[0]!r}. Keep one.")
+    if header.sheet:
+        yield from _rows_of_sheet(path, header, error_type)
+        return
     # One name alone, such as "image", can also be a cell's text.
     telling = [columns for columns in [*headers, names] if len(columns) > 1]
     taken: list[str] = []
@@ -63,9 +68,7 @@ def read_rows(path: Path, headers: Sequence[Sequence[str]], error_type: type[Ovc
         for raw in _parsed(_noting(_body(path, header, error_type), taken), header.separator):
             cells = [cell.strip() for cell in raw]
             if any(cells) and cells != [_MARKDOWN_FENCE] and not _repeats(cells, names):
-                row = dict(zip(names, cells + [""] * len(names), strict=False))
-                if "" in row:  # Several columns may lack a name.
-                    row[""] = max((cell for name, cell in zip(names, cells, strict=False) if not name), default="")
+                row = _named(cells, names)
                 # A cell too many pushes the row's last, empty one out.
                 is_pushed = has_exact_rows and len(cells) > header.width and names[-1] not in used and row[names[-1]]
                 if problem := _problem_of(cells, taken, header, telling, bool(is_pushed)):
@@ -80,9 +83,28 @@ def read_rows(path: Path, headers: Sequence[Sequence[str]], error_type: type[Ovc
         raise error_type(f"{path}, line {line}: {error}. Look for an unclosed quote.") from error
 
 
+def _named(cells: list[str], names: list[str]) -> dict[str, str]:
+    row = dict(zip(names, cells + [""] * len(names), strict=False))
+    if "" in row:  # Several columns may lack a name.
+        row[""] = max((cell for name, cell in zip(names, cells, strict=False) if not name), default="")
+    return row
+
+
+def _rows_of_sheet(path: Path, header: Header, error_type: type[OvczslError]) -> Iterator[Row]:
+    names = [name.lower() for name in header.names]
+    with open_sheets(path, error_type) as sheets:
+        for line, cells in rows_below(path, sheets[header.sheet], header.line, error_type):
+            if stray := next(filter(None, cells[len(names) :]), None):
+                raise error_type(f"{path}, line {line} has {stray[:80]!r} in a column with no name. Name or remove it.")
+            if not _repeats(cells, names):
+                yield Row(line, _named(cells, names))
+
+
 def count_rows(path: Path, headers: Sequence[Sequence[str]], error_type: type[OvczslError]) -> int:
     """Much quicker than reading them. It stops where `read_rows` would refuse a quote."""
     header, count = _header_of(path, headers, error_type), 0
+    if header.sheet:
+        return sum(1 for _ in _rows_of_sheet(path, header, error_type))
     with suppress(csv.Error):
         for cells in _parsed(_body(path, header, error_type), header.separator):
             count += any(cells) and cells != header.names
@@ -148,19 +170,48 @@ def _is_header(names: Iterable[str], headers: Sequence[Sequence[str]]) -> bool:
 
 
 def _possible_headers(path: Path, error_type: type[OvczslError]) -> Iterator[Header]:
+    if is_workbook(path):
+        with open_sheets(path, error_type) as sheets:
+            for name, sheet in sheets.items():
+                for number, cells in enumerate(islice(rows_of(sheet), _LINES_SEARCHED_FOR_HEADER), start=1):
+                    yield _header(number, "", cells, name)
+        return
     for number, line in enumerate(islice(read_lines(path, error_type), _LINES_SEARCHED_FOR_HEADER), start=1):
         for separator in _SEPARATORS:
             cells = [cell.strip() for cell in next(_parsed([line[: csv.field_size_limit()]], separator))]
-            last = max((place for place, cell in enumerate(cells) if cell), default=-1)
-            yield Header(number, separator, cells[: last + 1], len(cells))
+            yield _header(number, separator, cells)
+
+
+def _header(line: int, separator: str, cells: list[str], sheet: str = "") -> Header:
+    last = max((place for place, cell in enumerate(cells) if cell), default=-1)
+    return Header(line, separator, cells[: last + 1], len(cells), sheet)
+
+
+def _the_one_meant(path: Path, found: list[Header], error_type: type[OvczslError]) -> Header:
+    """Of the sheets with a fitting header. One with nothing below its header is a template."""
+    if len(found) > 1:
+        with open_sheets(path, error_type) as sheets:
+            filled = [one for one in found if any(map(any, islice(rows_of(sheets[one.sheet]), one.line, None)))]
+        if len(filled) > 1:
+            raise error_type(
+                f"{path} has several sheets that could be meant: {', '.join(repr(one.sheet) for one in filled)}. "
+                "Hide or delete all but one."
+            )
+        found = filled or found
+    return found[0]
 
 
 def _header_of(path: Path, headers: Sequence[Sequence[str]], error_type: type[OvczslError]) -> Header:
     tried = []
+    by_sheet: dict[str, Header] = {}
     for header in _possible_headers(path, error_type):
         if _is_header(header.names, headers):
-            return header
+            if not header.sheet:
+                return header
+            by_sheet.setdefault(header.sheet, header)
         tried.append(header)
+    if by_sheet:
+        return _the_one_meant(path, list(by_sheet.values()), error_type)
 
     def missing(header: Header) -> list[str]:
         return [name for name in headers[0] if name not in map(str.lower, header.names)]
@@ -169,6 +220,8 @@ def _header_of(path: Path, headers: Sequence[Sequence[str]], error_type: type[Ov
     found = ""
     if nearest and len(nearest.names) > 1:
         found = f" Line {nearest.line} has {', '.join(nearest.names)[:200]}, and lacks {', '.join(missing(nearest))}."
+    if is_workbook(path):
+        found += " Hidden sheets are not read."
     raise error_type(
         f"{path} has no header row with the columns {','.join(headers[0])}.{found} Put those names above the data."
     )

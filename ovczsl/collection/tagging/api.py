@@ -1,7 +1,9 @@
 """`tag`: from a collection of photos to one file of rows, or to a data set."""
 
+import hashlib
 import os
-from collections import Counter
+import uuid
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -12,13 +14,14 @@ from ovczsl.collection.jobs.runner import Runner
 from ovczsl.collection.store import Store, is_collection
 from ovczsl.collection.tagging.datasets import CARRIED, DatasetOutput
 from ovczsl.collection.tagging.files import FilePhotos
-from ovczsl.collection.tagging.output import Row, writer_for
+from ovczsl.collection.tagging.output import OWN_DIGEST, OWN_PATH, Row, shows_pictures, writer_for
 from ovczsl.collection.tagging.per_group import GroupJob
+from ovczsl.collection.tagging.sidecars import Sidecars
 from ovczsl.collection.tagging.stored import StoredPhotos
 from ovczsl.collection.tagging.tagger import PairJob, SceneJob, TagJob
 from ovczsl.defaults import DEFAULT_MIN_SCORE
 from ovczsl.errors import DatasetError, OvczslError
-from ovczsl.files import atomic_file
+from ovczsl.files import atomic_file, cache_root
 from ovczsl.formats.folder.names import ModelName
 from ovczsl.formats.sqlite import connected
 from ovczsl.inputs.questions import MAX_THINGS, Question, check_accuracy, check_finder
@@ -43,17 +46,20 @@ class TagSummary:
     TagSummary(photos=2, errors=1)
 
     With `min_accuracy`, `columns` has each column's promise. Its `share` is that of the rows whose cell was filled,
-    by the model or by a label. Its `accuracy` is that of the model's cells.
+    by the model or by a label. Its `accuracy` is that of the model's cells. With the format `xmp`, `sidecars`
+    counts those that were written, and `left_alone` those that could not be.
     """
 
     photos: int
     errors: int
     columns: Mapping[str, Promise] = field(default_factory=dict, repr=False, hash=False)
+    sidecars: int = field(default=0, repr=False)
+    left_alone: int = field(default=0, repr=False)
 
 
 def tag(
     source: Source,
-    out: FilePath,
+    out: FilePath | None = None,
     vocabulary: VocabularySource | None = None,
     top_k: int = 5,
     *,
@@ -88,12 +94,14 @@ def tag(
     finder = check_finder("auto" if finder is None else finder)
     least = Question.checked(min_score=DEFAULT_MIN_SCORE if min_score is None else min_score).min_score
     runner = Runner(LoadOptions(**loading), engine, address, workers)
-    out = Path(out).expanduser()
-    dataset = None if format is None else DatasetOutput.checked(format, out, source)
+    is_xmp, has_out = str(format).strip().lower() == "xmp", out is not None
+    _check_output(is_xmp, has_out, per_group and min_accuracy is None)
+    out = _place_of_progress(source) if out is None else Path(out).expanduser()
+    dataset = None if format is None or is_xmp else DatasetOutput.checked(format, out, source)
     if dataset:
         _check_fits_dataset(describe, id_column, keep_columns)
         out = dataset.out
-    else:
+    elif has_out:
         writer_for(out)  # A bad ending is refused before any work.
     tally = _Tally()
     try:
@@ -117,10 +125,15 @@ def tag(
                 id_column = photos.id_column if id_column is None else id_column
             layout = job.layout().carrying(photos.columns, id_column, keep_columns, per_group and photos.has_ids)
             out.parent.mkdir(parents=True, exist_ok=True)
-            rows = photos.rows(job, loaded, layout._replace(carried=CARRIED) if dataset else layout)
+            own = {OWN_PATH: OWN_PATH, OWN_DIGEST: OWN_DIGEST} if is_xmp or shows_pictures(out) else {}
+            rows = photos.rows(job, loaded, layout._replace(carried=CARRIED if dataset else {**layout.carried, **own}))
+            sidecars = Sidecars(stack)
+            rows = sidecars.noting(rows) if is_xmp else rows
             with ExitStack() as output:
                 if dataset:
                     output.enter_context(dataset.writing(rows, words.objects, tally.add, overwrite))
+                elif not has_out:
+                    deque(tally.counting(rows, promises), maxlen=0)
                 else:
                     file = output.enter_context(atomic_file(out, overwrite))
                     writer_for(out)(file, tally.counting(rows, promises), layout)
@@ -129,6 +142,8 @@ def tag(
                 elif dataset and tally.first_failed and tally.errors == tally.photos:
                     stack.close()  # There is no progress to keep, and no data set to write.
                     raise no_photo_was_read(tally.first_failed["image"], tally.first_failed["error"]["message"])
+            if is_xmp:
+                sidecars.write()
     except OSError as error:
         raise OvczslError(f"Cannot write {out}: {error}. Check the disk space and permissions.") from error
     # A caller's own list cannot have been misread, and it gets the count of errors.
@@ -138,10 +153,29 @@ def tag(
         listing = f"errors in {out}" if dataset.is_file else out / "photos.csv"
         first = tally.first_failed["error"]["message"]
         log.warning(f"Photos with an error: {tally.errors:,}. See {listing}. The first: {first}")
+    if not has_out and tally.first_failed:
+        first = tally.first_failed["error"]["message"]
+        log.warning(f"Photos with an error: {tally.errors:,}. Add --out for a list of them. The first: {first}")
     if tally.truncated:
         log.warning(f"Photos with more than {MAX_THINGS} things, of which the surest are kept: {tally.truncated:,}")
     filled = {name: one._replace(share=tally.filled[name] / max(tally.photos, 1)) for name, one in promises.items()}
-    return TagSummary(tally.photos, tally.errors, filled)
+    return TagSummary(tally.photos, tally.errors, filled, sidecars.written, sidecars.left_alone)
+
+
+def _check_output(is_xmp: bool, has_out: bool, fills_every_cell: bool) -> None:
+    if not (is_xmp or has_out):
+        raise OvczslError("There is no output. Give --out, as in --out tags.csv, or --format xmp.")
+    if is_xmp and fills_every_cell:
+        raise OvczslError(
+            "--per-group names an object even where none fits. For keywords, use --describe or --min-accuracy."
+        )
+
+
+def _place_of_progress(source: Source) -> Path:
+    """For a job without an output file. A caller's own list cannot be known again."""
+    if not isinstance(source, str | os.PathLike):
+        return cache_root() / "sidecars" / uuid.uuid4().hex
+    return cache_root() / "sidecars" / hashlib.sha256(bytes(Path(source).expanduser().resolve())).hexdigest()[:32]
 
 
 def _check_form(

@@ -30,7 +30,7 @@ FORMATS = ("coco", "yolo")
 CARRIED = {"path": OWN_PATH, "digest": OWN_DIGEST}
 # The files that every trainer reads as they are.
 _ENDINGS = {"JPEG": ".jpg", "PNG": ".png", "WEBP": ".webp", "BMP": ".bmp"}
-_FILE_ENDINGS = {".json", ".jsonl", ".csv", ".parquet", ".yaml", ".txt", ".zip"}
+_FILE_ENDINGS = {".json", ".jsonl", ".csv", ".xlsx", ".parquet", ".yaml", ".txt", ".zip"}
 _MOST_JPEG_SIDE = 65_500
 _MOST_STEM_BYTES = 200
 
@@ -47,7 +47,7 @@ class DatasetOutput:
     def checked(cls, format: str, out: Path, source: Source) -> "DatasetOutput":
         name = str(format).strip().lower()
         if name not in FORMATS:
-            raise OvczslError(f"Unknown format {format!r}. Use coco or yolo, or leave it to the ending of the output.")
+            raise OvczslError(f"Unknown format {format!r}. Use coco, yolo or xmp, or leave it to the ending of --out.")
         path = Path(source).expanduser().absolute() if isinstance(source, str | os.PathLike) else None
         folder = path if path and path.is_dir() else None
         output = cls(name, out.resolve(), folder)

@@ -1,4 +1,4 @@
-"""The three forms of the output. `docs/tagging.md` defines them."""
+"""The forms of the output. `docs/tagging.md` defines them."""
 
 import codecs
 import csv
@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
+from ovczsl.collection.tagging.workbook import Picture, write_workbook
 from ovczsl.errors import OvczslError, VocabularyError
 from ovczsl.files import atomic_file
 from ovczsl.inputs.sources import FilePath, find_column
@@ -26,6 +27,8 @@ _BYTES_PER_GROUP = 2**25
 OWN_ID = ""
 # Likewise the keys of its file's whole path, and of the digest that the file had when it was indexed.
 OWN_PATH, OWN_DIGEST = "\0path", "\0digest"
+# In a row, the key of the `Picture` that a workbook shows beside it.
+PICTURE = "\0picture"
 
 Row = dict[str, Any]
 
@@ -45,7 +48,9 @@ class Layout(NamedTuple):
         for row in rows:
             shared = {name: row[name] for name in ("image", *self.carried)}
             shared |= {"error": row["error"] and row["error"]["message"], "format_version": FORMAT_VERSION}
-            yield from (shared | cells for cells in self.spread(row))
+            for cells in self.spread(row):
+                box: Any = [cells[edge] for edge in _EDGES] if isinstance(cells.get("left"), float | int) else None
+                yield shared | cells | {PICTURE: Picture(row.get(OWN_PATH), box)}
 
     def carrying(
         self, columns: list[str], id_column: str | None, keep: bool | Iterable[str], has_ids: bool
@@ -113,9 +118,14 @@ def write_table(out: FilePath, columns: Mapping[str, str], rows: Iterable[Row], 
     out = Path(out).expanduser()
     check_may_write(out, overwrite)
     header = {**columns, "format_version": "int32"}
-    whole = ({name: row.get(name) for name in columns} | {"format_version": FORMAT_VERSION} for row in rows)
+    names = [*columns, PICTURE] if shows_pictures(out) else columns
+    whole = ({name: row.get(name) for name in names} | {"format_version": FORMAT_VERSION} for row in rows)
     with _output(out, overwrite) as file:
         _writer_for(out)(file, whole, header)
+
+
+def shows_pictures(out: Path) -> bool:
+    return out.suffix.lower() == ".xlsx"
 
 
 def check_may_write(out: Path, overwrite: bool) -> None:
@@ -139,17 +149,24 @@ def writer_for(out: Path) -> Callable[[BinaryIO, Iterator[Row], Layout], None]:
     write = _writer_for(out)
 
     def write_tags(file: BinaryIO, rows: Iterator[Row], layout: Layout) -> None:
-        whole = (row | {"format_version": FORMAT_VERSION} for row in rows)
+        public = ({name: cell for name, cell in row.items() if name not in (OWN_PATH, OWN_DIGEST)} for row in rows)
+        whole = (row | {"format_version": FORMAT_VERSION} for row in public)
         write(file, whole if write is _write_lines else layout.flat(rows), layout.header())
 
     return write_tags
 
 
 def _writer_for(out: Path) -> Callable[[BinaryIO, Iterator[Row], Mapping[str, str]], None]:
-    writers = {".csv": _write_csv, ".jsonl": _write_lines, ".ndjson": _write_lines, ".parquet": _write_parquet}
+    writers = {
+        ".csv": _write_csv,
+        ".jsonl": _write_lines,
+        ".ndjson": _write_lines,
+        ".parquet": _write_parquet,
+        ".xlsx": _write_workbook,
+    }
     if out.suffix.lower() not in writers:
         raise OvczslError(
-            f"The name {out.name!r} gives no format. End it with .csv, .jsonl or .parquet, or give --format."
+            f"The name {out.name!r} gives no format. End it with .csv, .xlsx, .jsonl or .parquet, or give --format."
         )
     return writers[out.suffix.lower()]
 
@@ -163,6 +180,10 @@ def _write_csv(file: BinaryIO, rows: Iterator[Row], header: Mapping[str, str]) -
     writer.writerow(escaped_row(header))
     for row in rows:
         writer.writerow(escaped_row(map(row.get, header)))
+
+
+def _write_workbook(file: BinaryIO, rows: Iterator[Row], header: Mapping[str, str]) -> None:
+    write_workbook(file, header, (([row.get(name) for name in header], row[PICTURE] or Picture(None)) for row in rows))
 
 
 def _write_parquet(file: BinaryIO, rows: Iterator[Row], header: Mapping[str, str]) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ovczsl.errors import DatasetError
 from ovczsl.formats.split import SETTINGS_NAME
-from ovczsl.inputs.data.own_photos import LABELS_NAME, PHASE_BY_NAME
+from ovczsl.inputs.data.own_photos import PHASE_BY_NAME, labels_in
 
 COCO_NAME = "annotations.json"
 _ROBOFLOW_NAME = "_annotations.coco.json"
@@ -13,10 +13,10 @@ _PATTERNS = (COCO_NAME, _ROBOFLOW_NAME, f"annotations/{_PREFIX}*.json", f"*/{_RO
 
 
 def coco_files(dataset: Path) -> list[Path]:
-    """There are none in a data set of another kind. A folder's labels.csv comes first."""
+    """There are none in a data set of another kind. A folder's table of labels comes first."""
     if not dataset.is_dir():
         return [dataset] if dataset.suffix.lower() == ".json" and dataset.name != SETTINGS_NAME else []
-    if any(path.name.lower() == LABELS_NAME for path in dataset.glob("*.*")):
+    if labels_in(dataset):
         return []
     return next(filter(None, (sorted(dataset.glob(pattern)) for pattern in _PATTERNS)), [])
 

@@ -7,7 +7,7 @@ from ovczsl.errors import DatasetError
 from ovczsl.formats.split import SETTINGS_NAME
 from ovczsl.inputs.data.coco_files import coco_files
 from ovczsl.inputs.data.dataset import Dataset
-from ovczsl.inputs.data.own_photos import LABELS_NAME, read_labels, read_pair_folders
+from ovczsl.inputs.data.own_photos import LABELS_NAME, labels_in, read_labels, read_pair_folders
 from ovczsl.inputs.data.published import CONVENTIONAL_SPLIT, NATURAL_SPLIT, read_field_split, read_open_vocabulary_split
 from ovczsl.inputs.data.split_folder import read_split
 
@@ -43,10 +43,11 @@ def _read(path: Path) -> Dataset:
         return read_split(path)
     if (path / "train_pairs.txt").exists():
         return read_field_split(path)
+    table = labels_in(path)
     splits = sorted(
         entry
         for entry in path.iterdir()
-        if entry.name.lower() in {LABELS_NAME, NATURAL_SPLIT} or entry.name.endswith("_splits.pkl")
+        if entry == table or entry.name.lower() == NATURAL_SPLIT or entry.name.endswith("_splits.pkl")
     )
     if len(splits) > 1:
         raise DatasetError(f"{path} holds several splits. Name one: {' or '.join(map(str, splits))}.")

@@ -1,6 +1,7 @@
 """A user's photos: listed in labels.csv, or sorted into <attribute>_<object> folders."""
 
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from pathlib import Path
 
 from ovczsl.errors import DatasetError
@@ -9,9 +10,11 @@ from ovczsl.inputs.data.scanning import files_below, is_image_name, is_litter
 from ovczsl.inputs.paths import PhotoPaths
 from ovczsl.inputs.tables import read_rows
 from ovczsl.inputs.vocabulary.words import Pair, first_spelling
-from ovczsl.progress import is_plain
+from ovczsl.progress import is_plain, log
 
 LABELS_NAME = "labels.csv"
+# The last is found only to be refused with its cause.
+_LABELS_NAMES = (LABELS_NAME, "labels.xlsx", "labels.xls")
 LABEL_COLUMNS = ("image", "attribute", "object")
 PHASE_BY_NAME = {phase: phase for phase in PHASES} | {
     "training": "train",
@@ -20,6 +23,20 @@ PHASE_BY_NAME = {phase: phase for phase in PHASES} | {
     "dev": "val",
     "testing": "test",
 }
+
+
+def labels_in(folder: Path) -> Path | None:
+    tables = sorted(path for path in folder.glob("*.*") if path.name.lower() in _LABELS_NAMES)
+    tables = [path for path in tables if path.suffix.lower() != ".xls"] or tables
+    # A workbook is often kept beside the CSV that was saved from it.
+    if len(tables) > 1:
+        _warn_once(f"{tables[0]} is read, and {tables[1].name} is not. To read that one, name it.")
+    return tables[0] if tables else None
+
+
+@lru_cache(maxsize=1)
+def _warn_once(message: str) -> None:
+    log.warning(message)
 
 
 def read_labels(table: Path) -> Dataset:

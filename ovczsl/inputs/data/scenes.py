@@ -10,7 +10,7 @@ from ovczsl.formats.split import SETTINGS_NAME
 from ovczsl.inputs.data.coco import read_coco
 from ovczsl.inputs.data.coco_files import coco_files, files_by_phase
 from ovczsl.inputs.data.coco_groups import choose_groups, words_in
-from ovczsl.inputs.data.own_photos import LABEL_COLUMNS, LABELS_NAME, PHASE_BY_NAME
+from ovczsl.inputs.data.own_photos import LABEL_COLUMNS, LABELS_NAME, PHASE_BY_NAME, labels_in
 from ovczsl.inputs.paths import PhotoPaths
 from ovczsl.inputs.questions import Box, check_box
 from ovczsl.inputs.tables import Row, column_names, read_rows
@@ -47,7 +47,7 @@ class SceneSet(NamedTuple):
 def table_of(dataset: Path) -> Path:
     if not dataset.is_dir():
         return dataset
-    return next((path for path in dataset.glob("*.*") if path.name.lower() == LABELS_NAME), dataset / LABELS_NAME)
+    return labels_in(dataset) or dataset / LABELS_NAME
 
 
 def lists_things(dataset: Path) -> bool:

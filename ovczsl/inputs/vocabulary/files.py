@@ -1,4 +1,4 @@
-"""Reading JSON, YAML and CSV vocabulary files into plain lists and mappings."""
+"""Reading JSON, YAML, CSV and Excel vocabulary files into plain lists and mappings."""
 
 import json
 import re
@@ -15,6 +15,7 @@ from ovczsl.inputs.text import read_text
 from ovczsl.inputs.vocabulary.groups import PLAIN_GROUP
 from ovczsl.inputs.vocabulary.numbering import MAX_LISTED_PAIRS
 from ovczsl.inputs.vocabulary.words import WORD_SEPARATORS
+from ovczsl.inputs.workbooks import is_workbook
 
 _PAIR_COLUMNS = ("attribute", "object")
 _LIST_COLUMNS = ("attributes", "objects")
@@ -28,11 +29,11 @@ _BETWEEN_WORDS = re.compile(rf"(?<!\d)[{WORD_SEPARATORS}]|[{WORD_SEPARATORS}](?!
 
 def read_vocabulary_file(path: Path) -> object:
     suffix = path.suffix.lower()
-    if suffix in {".csv", ".tsv", ".txt"}:
+    if suffix in {".csv", ".tsv", ".txt"} or is_workbook(path):
         return _read_table(path)
     if suffix not in {".json", ".yaml", ".yml"}:
         raise VocabularyError(
-            f"{str(path)[:200]!r} is not a .json, .yaml or .csv file. Give such a file, or lists of words."
+            f"{str(path)[:200]!r} is not a .json, .yaml, .csv or .xlsx file. Give such a file, or lists of words."
         )
     text = read_text(path, VocabularyError)
     try:

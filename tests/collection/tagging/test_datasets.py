@@ -159,7 +159,7 @@ def test_only_what_we_wrote_is_replaced(export, photos, tmp_path):
     refused("theirs.json", "coco", "not as ovczsl writes it")
     refused("photos/out", "yolo", "within the source")
     refused("new.json", "yolo", "Give a folder")
-    refused("new", "voc", "coco or yolo")
+    refused("new", "voc", "coco, yolo or xmp")
     refused("new", "coco", "Add --describe", describe=False, min_score=None)
 
 

@@ -121,7 +121,7 @@ def test_refusals_leave_nothing_behind(tag, few, tmp_path, monkeypatch):
     monkeypatch.setattr("ovczsl.installs.find_spec", lambda _: None)
     for source, out, settings, message in [
         (few, "mine.csv", {}, "already exists"),
-        (few, "tags.xlsx", {}, "gives no format"),
+        (few, "tags.xls", {}, "gives no format"),
         (tmp_path / "typo", "tags.csv", {}, "no folder or file"),
         (tmp_path / "empty", "tags.csv", {}, "no photos"),
         (tmp_path / "mine.csv", "tags.csv", {}, "no header"),
