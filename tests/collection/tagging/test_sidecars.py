@@ -114,6 +114,6 @@ def test_exiftool_reads_the_keywords_and_its_rewrite_keeps_our_record(tmp_path):
     write(tmp_path / "a.jpg")
     subprocess.run(["exiftool", "-overwrite_original", "-Rating=3", "-Subject+=mine", sidecar], check=True)
     write(tmp_path / "a.jpg", attribute="grün", thing="pear")
-    [read] = json.loads(subprocess.check_output(["exiftool", "-json", "-validate", sidecar]))
+    [read] = json.loads(subprocess.check_output(["exiftool", "-json", "-all", "-validate", sidecar]))
     assert (read["Rating"], read["Subject"], read["Validate"]) == (3, ["mine", "pear", "grün"], "OK")
     assert (read["HierarchicalSubject"][-1], read["TagsList"][-1]) == ("pear|grün", "pear/grün")
