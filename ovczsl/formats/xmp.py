@@ -64,9 +64,9 @@ class Packet:
         nested = [tuple(text.split(sign)) for name, sign in _SEPARATORS.items() for text in theirs[name]]
         nested += [(word,) for word in _without(theirs[_FLAT], (word for keyword in nested for word in keyword))]
         for name, record in _RECORDS.items():
-            wanted = ours if theirs[name] or not ours else nested + ours
-            added = _without(dict.fromkeys(_spelt(wanted, name)), theirs[name])
-            self._set(name, theirs[name] + added)
+            kept = theirs[name] or list(dict.fromkeys(_spelt(nested if ours else [], name)))
+            added = _without(dict.fromkeys(_spelt(ours, name)), kept)
+            self._set(name, kept + added)
             self._set(record, added)
         if ours and not self._has_version:
             self._new_property(_VERSION).text = str(FORMAT_VERSION)

@@ -45,7 +45,7 @@ def test_only_our_keywords_are_replaced(tmp_path):
     assert listed(sidecar) == ["Zoë", "red", "<cat>", "black/white"]
     assert listed(sidecar, "TagsList") == ["Zoë", "red", "<cat>", "<cat>/black-white"]
     write(photo, match=0.2)
-    assert (listed(sidecar), listed(sidecar, "hierarchicalSubject")) == (["Zoë", "red"], [])
+    assert listed(sidecar) == listed(sidecar, "hierarchicalSubject") == ["Zoë", "red"]
     for kept in ['xmp:Rating="4"', "a&#10;b", "<!-- mine -->", "<?xpacket begin", "<?xpacket end"]:
         assert kept in sidecar.read_text(encoding="utf-8")
     assert sidecar.stat().st_mode & 0o777 == 0o640
