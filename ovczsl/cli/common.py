@@ -14,6 +14,7 @@ from rich.text import Text
 
 import ovczsl
 from ovczsl.defaults import DEFAULT_DETECTOR, DEFAULT_MODEL
+from ovczsl.inputs.vocabulary.typed import refuse_group_names
 from ovczsl.inputs.vocabulary.words import split_typed_words
 from ovczsl.progress import for_terminal, log
 
@@ -85,6 +86,8 @@ def read_words(
             raise ovczsl.VocabularyError(f"--group {group!r} has no name. Write it as --group colour=black,red.")
         typed.setdefault(name, []).append(words)
     lists = {name: typed_words(words) for name, words in typed.items()}
+    for listed in (*lists.values(), typed_words(objects)):
+        refuse_group_names(listed or (), "Give each group of attributes its own flag, as in --group colour=red,green.")
     return {"attributes": lists if groups else lists["attribute"], "objects": typed_words(objects)}
 
 

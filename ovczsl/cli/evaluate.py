@@ -144,7 +144,9 @@ def _print_scenes(evaluations: list[summary.Fields]) -> None:
 def _print_table(evaluations: list[summary.Fields]) -> None:
     console = common.console()
     for fields in evaluations:
-        console.print(f"{fields['model']}: {summary.headline(fields)} ({summary.setting(fields)})", soft_wrap=True)
+        console.print(f"{fields['model']} ({summary.setting(fields)})", soft_wrap=True)
+        for count, where in summary.headlines(fields):
+            console.print(f"  {count} {where}", soft_wrap=True)
     table = common.table("% (95% interval)", *(Column(fields["model"], overflow="fold") for fields in evaluations))
     for title, rows in summary.sections(evaluations).items():
         table.add_row(title, style="bold")

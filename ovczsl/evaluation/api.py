@@ -190,7 +190,8 @@ def evaluate(
     truths = [pair_columns.name_of(label) for label in top_scores.labels]
     _warn(warnings, missing_words(words, truths) if words else [])
     in_use = words or Vocabulary(data.attributes, data.objects)
-    source["thresholds"] = thresholds_in_use(loaded, in_use, images[scored].vectors, truths, share)
+    source["thresholds"], hits = thresholds_in_use(loaded, in_use, images[scored].vectors, truths, share, top_k)
+    source["as_predict"] = {"hits": hits, "pair": hits / len(truths), "pairs": len(in_use), "own_words": bool(words)}
     paths = list(map(str, usable[scored]))
     return _assemble(source, top_scores, validation, space or _encoder_space(loaded, pair_columns), paths, warnings)
 
@@ -223,6 +224,7 @@ def evaluate_scores(
     space = _static_space(word_vectors, top_scores.pair_columns, warnings)
     source = {"model": "scores" if isinstance(scores, Mapping) else str(scores), "dataset": None, **settings}
     source |= dict.fromkeys(["precision", "encoding", "provenance", "calibration_error", "pairs_scored", "thresholds"])
+    source["as_predict"] = None
     return _assemble(source, top_scores, validation, space, None, warnings)
 
 

@@ -7,6 +7,7 @@ import math
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from ovczsl.errors import OvczslError
 from ovczsl.evaluation import scenes, summary
@@ -50,7 +51,7 @@ def write_report(evaluations: Evaluation | Iterable[Evaluation], folder: str | o
         files = {"report.html": render_scenes(fields)}
     else:
         data = {"format_version": FORMAT_VERSION, "evaluations": fields}
-        files = {"mistakes.csv": _mistakes_table(every), "report.html": _render(fields)}
+        files = {"mistakes.csv": _mistakes_table(every), "report.html": _render(fields, every)}
     files["report.json"] = json.dumps(data, indent=2, allow_nan=False).encode() + b"\n"
     prepare_folder(Path(folder))
     try:
@@ -81,14 +82,17 @@ def _mistakes_table(evaluations: list[Evaluation]) -> bytes:
     return table.getvalue().encode(errors="backslashreplace")
 
 
-def _render(evaluations: list[summary.Fields]) -> bytes:
+def _render(evaluations: list[summary.Fields], whole: list[Evaluation]) -> bytes:
+    filters: dict[str, Any] = {"percent": summary.percent, "setting": summary.setting, "headlines": summary.headlines}
     highest = [max(fields["curve"]["seen"] + fields["curve"]["unseen"]) for fields in evaluations if fields["curve"]]
     return render(
         "ovczsl.evaluation",
         "report.html",
-        {"percent": summary.percent, "setting": summary.setting, "headline": summary.headline, "name": _file_name},
+        filters | {"name": _file_name, "link": lambda path: Path(path).absolute().as_uri()},
         evaluations=evaluations,
         sections=summary.sections(evaluations),
+        mistakes=list(map(mistakes_of, whole)),
+        top_ks=sorted({fields["top_k"] for fields in evaluations}),
         groups=GROUPS,
         meaning_of=summary.meaning_of,
         colours=_COLOURS * len(evaluations),

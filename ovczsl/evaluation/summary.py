@@ -14,7 +14,8 @@ UNDEFINED = "undefined"
 _HEADLINES = {"auc": "AUC", "best_hm": "Best HM", "best_seen": "Best seen", "best_unseen": "Best unseen"}
 _PLAIN = {"pair": "Pair", "attr": "Attribute", "obj": "Object", "oracle": "Object oracle"}
 _VALIDATED = {"hm": "HM", "seen": "Seen", "unseen": "Unseen", "pair": "Pair"}
-_SERVED = "As the model is served, on the whole photo"
+_UNBIASED = "With no bias, among the pairs of the benchmark"
+_AS_PREDICT = "As predict answers from the whole photo, among all pairs of the words"
 _BINNED = "Over all biases, binned as in papers"
 _EXACT = "Over all biases, exact"
 _AT_VALIDATION = "At the bias that is best on validation"
@@ -31,7 +32,7 @@ _MEANINGS = {
     "Attribute": "the attribute is right",
     "Object": "the object is right",
     "Object oracle": "the attribute is right when the object is given",
-    "Calibration error": "mean gap between an answer's score and how often it is right",
+    "Calibration error": "mean gap between the best answer's score and how often it is right",
     "Unseen pairs only": "accuracy on unseen pairs when only they compete",
     "AO": "photos of seen pairs",
     "(AO)*": "unseen pairs of two seen words",
@@ -43,18 +44,30 @@ _MEANINGS = {
     "O": "the best pair has the true object, a seen one",
     "O*": "the same for unseen objects",
 }
+_MEANINGS_OF_SEVERAL = {
+    "Pair": "the true pair is among the best {k}",
+    "Attribute": "one of the best {k} pairs has the true attribute",
+    "Object": "one of the best {k} pairs has the true object",
+    "Object oracle": "the best attribute alone is right when the object is given",
+}
 
 
-def headline(fields: Fields) -> str:
-    counts = f"{fields['images'] - fields['mistakes']:,} of {fields['images']:,} photos"
-    return (
-        f"{counts} named right"
-        if fields["top_k"] == 1
-        else f"{counts} have their pair among the best {fields['top_k']}"
-    )
+def headlines(fields: Fields) -> list[tuple[str, str]]:
+    """Each count of hits, with the pairs that competed for it. The first is the benchmark's."""
+    outcome = "named right" if fields["top_k"] == 1 else f"have their pair among the best {fields['top_k']}"
+    pairs = f"{fields['candidate_pairs']:,} pairs"
+    among = f"all {pairs} of the data set's words" if fields["open_world"] else f"only the data set's own {pairs}"
+    counts = [(fields["images"] - fields["mistakes"], f"in the benchmark, where {among} compete")]
+    if served := fields["as_predict"]:
+        words = "the words that you gave" if served["own_words"] else "the data set's word lists"
+        counts.append((served["hits"], f"by predict, where all {served['pairs']:,} pairs of {words} compete"))
+    return [(f"{hits:,} of {fields['images']:,} photos {outcome}", where) for hits, where in counts]
 
 
-def meaning_of(label: str) -> str:
+def meaning_of(label: str, top_ks: list[int]) -> str:
+    """`top_ks` are those of the evaluations that stand side by side."""
+    if top_ks != [1] and label in _MEANINGS_OF_SEVERAL:
+        return _MEANINGS_OF_SEVERAL[label].format(k=" or ".join(map(str, top_ks)))
     return _MEANINGS.get(label, "answers from this score up can be taken as they are")
 
 
@@ -114,9 +127,11 @@ def _cells(fields: Fields) -> Iterator[tuple[str, str, str]]:
     intervals = fields["intervals"]
     is_split = fields["exact"] is not None
     for key, label in _PLAIN.items():
-        yield _SERVED, label, percent(fields["at_bias_0"][key], intervals.get(key))
+        yield _UNBIASED, label, percent(fields["at_bias_0"][key], intervals.get(key))
     if fields["calibration_error"] is not None:
-        yield _SERVED, "Calibration error", percent(fields["calibration_error"])
+        yield _UNBIASED, "Calibration error", percent(fields["calibration_error"])
+    if served := fields["as_predict"]:
+        yield _AS_PREDICT, "Pair", percent(served["pair"])
     if thresholds := fields["thresholds"]:
         title = f"{threshold_title(thresholds)}, among {thresholds['pairs']:,} pairs"
         for name, cell in threshold_rows(thresholds["groups"]):
@@ -132,7 +147,7 @@ def _cells(fields: Fields) -> Iterator[tuple[str, str, str]]:
         for key, label in _HEADLINES.items():
             yield _EXACT, label, percent(fields["exact"][key])
         yield _CONVENTIONAL, "Unseen pairs only", percent(fields["conventional_accuracy"])
-        where = "as served" if fields["hm_bias"] is None else "at the best HM's bias, not as served"
+        where = "with no bias" if fields["hm_bias"] is None else "at the best HM's bias"
         for group in GROUPS:
             if count := fields["group_images"][group]:
                 yield f"Groups, {where}", group, f"{percent(fields['groups_topk'][group])}% of {count:,} photos"

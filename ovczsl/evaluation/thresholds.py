@@ -35,20 +35,28 @@ def threshold_of(outcomes: ArrayLike, share: float) -> Fields:
     }
 
 
-def _of_predict(model: Model, words: Vocabulary, vectors: Vectors, truths: Sequence[Pair], share: float) -> Fields:
-    """For the best pair, attribute and object of `predict`, where it answers from the whole photo."""
+def _of_predict(
+    model: Model, words: Vocabulary, vectors: Vectors, truths: Sequence[Pair], share: float, top_k: int
+) -> tuple[Fields, int]:
+    """For the best pair, attribute and object of `predict`, where it answers from the whole photo.
+
+    Also the number of photos that have their pair among its `top_k` answers.
+    """
     ranker = model.pairs(words)
+    attributes, objects = (list(map(word_key, side)) for side in (words.attributes, words.objects))
+    hits = 0
     outcomes: dict[str, list[tuple[float, bool]]] = {"pair": [], "attribute": [], "object": []}
     starts = range(0, len(vectors), _PHOTOS_AT_ONCE)
     for start in track(starts, "Finding scores to act on", len(starts), "chunk"):
         some = slice(start, start + _PHOTOS_AT_ONCE)
-        for (best, _), truth in zip(ranker.rank(vectors[some], 1), truths[some], strict=True):
-            sides = zip((words.attributes, words.objects), best.pairs[0], truth, strict=True)
-            is_right = all(word_key(side[place]) == word_key(word) for side, place, word in sides)
-            outcomes["pair"].append((min(best.scores[0], 1), is_right))
+        for (best, _), truth in zip(ranker.rank(vectors[some], top_k), truths[some], strict=True):
+            answers = [(attributes[a], objects[o]) for a, o in best.pairs.tolist()]
+            true = word_key(truth[0]), word_key(truth[1])
+            hits += true in answers
+            outcomes["pair"].append((min(best.scores[0], 1), answers[0] == true))
             outcomes["attribute"].append(_outcome(words.attributes, best.attribute_scores, truth[0]))
             outcomes["object"].append(_outcome(words.objects, best.object_scores, truth[1]))
-    return {kind: threshold_of(found, share) for kind, found in outcomes.items()}
+    return {kind: threshold_of(found, share) for kind, found in outcomes.items()}, hits
 
 
 def _outcome(words: Sequence[str], scores: Floats, truth: str) -> tuple[float, bool]:
@@ -73,16 +81,16 @@ def _of_columns(columns: Columns, vectors: Vectors, truths: Sequence[Pair], shar
 
 
 def thresholds_in_use(
-    model: Model, words: Vocabulary, vectors: Vectors, truths: Sequence[Pair], share: float
-) -> Fields:
-    """A photo whose true words the vocabulary lacks counts as wrong, as it would in use."""
+    model: Model, words: Vocabulary, vectors: Vectors, truths: Sequence[Pair], share: float, top_k: int
+) -> tuple[Fields, int]:
+    """With the hits of `predict`. A photo whose true words the vocabulary lacks counts as wrong, as it would in use."""
     fields: Fields = {"share_right": share, "pairs": len(words), "per_group": {}}
-    fields["groups"] = _of_predict(model, words, vectors, truths, share)
+    fields["groups"], hits = _of_predict(model, words, vectors, truths, share, top_k)
     try:
         columns = Columns(model.scorer, words)
     except VocabularyError:  # `tag --per-group` refuses these words too.
-        return fields
-    return fields | {"per_group": _of_columns(columns, vectors, truths, share)}
+        return fields, hits
+    return fields | {"per_group": _of_columns(columns, vectors, truths, share)}, hits
 
 
 def missing_words(words: Vocabulary, truths: Sequence[Pair]) -> list[str]:

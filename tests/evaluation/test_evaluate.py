@@ -121,12 +121,13 @@ def test_all_problems_are_named_before_the_model_is_opened(split, folder):
 class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
-        self.tags, self.addresses, self.text = [], [], ""
+        self.tags, self.addresses, self.links, self.text = [], [], [], ""
         self.feed(path.read_text(encoding="utf-8"))
 
     def handle_starttag(self, tag, attributes):
         self.tags.append(tag)
-        self.addresses += [value for name, value in attributes if name in {"src", "href"}]
+        self.addresses += [value for name, value in attributes if name == "src"]
+        self.links += [value for name, value in attributes if name == "href"]
 
     def handle_data(self, data):
         self.text += data
@@ -146,6 +147,7 @@ def test_the_command_compares_models_in_one_self_contained_report(split, folders
     assert HOSTILE in page.text
     assert len(page.addresses) == sum(len(fields["worst_mistakes"]) for fields in printed) > 0
     assert all(address.startswith("data:image/jpeg") for address in page.addresses)
+    assert all(link == "mistakes.csv" or link.startswith(tmp_path.as_uri()) for link in page.links)
 
 
 @pytest.mark.parametrize("top_k", [1, 3])
@@ -165,13 +167,19 @@ def test_the_report_has_the_mistakes_that_predict_makes(split, folder, model, tm
     assert {image: predicted for _, _, image, _, predicted in rows} == wrong
     assert f"{len(photos) - len(wrong)} of {len(photos)} photos" in text
     assert all(Path(mistake["image"]).name in text for mistake in evaluation.to_dict()["worst_mistakes"])
+    words = {"attributes": data.attributes, "objects": data.objects}
+    hits = sum(photo.pair in scores(model.predict(photo.path, words, top_k)) for photo in photos)
+    outcome = "named right" if top_k == 1 else "have their pair among the best 3"
+    assert f"{hits} of {len(photos)} photos {outcome} by predict, where all 12 pairs" in text
+    assert ("both words are right" in text, "None of the best 3 answers" in text) == (top_k == 1, top_k == 3)
 
 
-def test_the_report_says_how_many_mistakes_it_leaves_out(photos, folder, tmp_path):
-    evaluation = ovczsl.evaluate(photos, folder, precision="fp32")
-    text, count = Page(ovczsl.write_report(evaluation, tmp_path)).text, len(read_rows(tmp_path / "mistakes.csv")) - 1
-    assert f"The 24 worst of {count} mistakes" in text
-    assert "not split into seen and unseen pairs" in text
+def test_the_report_pictures_the_worst_mistakes_and_links_all(photos, folder, tmp_path):
+    page = Page(ovczsl.write_report(ovczsl.evaluate(photos, folder, precision="fp32"), tmp_path))
+    _, *rows = read_rows(tmp_path / "mistakes.csv")
+    assert f"The 24 worst of {len(rows)} mistakes" in page.text
+    assert page.links == ["mistakes.csv", *(Path(row[2]).as_uri() for row in rows)]
+    assert "not split into seen and unseen pairs" in page.text
 
 
 @pytest.mark.slow
