@@ -111,19 +111,12 @@ def search(
 
 
 def _summary(hits: "ovczsl.Hits", thing: str | None) -> str:
-    misses = len(hits) - hits.matching
-    if not hits.matching:
-        said = ["Nothing matches.", "These are only the nearest." if hits else ""]
-    else:
-        said = [f"{hits.matching:,} found" + (f", and {misses:,} more that do not match." if misses else ".")]
-    if hits.read_as:
-        said.append(f"The text was read as {hits.read_as}.")
-    if hits.ranked == "things":
-        said.append("The things in the photos were ranked.")
-    else:
-        said.append("Whole photos were ranked.")
-        said.append(f"To find each {thing!r} in a photo, index with it in --vocabulary." if thing else "")
-    return " ".join(filter(None, said))
+    from ovczsl.collection.captions import how_ranked, verdict_of
+
+    said = [verdict_of(hits), how_ranked(hits)]
+    if thing and hits.ranked == "photos":
+        said.append(f"To find each {thing!r} in a photo, index with it in --vocabulary.")
+    return " ".join(said)
 
 
 def _print_table(hits: "ovczsl.Hits") -> None:

@@ -14,7 +14,6 @@ from rich.text import Text
 
 import ovczsl
 from ovczsl.defaults import DEFAULT_DETECTOR, DEFAULT_MODEL
-from ovczsl.inputs.vocabulary.typed import refuse_group_names
 from ovczsl.inputs.vocabulary.words import split_typed_words
 from ovczsl.progress import for_terminal, log
 
@@ -73,6 +72,8 @@ def read_words(
     are_objects_known: bool = False,
 ) -> "Path | dict[str, Any] | None":
     """The source of a vocabulary."""
+    from ovczsl.inputs.vocabulary.typed import refuse_group_names
+
     if attributes is None and objects is None and groups is None:
         return file
     if file is not None:

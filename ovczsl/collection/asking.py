@@ -9,6 +9,7 @@ from ovczsl.arrays import Vectors
 from ovczsl.collection.filters import Filter
 from ovczsl.defaults import DEFAULT_HITS
 from ovczsl.errors import QuestionError
+from ovczsl.inputs.vocabulary.typed import refuse_whole_groups
 from ovczsl.inputs.vocabulary.word_lists import WordList, as_list
 from ovczsl.scoring.ranking import check_top_k
 
@@ -58,6 +59,7 @@ class Search:
 def checked_words(field: str, given: Words) -> tuple[str, ...]:
     listed = () if given is None else [given] if isinstance(given, str) else as_list(field, given)
     words = WordList(f"words for {field!r}", listed).words
+    refuse_whole_groups(words, "A search takes each word by itself, without its group.")
     if len(words) > MAX_SEARCH_WORDS:
         raise QuestionError(f"{field!r} has {len(words):,} words, past the limit of {MAX_SEARCH_WORDS}. Give fewer.")
     return tuple(words)

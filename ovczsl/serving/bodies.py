@@ -13,6 +13,7 @@ from python_multipart.multipart import parse_options_header
 from ovczsl.errors import QuestionError
 from ovczsl.inputs.images.decoder import named_file
 from ovczsl.inputs.questions import MAX_GIVEN
+from ovczsl.inputs.vocabulary.typed import refuse_group_names
 from ovczsl.inputs.vocabulary.word_lists import MAX_WORDS
 from ovczsl.inputs.vocabulary.words import split_typed_words
 from ovczsl.serving.refusals import Refusal
@@ -83,6 +84,8 @@ async def read_form(request: Request, model: type[Body]) -> Body:
             fields[name] = form.getlist(name)
         elif len(form.getlist(name)) > 1:
             raise QuestionError(f"{name} is given more than once. Give one.")
+    words = (word for name in _WORD_FIELDS for word in form.getlist(name) if isinstance(word, str))
+    refuse_group_names(words, "Only JSON takes groups. In a form, give one word to a field.")
     if "boxes" in fields:
         fields["boxes"] = _boxes_in(form.getlist("boxes"))
     if not is_batch:

@@ -57,11 +57,11 @@ def test_a_sheet_replaces_only_a_page_of_ours(tmp_path):
     sheet = tmp_path / "hits.html"
     sheet.write_bytes(RELEASED["report.html"].encode())
     for title in ("first", "second"):
-        write_sheet(sheet, title, [])
+        write_sheet(sheet, title, ovczsl.Hits())
         assert f"<h1>{title}</h1>" in sheet.read_text()
     sheet.write_text(MINE["report.html"])
     with pytest.raises(ovczsl.OvczslError, match="not as ovczsl writes it"):
-        write_sheet(sheet, "third", [])
+        write_sheet(sheet, "third", ovczsl.Hits())
     assert sheet.read_text() == MINE["report.html"]
 
 

@@ -1,14 +1,16 @@
 """The demo in headless Chromium, alone and mounted in a service that has an API key."""
 
 import re
-from pathlib import Path
+from base64 import urlsafe_b64encode
 
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
 from ovczsl import Collection, Prediction, Recognizer, Result
+from ovczsl.collection.captions import captions_of, verdict_of
 from ovczsl.inputs.vocabulary.vocabulary import everyday_vocabulary
+from ovczsl.pages import thumbnail
 from ovczsl.serving.demo.answers import show
 from ovczsl.serving.demo.words import PRESETS, read_words
 from tests import toy
@@ -55,7 +57,7 @@ def page(browser, site):
 
 
 def upload(page, name, data):
-    page.locator("input[type=file]").set_input_files({"name": name, "mimeType": "image/png", "buffer": data})
+    page.locator("#photo input[type=file]").set_input_files({"name": name, "mimeType": "image/png", "buffer": data})
 
 
 def box(page, name):
@@ -77,7 +79,7 @@ def ask(page, attributes, objects):
 
 
 def ranking(page, title, part="name"):
-    return page.get_by_role("region", name=title, exact=True).locator(f".{part}")
+    return page.get_by_role("region", name=title, exact=True, include_hidden=True).locator(f".{part}")
 
 
 def test_upload_type_and_read(page, model):
@@ -178,7 +180,7 @@ def test_on_a_phone_the_answer_comes_into_view(page):
     expect(page.locator(".answer:not(.is-stale) .headline")).to_be_in_viewport()
     assert page.evaluate("scrollY") == 0
     ask(page, "old", "hat")
-    expect(page.locator(".headline", has_text="old hat")).to_be_in_viewport()
+    expect(page.locator(".answer", has_text="old hat").locator(".headline")).to_be_in_viewport()
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
 
@@ -204,17 +206,59 @@ def test_hints_can_be_read(page, theme):
         assert lighter / darker >= 4.5
 
 
+def expect_hits(page, hits):
+    expect(page.locator("#hits .gallery .caption")).to_have_text(captions_of(hits))
+    expect(page.locator("#hits .headline")).to_have_text(verdict_of(hits))
+    expect(page.locator("#hits .stale")).to_be_hidden()
+
+
 def test_the_second_tab_searches_the_collection(page, collection):
+    photos = collection[1]
     page.get_by_role("tab", name="Search").click()
     page.get_by_role("textbox", name="Description").fill("red coal")
-    page.get_by_role("button", name="Find photos").click()
-    expect(page.locator("#hits figcaption")).to_have_text(
-        [Path(hit.id).name for hit in collection[1].search("red coal", top_k=24)]
-    )
+    page.get_by_role("button", name="Find photos", exact=True).click()
+    expect_hits(page, hits := photos.search("red coal", top_k=24))
+    expect(page.locator("#hits .scores").first).to_contain_text(f"match {hits[0].match:.2f}")
+    assert page.locator("#hits .miss").count() == len(hits) - hits.matching
     assert page.locator("#hits img").first.evaluate("picture => picture.naturalWidth") > 0
-    expect(page.locator("#hits .stale")).to_be_hidden()
+
+    with page.expect_response("**/large-view?*") as large:
+        page.locator("#hits .picture").nth(1).click()
+    assert large.value.json()["picture"] == thumbnail(hits[1].image, 1280)
+    page.get_by_role("dialog").get_by_role("button", name="More like this").click()
+    expect_hits(page, like := photos.search(like=hits[1].image, top_k=24))
+    page.wait_for_function("JSON.parse(sessionStorage.getItem('ovczsl-search')).values.at(-1)")
+    page.reload()
+    expect_hits(page, like)
+    expect(page.locator("#hits .like")).to_be_visible()
+
+    with page.expect_file_chooser() as chooser:
+        page.locator("#query-upload").click()
+    chooser.value.set_files(APPLE)
+    expect_hits(page, photos.search(like=APPLE, top_k=24))
     page.get_by_role("textbox", name="And an object").fill("snow")
     expect(page.locator("#hits .stale")).to_be_visible()
+    page.get_by_role("checkbox", name="All that match").check()
+    expect_hits(page, photos.search(object="snow", top_k=None))
+
+
+def test_the_large_view_has_only_the_collections_photos(site):
+    for key in (urlsafe_b64encode(bytes(APPLE)).decode(), str(APPLE), "", "é"):
+        assert refusal(site[0].client.get(f"{site[1]}/large-view", params={"key": key})) == (404, "not_found")
+
+
+@alone
+def test_an_example_keeps_the_visitors_words_and_a_lost_connection_is_said(page):
+    ask(page, "teal", "teapot")
+    page.get_by_role("button", name="Example: apple").click()
+    expect(ranking(page, "Pairs")).to_have_text(["teal teapot"])
+    page.context.set_offline(True)
+    ask(page, "teal", "kettle")
+    expect(page.locator("#offline")).to_contain_text("cannot be reached")
+    page.context.set_offline(False)
+    expect(page.locator("#offline")).to_be_hidden()
+    ask(page, "teal", "kettle")
+    expect(ranking(page, "Pairs")).to_have_text(["teal kettle"])
 
 
 def test_a_refused_key_is_explained_in_words(browser, site):
@@ -263,7 +307,9 @@ def test_camera(page):
 @pytest.mark.parametrize(("match", "warns"), [(0.1, True), (0.9, False)])
 def test_a_poor_match_gets_a_plain_notice(match, warns):
     result = Result((Prediction("a", "b", 1),), (), (), match)
-    assert ("None of these words fits" in show(None, result=result, training=None)) == warns
+    page = show(None, result=result, training=None)
+    assert ("None of these words fits" in page) == warns
+    assert re.findall('"headline">(.*)<', page) == ["Nothing fits" if warns else "a b"]
 
 
 def test_the_demo_opens_no_url_and_no_path(site):

@@ -14,6 +14,7 @@ from ovczsl.inputs.tables import Row, column_names, count_rows, read_rows
 from ovczsl.inputs.text import read_text
 from ovczsl.inputs.vocabulary.groups import PLAIN_GROUP
 from ovczsl.inputs.vocabulary.numbering import MAX_LISTED_PAIRS
+from ovczsl.inputs.vocabulary.typed import refuse_whole_groups
 from ovczsl.inputs.vocabulary.words import WORD_SEPARATORS
 from ovczsl.inputs.workbooks import is_workbook
 
@@ -110,6 +111,8 @@ def _read_table(path: Path) -> dict[str, Any]:
         check_pair_count(path, count_rows(path, headers, VocabularyError))
     rows = list(read_rows(path, headers, VocabularyError))
     _check_groups(path, rows)
+    words = (cells.get(column, "") for _, cells in rows for column in (*_PAIR_COLUMNS, *_LIST_COLUMNS))
+    refuse_whole_groups(words, f"In {path}, give each word a row, and name its group in the column group.")
     if rows and not rows[0].cells.keys() >= set(_PAIR_COLUMNS):
         groups = defaultdict(list)
         for _, cells in rows:

@@ -39,3 +39,8 @@ def refuse_group_names(words: Iterable[str], way_out: str) -> None:
     for word in words:
         if _NAME.search(word.strip()):
             raise VocabularyError(f"{word.strip()[:80]!r} has a group's name in it, and would be one word. {way_out}")
+
+
+def refuse_whole_groups(words: Iterable[str], way_out: str) -> None:
+    """For a place where a word may have a comma or a name, as "size: XL" has, but not both."""
+    refuse_group_names((word for word in words if len(split_typed_words(word)) > 1), way_out)

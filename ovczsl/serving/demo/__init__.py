@@ -12,6 +12,7 @@ from starlette.types import ASGIApp
 
 from ovczsl.serving.demo.guard import mount_guarded
 from ovczsl.serving.demo.page import build_page, script, styles
+from ovczsl.serving.demo.searches import Searches
 from ovczsl.serving.gate import Gate
 from ovczsl.serving.served_model import ServedModel
 from ovczsl.serving.settings import Settings
@@ -31,6 +32,10 @@ def mount_demo(app: FastAPI, path: str, settings: Settings, served: Callable[[],
     uploads = Path(tempfile.mkdtemp(prefix="ovczsl-uploads-")).resolve()
     atexit.register(shutil.rmtree, uploads, ignore_errors=True)
     os.environ["GRADIO_TEMP_DIR"] = str(uploads)
-    page = build_page(served, uploads, settings.collection is not None)
+    searches = Searches(served, uploads) if settings.collection else None
+    if searches:
+        large_view = f"{path.rstrip('/')}/large-view"
+        app.add_api_route(large_view, searches.large_view, include_in_schema=False)
+    page = build_page(served, uploads, searches)
     page.queue(max_size=settings.max_queue, default_concurrency_limit=2)
     mount_guarded(app, page, path, styles(), script(), uploads, settings.max_body_bytes)

@@ -1,11 +1,10 @@
-"""What the demo shows for a photo or a search. Each answer names the inputs that it is for."""
+"""What the demo shows for a photo. Each answer names the inputs that it is for."""
 
 import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ovczsl.collection.asking import Search
 from ovczsl.errors import OvczslError, VocabularyError
 from ovczsl.inputs.images.decoder import named_file
 from ovczsl.inputs.questions import Question
@@ -17,10 +16,10 @@ from ovczsl.scenes.drawing import draw_boxes
 from ovczsl.scenes.results import label_of, within_limit
 from ovczsl.serving.demo.guard import check_is_upload
 from ovczsl.serving.demo.words import read_words
+from ovczsl.serving.refusals import Refusal
 from ovczsl.serving.served_model import ServedModel, TooManyNewWords
 
 _ROWS_SHOWN = 5
-_HITS_SHOWN = 24
 _PICTURE_SIDE = 560
 
 
@@ -35,17 +34,7 @@ class Answers:
         asked = {"photo": file.parent.name if file else "", "attributes": attributes or "", "objects": objects or ""}
         if file is None:
             return show(asked, notice="Add a photo first, or click an example.")
-        return _answer(asked, lambda: self._of_photo(file, read_words(attributes or "", objects or "")))
-
-    def search(self, text: str | None, attribute: str | None, thing: str | None) -> str:
-        asked = {"query": text or "", "query-attribute": attribute or "", "query-object": thing or ""}
-        text, attribute, thing = (value.strip() or None for value in asked.values())
-        if bool(text) == bool(attribute or thing):
-            return show(asked, notice="Type either a description, or an attribute and an object.")
-        photos = self._served().collection
-        return _answer(
-            asked, lambda: {"hits": photos and photos.search(Search.checked(text, attribute, thing, top_k=_HITS_SHOWN))}
-        )
+        return answer_or_notice(asked, lambda: self._of_photo(file, read_words(attributes or "", objects or "")))
 
     def own_words(self) -> str:
         words = self._served().model.scorer.own_vocabulary
@@ -70,6 +59,8 @@ class Answers:
             things, _ = within_limit(served.describe(model.scenes(words, served.admit_new_words), content, Question()))
         except VocabularyError as error:  # Its limits are lower than those of ranking pairs.
             return shown | {"notice": _message_of(error)}
+        except Refusal:
+            return shown | {"notice": "The detector is not ready, so this answer has no boxes. Ask again later."}
         labelled = [(thing.box, label_of(thing)) for thing in things]
         return shown | {
             "things": things,
@@ -85,13 +76,17 @@ def show(asked: dict[str, str] | None, **parts: Any) -> str:
     return render("ovczsl.serving.demo", "answer.html", filters, asked=asked and json.dumps(asked), **parts).decode()
 
 
-def _answer(asked: dict[str, str], find: Callable[[], dict[str, Any]]) -> str:
+def answer_or_notice(
+    asked: dict[str, str], find: Callable[[], dict[str, Any]], always: dict[str, Any] | None = None
+) -> str:
+    """`always` is shown with a notice too."""
     try:
-        return show(asked, **find())
+        parts = find()
     except OvczslError as error:
-        return show(asked, notice=_message_of(error))
+        parts = {"notice": _message_of(error)}
     except OSError:
-        return show(asked, notice="The photo is no longer on the server. Add it again.")
+        parts = {"notice": "The photo is no longer on the server. Add it again."}
+    return show(asked, **parts, **(always or {}))
 
 
 def _message_of(error: OvczslError) -> str:

@@ -1,10 +1,13 @@
-// What the page does without the server: it keeps the typed words, marks an answer that is out of date, and shows
-// which preset the words are. PRESETS is put in before this.
+// What the page does without the server: it keeps the typed words, marks an answer that is out of date, shows
+// which preset the words are, and says when the server is out of reach. PRESETS is put in before this.
 const STORED = "ovczsl-words";
 let isRestored = false;
 let shownLast = null;
 
-const valueOf = id => document.querySelector(`#${id} :is(textarea, input[type=text])`)?.value;
+const inputOf = id => document.querySelector(`#${id} :is(textarea, input)`);
+// As the server spells it.
+const valueOf = id => inputOf(id)?.type === "checkbox" ? (inputOf(id).checked ? "True" : "") : inputOf(id)?.value;
+const serverAddress = path => `${gradio_config.root.replace(/\/$/, "")}/${path}`;
 const typedWords = () => [valueOf("attributes"), valueOf("objects")];
 
 function isShown([id, value]) {
@@ -40,6 +43,26 @@ window.storedWords = () => {
 
 // Every question goes through the one button, whose requests never overlap. So none can overtake another.
 window.ask = () => void setTimeout(() => document.querySelector("#ask").click(), 50);
+
+// An example brings its words only where the visitor has typed none of their own.
+window.wordsForExample = preset => {
+  ask();
+  const words = typedWords();
+  return Object.values(PRESETS).some(texts => texts.every((text, at) => text === words[at].trim())) ? PRESETS[preset] : words;
+};
+
+// Gradio says nothing when a request or an answer is lost.
+async function checkConnection() {
+  if (document.hidden || !window.gradio_config) return;
+  const request = fetch(serverAddress("gradio_api/app_id"), { cache: "no-store", signal: AbortSignal.timeout(20000) });
+  const isThere = await request.then(response => response.ok, () => false);
+  document.querySelector("#offline")?.remove();
+  if (isThere) return;
+  const textContent = "The server cannot be reached. Your words are kept. Ask again when this message goes.";
+  document.body.append(Object.assign(document.createElement("p"), { id: "offline", role: "alert", textContent }));
+}
+setInterval(checkConnection, 5000);
+document.addEventListener("click", event => event.target.closest("#ask, #find") && checkConnection());
 
 // Gradio changes its elements in too many ways to listen for each.
 setInterval(refresh, 100);

@@ -12,6 +12,7 @@ import gradio as gr
 from ovczsl.files import write_atomically
 from ovczsl.pages import thumbnail
 from ovczsl.serving.demo.answers import Answers, show
+from ovczsl.serving.demo.searches import FIELDS, UPLOAD, Searches
 from ovczsl.serving.demo.words import PRESETS
 from ovczsl.serving.served_model import ServedModel
 
@@ -31,21 +32,22 @@ def styles() -> str:
 
 
 def script() -> str:
-    return f"{{ const PRESETS = {json.dumps(PRESETS)};\n{(_FILES / 'page.js').read_text('utf-8')} }}"
+    code = "\n".join((_FILES / name).read_text("utf-8") for name in ("page.js", "search.js"))
+    return f"{{ const PRESETS = {json.dumps(PRESETS)}, FIELDS = {json.dumps(FIELDS)};\n{code} }}"
 
 
-def build_page(served: Callable[[], ServedModel], uploads: Path, has_collection: bool) -> gr.Blocks:
+def build_page(served: Callable[[], ServedModel], uploads: Path, searches: Searches | None) -> gr.Blocks:
     answers = Answers(served, uploads)
     page = gr.Blocks(
         title="ovczsl", analytics_enabled=False, delete_cache=(600, _KEEP_UPLOADS_SECONDS), fill_width=True
     )
     with page:
         gr.Markdown("**ovczsl** names each thing in a photo with its attributes, from any words you give.")
-        if has_collection:
+        if searches:
             with gr.Tab("Describe"):
                 _add_describing(page, answers, uploads)
-            with gr.Tab("Search"):
-                _add_search(answers)
+            with gr.Tab("Search", elem_id="search", render_children=True):
+                _add_search(page, searches)
         else:
             _add_describing(page, answers, uploads)
     return page
@@ -68,7 +70,7 @@ def _add_describing(page: gr.Blocks, answers: Answers, uploads: Path) -> None:
                 box(
                     label="Attributes",
                     elem_id="attributes",
-                    info="Commas or new lines part them. A name and a colon start a group, as in colour: red, blue",
+                    info="Commas or new lines part them. A line such as colour: red, blue is a group",
                 ),
                 box(label="Objects", elem_id="objects", info="In any language"),
             ]
@@ -84,25 +86,33 @@ def _add_describing(page: gr.Blocks, answers: Answers, uploads: Path) -> None:
     for preset, texts in zip(presets, PRESETS.values(), strict=True):
         preset.click(None, None, words, js=f"() => (ask(), {json.dumps(texts)})", **_PRIVATE)
     for example, (name, (_, preset_name)) in zip(examples, _EXAMPLES.items(), strict=True):
-        example.click(None, None, words, js=f"() => (ask(), {json.dumps(PRESETS[preset_name])})", **_PRIVATE)
+        example.click(None, None, words, js=f"() => wordsForExample({json.dumps(preset_name)})", **_PRIVATE)
         example.click(partial(_as_upload, name, uploads), None, photo, show_progress="hidden", **_PRIVATE)
     page.load(None, None, words, js="() => storedWords()", **_PRIVATE)
     page.load(answers.own_words, None, own_words, show_progress="hidden", **_PRIVATE)
 
 
-def _add_search(answers: Answers) -> None:
+def _add_search(page: gr.Blocks, searches: Searches) -> None:
+    box = partial(gr.Textbox, max_lines=1, min_width=130)
     with gr.Row():
         boxes = [
-            gr.Textbox(
-                label="Description", info="Such as: a red dress on a beach", elem_id="query", max_lines=1, scale=2
-            ),
-            gr.Textbox(label="Or an attribute", info="Such as: red", elem_id="query-attribute", max_lines=1),
-            gr.Textbox(label="And an object", info="Such as: dress", elem_id="query-object", max_lines=1),
+            box(label="Description", info="Such as: a red dress on a beach", elem_id="query", scale=2, min_width=260),
+            box(label="Or attributes", info="Such as: red, long", elem_id="query-attribute"),
+            box(label="And an object", info="Such as: dress", elem_id="query-object"),
+            box(label="Without", info="Such as: floral", elem_id="query-without"),
+            box(label="Where", info="Such as: size=M; price<50", elem_id="query-where"),
         ]
-    triggers = [gr.Button("Find photos", variant="primary").click, *(box.submit for box in boxes)]
-    gr.on(
-        triggers, answers.search, boxes, gr.HTML(elem_id="hits", padding=False), trigger_mode="always_last", **_PRIVATE
-    )
+    with gr.Row(elem_classes="choices"):
+        button = gr.Button("Find photos", variant="primary", elem_id="find")
+        upload = gr.UploadButton("Find photos like one of mine", elem_id="query-upload")
+        every = gr.Checkbox(label="All that match", container=False, elem_id="query-all")
+    like = box(elem_id="query-like", container=False)
+    inputs = [*boxes, every, like]
+    hits = gr.HTML(elem_id="hits", padding=False)
+    button.click(searches.search, inputs, hits, trigger_mode="always_last", show_progress="minimal", **_PRIVATE)
+    gr.on([every.input, *(box.submit for box in boxes)], None, js="() => findPhotos()", **_PRIVATE)
+    upload.upload(None, upload, js=f"file => findLike({json.dumps(UPLOAD)} + file.path)", **_PRIVATE)
+    page.load(None, None, inputs, js="() => storedSearch()", **_PRIVATE)
 
 
 def _as_upload(name: str, uploads: Path) -> str:

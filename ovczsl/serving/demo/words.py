@@ -1,42 +1,36 @@
 """The words of the demo's two boxes."""
 
-import re
-from collections import defaultdict
-
 from ovczsl.errors import VocabularyError
-from ovczsl.inputs.vocabulary.groups import PLAIN_GROUP
+from ovczsl.inputs.vocabulary.typed import refuse_group_names, typed_groups
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
 from ovczsl.inputs.vocabulary.words import split_typed_words
 
 # Model-written.
+_COLOURS = "colour: black, white, grey, red, orange, yellow, green, blue, purple, pink, brown"
 PRESETS = {
     "The model's own": ("", ""),
     "Fruit": (
-        "state: fresh, rotten, sliced, peeled, dried\ncolour: red, green",
-        "apple, banana, orange, pear, lemon, tomato",
+        "state: fresh, rotten, sliced, peeled, dried\ncolour: red, orange, yellow, green, purple, brown",
+        "apple, banana, orange, pear, lemon, peach, grapes, strawberry, tomato",
     ),
     "Clothes": (
-        "colour: black, white, blue, red, green, brown\npattern: plain, striped",
-        "shirt, dress, trousers, jacket, shoes, handbag, hat",
+        f"{_COLOURS}, beige\npattern: plain, striped, checked, floral",
+        "shirt, sweater, dress, skirt, trousers, shorts, jacket, shoes, handbag, hat",
     ),
     "Furniture": (
-        "material: wooden, metal, leather, plastic\nage: new, antique",
-        "chair, table, sofa, bed, lamp, shelf",
+        f"{_COLOURS}\nmaterial: wooden, metal, leather, fabric, glass, plastic\nage: new, antique",
+        "chair, table, sofa, bed, lamp, shelf, cabinet",
     ),
-    "Vehicles": ("new, rusty, wrecked, muddy, vintage", "car, truck, bus, bicycle, motorcycle, boat"),
+    "Vehicles": (
+        f"{_COLOURS}, silver\ncondition: new, used, rusty, wrecked, muddy, vintage",
+        "car, van, truck, bus, train, bicycle, motorcycle, boat, airplane",
+    ),
 }
-_NAMED_GROUP = re.compile(r"([^:\uff1a]*)[:\uff1a](.*)")
 
 
 def read_words(attributes: str, objects: str) -> Vocabulary | None:
-    """A name and a colon start a group, which runs on to the next name. A ratio such as 3:4 is a word."""
-    groups: dict[str, list[str]] = defaultdict(list)
-    name = PLAIN_GROUP
-    for word in split_typed_words(attributes):
-        if (named := _NAMED_GROUP.fullmatch(word)) and any(map(str.isalpha, named[1])):
-            name, word = named[1].strip(), named[2]
-        groups[name] += [word] if word.strip() else []
-    things = split_typed_words(objects)
+    groups, things = typed_groups(attributes), split_typed_words(objects)
+    refuse_group_names(things, "Only attributes have groups. List the objects without a name.")
     if bool(groups) != bool(things):
         raise VocabularyError("Type both attributes and objects, or leave both empty for the model's own words.")
-    return Vocabulary(dict(groups), things) if things else None
+    return Vocabulary(groups, things) if things else None
