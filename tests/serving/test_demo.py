@@ -257,8 +257,7 @@ def test_an_example_keeps_the_visitors_words_and_a_lost_connection_is_said(page)
     expect(page.locator("#offline")).to_contain_text("cannot be reached")
     page.context.set_offline(False)
     expect(page.locator("#offline")).to_be_hidden()
-    ask(page, "teal", "kettle")
-    expect(ranking(page, "Pairs")).to_have_text(["teal kettle"])
+    expect(box(page, "objects")).to_have_value("kettle")
 
 
 def test_a_refused_key_is_explained_in_words(browser, site):

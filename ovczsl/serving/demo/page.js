@@ -26,7 +26,7 @@ function refresh() {
   }
   if (isRestored && !typedWords().includes(undefined)) sessionStorage.setItem(STORED, words);
 
-  const answer = document.querySelector("#answer .answer[data-asked]:not(.is-stale)");
+  const answer = [...document.querySelectorAll(".answer[data-asked]:not(.is-stale)")].find(one => one.offsetParent);
   if (answer && answer.dataset.asked !== shownLast) {
     shownLast = answer.dataset.asked;
     const top = answer.getBoundingClientRect().top;

@@ -1,6 +1,7 @@
 // The search tab: it keeps the search over a reload, and runs the buttons of the hits. It follows page.js.
 const STORED_SEARCH = "ovczsl-search";
 let isSearchRestored = false;
+let isSearchDue = false;
 
 const searchTab = () => document.querySelector("[role=tab][aria-controls=search]");
 
@@ -16,14 +17,13 @@ window.findLike = key => {
   for (const id of ["query", "query-attribute", "query-object"]) fill(id, "");
   fill("query-like", key);
   findPhotos();
-  scrollTo(0, 0);
 };
 
 window.storedSearch = () => {
   const stored = JSON.parse(sessionStorage.getItem(STORED_SEARCH));
   setTimeout(() => {
     if (stored?.isOpen) searchTab().click();
-    if (stored?.hasAnswer) findPhotos();
+    isSearchDue = Boolean(stored?.values.some(Boolean));
     isSearchRestored = true;
   }, 300);
   const values = FIELDS.map((id, at) => valueOf(id) || stored?.values[at] || "");
@@ -31,11 +31,12 @@ window.storedSearch = () => {
 };
 
 setInterval(() => {
-  if (!isSearchRestored) return;
+  // Gradio makes a tab's elements when it is first opened.
+  if (!isSearchRestored || !document.querySelector("#find")) return;
+  if (isSearchDue) findPhotos();
+  isSearchDue = false;
   const isOpen = searchTab()?.getAttribute("aria-selected") === "true";
-  const values = FIELDS.map(valueOf);
-  const hasAnswer = values.some(Boolean) && Boolean(document.querySelector("#hits .answer"));
-  sessionStorage.setItem(STORED_SEARCH, JSON.stringify({ values, isOpen, hasAnswer }));
+  sessionStorage.setItem(STORED_SEARCH, JSON.stringify({ values: FIELDS.map(valueOf), isOpen }));
 }, 100);
 
 // A description or an object starts a new search, in place of one by photo.
