@@ -8,6 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from starlette.responses import JSONResponse, Response
+
 from ovczsl.collection.asking import Search
 from ovczsl.collection.captions import captions_of, how_ranked, verdict_of
 from ovczsl.collection.filters import parse_where
@@ -71,8 +73,11 @@ class Searches:
 
         return answer_or_notice(asked, find, shown)
 
-    def large_view(self, key: str) -> dict[str, str | None]:
-        return {"picture": self._picture(self._photo(key), _LARGE_SIDE)}
+    def large_view(self, key: str) -> Response:
+        try:
+            return JSONResponse({"picture": self._picture(self._photo(key), _LARGE_SIDE)})
+        except Refusal as refusal:
+            return refusal.response()
 
     def _found(self, search: Search) -> dict[str, Any]:
         hits = self._collection().search(search)
