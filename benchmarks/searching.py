@@ -70,10 +70,10 @@ class Shop:
 
 
 def changing_measures(model: Model, count: int) -> dict[str, Measure]:
-    allowed = {path for path, _ in training_photos("fashion")[:count]}
+    allowed = {Path(str(path)).resolve() for path, _ in training_photos("fashion")[:count]}
     folder = mkdtemp()
     atexit.register(shutil.rmtree, folder)
-    photos = [photo for photo in labelled_photos("fashion") if photo.path in allowed]
+    photos = [photo for photo in labelled_photos("fashion") if photo.path.resolve() in allowed]
     return {"fashion": Shop(Path(folder), "fashion", model, photos).share_changed}
 
 

@@ -70,7 +70,9 @@ class MatchingConstants:
 class ChangingConstants:
     """Searching for a photo with an attribute changed."""
 
-    changed_weight: Positive = 0.03  # Of the new attribute's log probability, beside the cosine with the photo.
+    changed_weight: Positive = 0.16  # Of the new attribute's log probability, beside the cosine with the photo.
+    kinship_weight: Positive = 0.3  # The same for the log overlap of two photos' shares of the everyday objects.
+    kind_scale: Positive = 100  # What a cosine is multiplied by, for those shares.
 
 
 @dataclass(slots=True)

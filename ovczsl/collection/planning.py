@@ -14,10 +14,12 @@ from ovczsl.collection.hits import LEAST_MATCH, ReadAs
 from ovczsl.collection.labels import teaching_words
 from ovczsl.collection.packing import Packed
 from ovczsl.collection.queries import Query
+from ovczsl.collection.sample import Sample
 from ovczsl.collection.store import Settings
 from ovczsl.collection.taught_queries import as_taught, labelled_for, lessons_for, taught_probability
 from ovczsl.collection.teacher import Teacher
 from ovczsl.collection.word_shares import ANY_OBJECT, Share, rivals_of, share_of
+from ovczsl.embeddings.texts import encode_words
 from ovczsl.fitted import CHANGING
 from ovczsl.formats.sqlite import Database
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, everyday_vocabulary
@@ -28,6 +30,7 @@ from ovczsl.model.model import Model
 _PHOTOS_WITH = "SELECT photos.number FROM things JOIN photos USING (content) WHERE object = ? AND score >= ?"
 # A long group would span most of the space, and leave nothing of the photo.
 _MOST_DIRECTIONS = 24
+_USUAL_PHOTOS = 256
 _LEAST_SHARE = 1e-30
 
 
@@ -82,11 +85,27 @@ class Planner:
             return np.asarray(row_products(vectors, kept) / np.sqrt(np.clip(1 - lost, _LEAST_SHARE, 1)))
 
         if thing is None or thing not in self._stored:
-            return self._narrowed(Query(likeness, is_cosine=True), search, search.attributes, words)
+            kinship = self._kinship(vector)
+            query = Query(lambda packed: likeness(packed) + kinship(packed.vectors()), is_cosine=True)
+            return self._narrowed(query, search, search.attributes, words)
 
         # A thing's own score multiplies this, so it counts as a probability.
         query = Query(lambda packed: likeness(packed).clip(0, 1), object=word_key(thing))
         return self._narrowed(query, search, search.attributes, words)
+
+    def _kinship(self, vector: Vectors) -> Share:
+        """What a photo loses if other everyday objects fit it than fit this one."""
+        reader = self._model.scorer.word_reader
+        if reader is None:
+            return lambda vectors: np.zeros(len(vectors), np.float32)
+        objects = CHANGING.kind_scale * unit(encode_words(*reader, everyday_vocabulary().objects))
+        own = np.sqrt(softmax(row_products(objects, unit(vector))))
+
+        def loss(vectors: Vectors) -> Scores:
+            overlap = row_products(np.sqrt(softmax(unit(vectors) @ objects.T)), own)
+            return np.asarray(CHANGING.kinship_weight * np.log(overlap.clip(_LEAST_SHARE)))
+
+        return loss
 
     def _stored_object_of(self, vector: Vectors) -> str | None:
         """The photo's object, if it is more likely one of the collection's than another everyday one."""
@@ -141,7 +160,10 @@ class Planner:
         if lessons and not query.object and (taught := taught_probability(lessons, self._database, word)):
             return taught
         subject = search.object or (search.text if search.text and len(search.text) <= MAX_WORD_LENGTH else None)
-        return share_of((lessons.model if lessons else self._model).scorer, word, subject, words, search.attributes)
+        is_changed = search.like and not query.object and word in search.attributes
+        usual = Sample().draw(self._database, _USUAL_PHOTOS, frozenset()).vectors if is_changed else None
+        scorer = (lessons.model if lessons else self._model).scorer
+        return share_of(scorer, word, subject, words, search.attributes, usual)
 
 
 def _is_attribute(word: str, words: Vocabulary | None) -> bool:

@@ -20,8 +20,18 @@ ANY_OBJECT = "thing"
 _COMMON = [(word, family) for family in FAMILIES.values() for word in family]
 
 
-def share_of(scorer: Scorer, word: str, thing: str | None, words: Vocabulary | None, beside: Sequence[str]) -> Share:
-    """The attributes `beside` it are asked for too, so they are no rivals."""
+def share_of(
+    scorer: Scorer,
+    word: str,
+    thing: str | None,
+    words: Vocabulary | None,
+    beside: Sequence[str],
+    usual: Vectors | None = None,
+) -> Share:
+    """The attributes `beside` it are asked for too, so they are no rivals.
+
+    Given some `usual` photos, a word that scores well on all of them gains nothing by that.
+    """
     taken = set(map(word_key, beside)) - {word_key(word)}
     objects = WordList("objects", words.objects if words else ())
     group = _group_of(word, words)
@@ -29,7 +39,8 @@ def share_of(scorer: Scorer, word: str, thing: str | None, words: Vocabulary | N
         return GroupRanker(scorer, words).share_of(word, objects.find(thing, "search"))
     rivals = [rival for rival in rivals_of(scorer, word, words) if word_key(rival) not in taken]
     index = scorer.index(Vocabulary([word, *(rivals or [f"not {word}"])], [thing or ANY_OBJECT]))
-    return lambda vectors: softmax(scorer.logit_scale * index.scores(vectors))[:, 0]
+    centre = index.scores(usual).mean(axis=0) if usual is not None and len(usual) else 0
+    return lambda vectors: softmax(scorer.logit_scale * (index.scores(vectors) - centre))[:, 0]
 
 
 def rivals_of(scorer: Scorer, word: str, words: Vocabulary | None) -> list[str]:
