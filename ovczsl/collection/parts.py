@@ -5,6 +5,7 @@ import json
 from ovczsl.collection.approximate import ApproximateIndex
 from ovczsl.collection.asking import Search
 from ovczsl.collection.hits import Hits
+from ovczsl.collection.match import Matcher
 from ovczsl.collection.planning import Planner
 from ovczsl.collection.search import Searcher
 from ovczsl.collection.store import Settings, Store, is_collection
@@ -29,6 +30,7 @@ class CollectionParts:
         self.index = ApproximateIndex(self.store.folder, model.device)
         self.teacher = Teacher(self.store, model)
         self._searcher = Searcher(self.index)
+        self._matcher = Matcher(model)
         self._refusal_of = kept(self._why_not_its_encoder)
         with self.store.reading() as database:
             self.checked_settings(database)
@@ -71,7 +73,8 @@ class CollectionParts:
     def search(self, search: Search) -> Hits:
         with self.store.reading() as database:
             settings = self.checked_settings(database)
-            query, read_as = Planner(self.model, self.teacher, database, settings, self.store.folder).plan(search)
+            planner = Planner(self.model, self.teacher, self._matcher, database, settings, self.store.folder)
+            query, read_as = planner.plan(search)
             settings.check_is_whole(self.store.folder, with_things=query.object is not None)
             hits = self._searcher.search(database, settings, query, search.top_k, search.where)
         return Hits(hits, "things" if query.object else "photos", read_as)

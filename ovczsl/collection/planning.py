@@ -12,6 +12,7 @@ from ovczsl.collection.asking import Search
 from ovczsl.collection.free_text import Reader
 from ovczsl.collection.hits import LEAST_MATCH, ReadAs
 from ovczsl.collection.labels import teaching_words
+from ovczsl.collection.match import Matcher, sample_of
 from ovczsl.collection.packing import Packed
 from ovczsl.collection.queries import Query
 from ovczsl.collection.sample import Sample
@@ -37,7 +38,10 @@ _LEAST_SHARE = 1e-30
 class Planner:
     """For one search, within one reading of the collection."""
 
-    def __init__(self, model: Model, teacher: Teacher, database: Database, settings: Settings, folder: Path) -> None:
+    def __init__(
+        self, model: Model, teacher: Teacher, matcher: Matcher, database: Database, settings: Settings, folder: Path
+    ) -> None:
+        self._matcher = matcher
         self._folder = folder
         self._model = model
         self._teacher = teacher
@@ -52,11 +56,30 @@ class Planner:
         search = Reader(words, self._model.scorer.absent_word).read(asked)
         is_read = asked.text is not None and search.text != asked.text
         read_as = ReadAs(search.attributes, search.object, search.without, search.text) if is_read else None
-        if search.like:
-            return self._like(search, search.like(), words), None
+        like = search.like() if search.like else None
+        query = self._in_words(search, words) if like is None else self._like(search, like, words)
+        return self._matched(query, search, like, words), read_as
+
+    def _matched(self, query: Query, search: Search, like: Vectors | None, words: Vocabulary | None) -> Query:
+        sample = sample_of(self._database) if query.is_cosine else None
+        if sample is None:
+            return query
+        without = [word for word in search.without if not self._is_stored_thing(word, words)]
+        thing = search.object if like is None else None
+        match = self._matcher.match(sample, search.text, thing, like, search.attributes, without, self._taught)
+        return query._replace(match=match)
+
+    def _taught(self, word: str) -> Share | None:
+        lessons = lessons_for(word, self._teacher, self._database)
+        return taught_probability(lessons, self._database, word) if lessons else None
+
+    def _is_stored_thing(self, word: str, words: Vocabulary | None) -> bool:
+        return word in self._stored and not _is_attribute(word, words)
+
+    def _in_words(self, search: Search, words: Vocabulary | None) -> Query:
         if search.text is not None:
             query = queries.near(self._model, self._model.embed_texts([search.text])[0])
-            return self._narrowed(query, search, (), words), read_as
+            return self._narrowed(query, search, (), words)
         # Of several attributes none goes with the object, so that their order does not matter.
         attribute = search.attributes[0] if len(search.attributes) == 1 else None
         if attribute is None and search.object is None:
@@ -64,7 +87,7 @@ class Planner:
         else:
             query = queries.of_pair(self._model, attribute, search.object, self._described)
             query = as_taught(query, self._teacher, self._database, attribute, search.object)
-        return self._narrowed(query, search, () if attribute else search.attributes, words), read_as
+        return self._narrowed(query, search, () if attribute else search.attributes, words)
 
     def _known_words(self) -> Vocabulary | None:
         """Those of the stored things, or else those of the labels."""
@@ -133,7 +156,7 @@ class Planner:
             return query
         labelled = labelled_for(search, self._teacher, self._database)
         # A stored object is absent from the whole photo, and any other word from what is ranked.
-        things = [word for word in search.without if word in self._stored and not _is_attribute(word, words)]
+        things = [word for word in search.without if self._is_stored_thing(word, words)]
         if things:
             self._settings.check_is_whole(self._folder, with_things=True)
             rows = (self._database.execute(_PHOTOS_WITH, [word_key(word), LEAST_MATCH]) for word in things)

@@ -31,14 +31,14 @@ class Query(NamedTuple):
     """With an `object`, it scores the things of that object, and otherwise whole photos.
 
     An approximate index proposes the photos that lie furthest in `direction`. Without one, all are scored.
-    `match` turns scores into the probability that a photo is what was asked for.
+    `match` gives the probability that a photo is what was asked for, unless the score is that already.
     """
 
     score: Callable[[Packed], Scores]
     direction: Vectors | None = None
     object: str | None = None
     labelled: Labelled = Labelled()
-    match: Callable[[Scores], Scores] = lambda scores: scores.clip(0, 1)
+    match: Callable[[Vectors], Scores] | None = None
     # Otherwise its scores are probabilities.
     is_cosine: bool = False
 

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -11,6 +12,7 @@ from ovczsl.arrays import Flags, Scores, largest
 from ovczsl.collection.approximate import ApproximateIndex, has_index
 from ovczsl.collection.filters import Filter
 from ovczsl.collection.hits import LEAST_MATCH, Hit
+from ovczsl.collection.match import matches_of, only_matches
 from ovczsl.collection.queries import Query
 from ovczsl.collection.shelves import Block, Shelves, scores_of, thinned, vectors_numbered
 from ovczsl.collection.sieve import Passing, Sieve
@@ -52,7 +54,7 @@ class Searcher:
             _LABELLED, [query.object, json.dumps(fitting), top_k or -1]
         ):
             box = query.labelled.box_in(photo) if query.object else None
-            hits.append(_hit(its_id, path, 1.0, json.dumps(box) if box else surest, 1.0))
+            hits.append(_hit(its_id, path, 1.0, json.dumps(box) if box else surest))
         if top_k is None:
             return hits + self._best(database, settings, query._replace(direction=None), None, passing)
         return hits + self._scored(database, settings, query, top_k - len(hits), passing) if len(hits) < top_k else hits
@@ -69,13 +71,13 @@ class Searcher:
         self, database: Database, settings: Settings, query: Query, top_k: int | None, passing: Passing | None
     ) -> list[Hit]:
         among = passing.vectors if passing else None
-        numbers, scores = scores_of(self._blocks(database, settings, query, top_k, among), query.score)
-        matches = query.match(scores)
-        is_kept = matches >= LEAST_MATCH if top_k is None else np.ones(len(numbers), bool)
+        score = only_matches(query.score, query.match) if top_k is None and query.match else query.score
+        numbers, scores = scores_of(self._blocks(database, settings, query, top_k, among), score)
+        is_kept = scores >= LEAST_MATCH if top_k is None and not query.match else scores > -np.inf
         if among is not None:
             is_kept &= among.take(numbers, mode="clip")
-        numbers, scores, matches = numbers[is_kept], scores[is_kept], matches[is_kept]
-        hits: dict[int, Hit] = {}
+        numbers, scores = numbers[is_kept], scores[is_kept]
+        found: dict[int, tuple[int, Hit]] = {}
         lookup = _OF_THING if query.object else _OF_PHOTO
         for place in _best_first(scores, top_k or len(scores)):
             for photo, its_id, path, edges in database.execute(lookup, [int(numbers[place])]):
@@ -83,10 +85,14 @@ class Searcher:
                     continue
                 is_settled = photo in query.labelled.fitting or photo in query.labelled.otherwise
                 if not is_settled and not (query.object and query.labelled.rules_out(photo, int(numbers[place]))):
-                    hits.setdefault(photo, _hit(its_id, path, float(scores[place]), edges, float(matches[place])))
-            if top_k and len(hits) >= top_k:
+                    found.setdefault(photo, (int(numbers[place]), _hit(its_id, path, float(scores[place]), edges)))
+            if top_k and len(found) >= top_k:
                 break
-        return list(hits.values())[:top_k]
+        best = list(found.values())[:top_k]
+        if query.match is None:
+            return [hit for _, hit in best]
+        matches = matches_of(database, [number for number, _ in best], query.match)
+        return [replace(hit, match=matches[number]) for number, hit in best if top_k or matches[number] >= LEAST_MATCH]
 
     def _blocks(
         self, database: Database, settings: Settings, query: Query, top_k: int | None, among: Flags | None
@@ -111,9 +117,9 @@ class Searcher:
         return known[edition]
 
 
-def _hit(its_id: str | None, path: bytes, score: float, edges: str | None, match: float) -> Hit:
+def _hit(its_id: str | None, path: bytes, score: float, edges: str | None) -> Hit:
     image = os.fsdecode(path)
-    return Hit(its_id or image, image, score, tuple(json.loads(edges)) if edges else None, match)
+    return Hit(its_id or image, image, score, tuple(json.loads(edges)) if edges else None, min(max(score, 0.0), 1.0))
 
 
 def _best_first(scores: Scores, count: int) -> Iterator[int]:

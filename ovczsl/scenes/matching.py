@@ -84,8 +84,8 @@ class GroupMatcher:
         speaks = np.concatenate([np.eye(len(readings), dtype=bool), stands_for], axis=1)
         is_learnt = np.array([spoken(reading) in self._learnt for reading in readings])
         words = {self._vocabulary.attributes[one]: owners == place for place, one in enumerate(attributes)}
-        own, carriers = _shifts(text, prompts, readings, self._read.objects.words)
-        common, _ = _shifts(text, prompts, list(FAMILIES.values())[family], self._read.objects.words)
+        own, carriers = plain_shifts(text, prompts, readings, self._read.objects.words)
+        common, _ = plain_shifts(text, prompts, list(FAMILIES.values())[family], self._read.objects.words)
         return _Contest(
             {word for word, its in words.items() if is_member[its].all() and not is_learnt[its].any()},
             {word: speaks[its].any(axis=0) for word, its in words.items()},
@@ -95,7 +95,7 @@ class GroupMatcher:
         )
 
 
-def _shifts(
+def plain_shifts(
     text: TextEncoder, prompts: Prompts, words: Sequence[str], objects: Sequence[str]
 ) -> tuple[Vectors, Positions]:
     """Without the context, so that no word's shift depends on the others. Also each object's carrier."""
