@@ -12,6 +12,7 @@ from ovczsl.embeddings.families import Kinship
 from ovczsl.embeddings.texts import TextEncoder, encode_words
 from ovczsl.formats.folder.manifest import Prompts
 from ovczsl.inputs.vocabulary.vocabulary import everyday_vocabulary
+from ovczsl.keeping import kept
 from ovczsl.scenes.background import BACKGROUND
 from ovczsl.scenes.matching import plain_shifts
 
@@ -28,6 +29,7 @@ _WORN = ("shirt", "jacket", "dress", "skirt", "trousers", "shoes", "belt", "hand
 # A word this near to the query is another name for it, and no rival.
 _SYNONYM_NEARNESS = 0.6
 _SCENE_SCALE = 100
+_ATTRIBUTES_KEPT = 256
 # A few photos say little about the spread of a query's cosines, so this many with the usual spread are added.
 _USUAL_PHOTOS = 8
 _USUAL_SPREAD = 0.015
@@ -43,6 +45,7 @@ class Rivals:
         self._centre = self._vectors.mean(axis=0)
         self._centred = unit(self._vectors - self._centre)
         self._is_scene = np.isin(self._words, _SCENES)
+        self.of_attribute = kept(self._of_attribute, _ATTRIBUTES_KEPT)
 
     def nearest(self, vector: Vectors) -> str:
         return self._words[products(unit(vector)[None], self._vectors).argmax()]
@@ -82,7 +85,7 @@ class Rivals:
 
         return evidence
 
-    def of_attribute(self, word: str, thing: str) -> tuple[bool, Evidence]:
+    def _of_attribute(self, word: str, thing: str) -> tuple[bool, Evidence]:
         """Whether the word is of a family such as the colours, and the evidence that a thing in the photo has it."""
         rivals = Kinship(*self._reader, [word]).rivals(0)
         own = plain_shifts(*self._reader, [word], [thing])[0][0]
