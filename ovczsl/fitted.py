@@ -68,8 +68,9 @@ class MatchingConstants:
 
 @dataclass(slots=True)
 class ChangingConstants:
-    """Searching for a photo with an attribute changed."""
+    """Searching for a photo with an attribute changed or absent."""
 
+    absence_weight: Positive = 3  # Of the log probability that a whole photo lacks a word, beside its logit.
     changed_weight: Positive = 0.16  # Of the new attribute's log probability, beside the cosine with the photo.
     kinship_weight: Positive = 0.3  # The same for the log overlap of two photos' shares of the everyday objects.
     kind_scale: Positive = 100  # What a cosine is multiplied by, for those shares.

@@ -19,7 +19,7 @@ from ovczsl.collection.sample import Sample
 from ovczsl.collection.store import Settings
 from ovczsl.collection.taught_queries import as_taught, labelled_for, lessons_for, taught_probability
 from ovczsl.collection.teacher import Teacher
-from ovczsl.collection.word_shares import ANY_OBJECT, Share, rivals_of, share_of
+from ovczsl.collection.word_shares import ANY_OBJECT, Share, rivals_of, share_against_absence, share_of
 from ovczsl.embeddings.texts import encode_words
 from ovczsl.fitted import CHANGING
 from ovczsl.formats.sqlite import Database
@@ -163,12 +163,12 @@ class Planner:
             having = {photo for some in rows for (photo,) in some}
             labelled = labelled._replace(fitting=labelled.fitting - having, otherwise=labelled.otherwise | having)
         wanted = [self._share(word, query, search, words) for word in attributes]
-        unwanted = [self._share(word, query, search, words) for word in search.without if word not in things]
+        lacking = [self._lack(word, query, search, words) for word in search.without if word not in things]
         weight = CHANGING.changed_weight if search.like else 1 / self._model.scorer.logit_scale
 
         def share(packed: Packed) -> Scores:
             vectors = packed.vectors()
-            factors = [*(has(vectors) for has in wanted), *(1 - has(vectors) for has in unwanted)]
+            factors = [factor(vectors) for factor in (*wanted, *lacking)]
             return np.asarray(np.prod([np.ones_like(packed.scales), *factors], axis=0), np.float32)
 
         def score(packed: Packed) -> Scores:
@@ -178,15 +178,29 @@ class Planner:
 
         return query._replace(score=score, direction=None, labelled=labelled)
 
+    def _lack(self, word: str, query: Query, search: Search, words: Vocabulary | None) -> Share:
+        """A cosine favours the typical photo, which is often the unwanted one, so there an absence counts for more."""
+        share = self._share(word, query, search, words)
+        scorer = self._model.scorer
+        if not query.is_cosine or not scorer.word_reader:
+            return lambda vectors: 1 - share(vectors)
+        # Among its rivals a word may lose to one that means much the same, as "fresh" does to "unripe".
+        alone = share_against_absence(scorer, word, _subject_of(search))
+        power = 1 if search.like and search.attributes else CHANGING.absence_weight
+        return lambda vectors: (1 - np.maximum(share(vectors), alone(vectors))) ** power
+
     def _share(self, word: str, query: Query, search: Search, words: Vocabulary | None) -> Share:
         lessons = lessons_for(word, self._teacher, self._database)
         if lessons and not query.object and (taught := taught_probability(lessons, self._database, word)):
             return taught
-        subject = search.object or (search.text if search.text and len(search.text) <= MAX_WORD_LENGTH else None)
         is_changed = search.like and not query.object and word in search.attributes
         usual = Sample().draw(self._database, _USUAL_PHOTOS, frozenset()).vectors if is_changed else None
         scorer = (lessons.model if lessons else self._model).scorer
-        return share_of(scorer, word, subject, words, search.attributes, usual)
+        return share_of(scorer, word, _subject_of(search), words, search.attributes, usual)
+
+
+def _subject_of(search: Search) -> str | None:
+    return search.object or (search.text if search.text and len(search.text) <= MAX_WORD_LENGTH else None)
 
 
 def _is_attribute(word: str, words: Vocabulary | None) -> bool:

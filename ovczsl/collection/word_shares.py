@@ -43,6 +43,11 @@ def share_of(
     return lambda vectors: softmax(scorer.logit_scale * (index.scores(vectors) - centre))[:, 0]
 
 
+def share_against_absence(scorer: Scorer, word: str, thing: str | None) -> Share:
+    index = scorer.index(Vocabulary([word, f"not {word}"], [thing or ANY_OBJECT]))
+    return lambda vectors: softmax(scorer.logit_scale * index.scores(vectors))[:, 0]
+
+
 def rivals_of(scorer: Scorer, word: str, words: Vocabulary | None) -> list[str]:
     """What a thing may be instead: the others of the word's group, or else of its family. There may be none."""
     own = None if scorer.word_reader else scorer.own_vocabulary

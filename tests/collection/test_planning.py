@@ -4,6 +4,7 @@ import pytest
 from ovczsl.cli.collection import _summary
 from ovczsl.collection.hits import Hit, Hits, ReadAs
 from ovczsl.embeddings.families import FAMILIES
+from ovczsl.fitted import CHANGING
 from tests.helpers import GROUPS
 
 
@@ -46,11 +47,15 @@ def test_a_whole_photo_loses_by_the_probability_of_an_unwanted_word(collection, 
     collection.update(photos)
     plain, hits = collection.search("dress"), collection.search("dress without red")
     assert hits.read_as == ReadAs(without=("red",), text="dress")
-    words = {"attributes": FAMILIES["colour"], "objects": ["dress"]}
-    red = [{one.attribute: one.score for one in model.predict(hit.image, words, 12)}["red"] for hit in hits]
+
+    def red_among(image, attributes):
+        result = model.predict(image, {"attributes": attributes, "objects": ["dress"]}, 12)
+        return {one.attribute: one.score for one in result}["red"]
+
+    red = [max(red_among(hit.image, words) for words in (FAMILIES["colour"], ["red", "not red"])) for hit in hits]
     lost = [scores(plain)[hit.image] - hit.score for hit in hits]
     scale = collection._parts.model.scorer.logit_scale
-    assert np.exp(-scale * np.array(lost)) == pytest.approx(1 - np.array(red), abs=0.01)
+    assert np.exp(-scale * np.array(lost) / CHANGING.absence_weight) == pytest.approx(1 - np.array(red), abs=0.01)
     assert len(collection.search("dress", without=["logo", "red"])) == len(collection.search("no logo")) == 6
 
 
