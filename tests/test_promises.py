@@ -71,6 +71,7 @@ def test_a_stored_vocabulary_has_its_pairs(name):
     ("ending", "read"),
     [("csv", pyarrow.csv.read_csv), ("jsonl", pyarrow.json.read_json), ("parquet", pyarrow.parquet.read_table)],
 )
+@pytest.mark.usefixtures("whole_photo")
 def test_tagging_writes_what_it_did(ending, read):
     ovczsl.tag(["photos/1.png", "/gone/2.png"], f"new.{ending}", WORDS, 2, model="pretrained", **EXACT)
     found, stored = (read(f"{name}.{ending}").to_pylist() for name in ("new", "tags"))
@@ -115,7 +116,9 @@ def second_release():
     return shutil.copytree(STORED / "v2", Path("../v2").resolve())
 
 
-def test_a_stored_collection_opens_whole(second_release):
+def test_a_stored_collection_opens_whole(second_release, monkeypatch):
+    # The stored hits of the text are those of whole photos.
+    monkeypatch.setattr("ovczsl.collection.free_text.Reader._pair", lambda *_: None)
     photos = ovczsl.Collection.open(second_release / "collection", "pretrained", **EXACT)
     searches = {"text": photos.search("red ice"), "pair": photos.search(attribute="red", object="ice")}
     found = {name: [hit.to_dict() for hit in hits] for name, hits in searches.items()}
