@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -30,6 +30,8 @@ class Method(nn.Module, ABC):
     reads_cells: ClassVar[bool] = False
     # Whether it is built on a pretrained image-text model, or on the papers' separate encoders.
     is_pretrained: ClassVar[bool] = False
+    # Which words it can score that no training photo had: any, only objects, those of the data set, or none.
+    reads_new_words: ClassVar[Literal["yes", "objects", "named beforehand", "no"]] = "yes"
 
     seen_texts: Tensor
 
