@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -57,7 +58,9 @@ class Trainer:
         saved_at = -math.inf
         for finished in range(len(checkpoint.history), recipe.epochs):
             start = time.perf_counter()
-            optimiser.param_groups[0]["lr"] = rate = rate_after(checkpoint.history, recipe.optimiser)
+            rate = rate_after(checkpoint.history, recipe.optimiser)
+            for group in optimiser.param_groups:
+                group["lr"] = rate * group["factor"]
             mean = WeightMean(self.method)
             with optimiser.register_step_post_hook(mean.add) if recipe.optimiser.average else nullcontext():
                 loss = self.run_epoch(module, optimiser, finished)
@@ -122,7 +125,7 @@ class Trainer:
 
     def _restore(self, checkpoint: RunCheckpoint) -> torch.optim.Optimizer:
         settings = checkpoint.recipe.optimiser
-        optimiser = torch.optim.Adam(self.method.parameters(), weight_decay=settings.weight_decay, fused=True)
+        optimiser = torch.optim.Adam(_grouped_by_rate(self.method), weight_decay=settings.weight_decay, fused=True)
         if not checkpoint.history:
             checkpoint.at_start = self.validate()
             checkpoint.best = _copied(self.method.state_dict())
@@ -148,6 +151,14 @@ class Trainer:
         if self.validation:
             figure = f", validation {self.validation.measure} {100 * (epoch.validation or 0):.2f}"
         log.info(f"Epoch {number}/{checkpoint.recipe.epochs}: loss {epoch.loss:.4f}{figure}, {epoch.seconds:.1f} s")
+
+
+def _grouped_by_rate(method: Method) -> list[dict[str, Any]]:
+    factors = method.rate_factors()
+    groups: dict[float, list[nn.Parameter]] = {}
+    for weight in method.parameters():
+        groups.setdefault(factors.get(weight, 1.0), []).append(weight)
+    return [{"params": weights, "factor": factor} for factor, weights in groups.items()]
 
 
 def _copied(weights: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -79,6 +79,10 @@ class Method(nn.Module, ABC):
         """From features and their guessed positions in `candidates` to logits, of which the guess's is the first."""
         raise NotImplementedError
 
+    def rate_factors(self) -> dict[nn.Parameter, float]:
+        """The parameters that learn at a multiple of `optimiser.rate`, each with its multiple."""
+        return {}
+
     def measure(self, features: Iterable[Tensor]) -> None:
         """A hook, called with the training photos' features before the first epoch."""
 
