@@ -14,6 +14,10 @@ from ovczsl.inputs.vocabulary.words import word_key
 from ovczsl.model.model import Model
 from ovczsl.scenes.attributes import GroupRanker
 
+# A thing's score is the chance of a right box, and a photo can be right with a wrong one. Of 1 to 4, this factor on the
+# odds lost least on the worse of two sets, on the photos of `benchmarks.fit_finders`.
+_THING_ODDS = 2
+
 
 class Labelled(NamedTuple):
     """The numbers of the photos that are labelled with a query's words, and of those that are labelled otherwise.
@@ -41,6 +45,11 @@ class Query(NamedTuple):
     match: Callable[[Vectors], Scores] | None = None
     # Otherwise its scores are probabilities.
     is_cosine: bool = False
+
+    def chances(self, scores: Scores) -> Scores:
+        """Without a `match`, from scores to the chance that their photos are what was asked for."""
+        scores = scores.clip(0, 1)
+        return _THING_ODDS * scores / (1 + (_THING_ODDS - 1) * scores) if self.object else scores
 
 
 def near(model: Model, vector: Vectors) -> Query:

@@ -73,10 +73,11 @@ class Searcher:
         among = passing.vectors if passing else None
         score = only_matches(query.score, query.match) if top_k is None and query.match else query.score
         numbers, scores = scores_of(self._blocks(database, settings, query, top_k, among), score)
-        is_kept = scores >= LEAST_MATCH if top_k is None and not query.match else scores > -np.inf
+        chances = query.chances(scores)
+        is_kept = chances >= LEAST_MATCH if top_k is None and not query.match else scores > -np.inf
         if among is not None:
             is_kept &= among.take(numbers, mode="clip")
-        numbers, scores = numbers[is_kept], scores[is_kept]
+        numbers, scores, chances = numbers[is_kept], scores[is_kept], chances[is_kept]
         found: dict[int, tuple[int, Hit]] = {}
         lookup = _OF_THING if query.object else _OF_PHOTO
         for place in _best_first(scores, top_k or len(scores)):
@@ -85,7 +86,8 @@ class Searcher:
                     continue
                 is_settled = photo in query.labelled.fitting or photo in query.labelled.otherwise
                 if not is_settled and not (query.object and query.labelled.rules_out(photo, int(numbers[place]))):
-                    found.setdefault(photo, (int(numbers[place]), _hit(its_id, path, float(scores[place]), edges)))
+                    hit = _hit(its_id, path, float(scores[place]), edges, float(chances[place]))
+                    found.setdefault(photo, (int(numbers[place]), hit))
             if top_k and len(found) >= top_k:
                 break
         best = list(found.values())[:top_k]
@@ -117,9 +119,9 @@ class Searcher:
         return known[edition]
 
 
-def _hit(its_id: str | None, path: bytes, score: float, edges: str | None) -> Hit:
+def _hit(its_id: str | None, path: bytes, score: float, edges: str | None, match: float = 1.0) -> Hit:
     image = os.fsdecode(path)
-    return Hit(its_id or image, image, score, tuple(json.loads(edges)) if edges else None, min(max(score, 0.0), 1.0))
+    return Hit(its_id or image, image, score, tuple(json.loads(edges)) if edges else None, match)
 
 
 def _best_first(scores: Scores, count: int) -> Iterator[int]:

@@ -55,7 +55,8 @@ def test_all_agrees_with_the_ranking_for_each_kind_of_query(collection, photos):
         assert all(0 <= hit.match <= 1 for hit in ranked)
         assert [hit.id for hit in collection.search(**asked, top_k=None)] == [h.id for h in ranked if h.match >= 0.5]
     assert collection.search(like=like)[0].match > 0.9
-    assert all(hit.match == pytest.approx(hit.score) for hit in collection.search(object="bag"))
+    for hit in collection.search(object="bag"):
+        assert hit.match / (1 - hit.match) == pytest.approx(2 * hit.score / (1 - hit.score), rel=1e-3)
 
 
 def test_a_word_and_its_absence_share_the_photos_and_each_word_only_narrows(folder):
