@@ -1,5 +1,6 @@
 """Pair vectors from a trained network that reads text vectors."""
 
+import reprlib
 from collections.abc import Set
 from functools import partial
 
@@ -15,6 +16,7 @@ from ovczsl.formats.folder.files import ModelFolder
 from ovczsl.formats.folder.manifest import PairNetwork
 from ovczsl.inputs.vocabulary.numbering import PairPositions
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, numbering_of
+from ovczsl.inputs.vocabulary.words import spoken
 from ovczsl.runtime.devices import Device
 from ovczsl.runtime.session import embed, open_session
 
@@ -30,6 +32,7 @@ class PairEncoder:
         self._taught = taught
         self._prompts = folder.manifest.prompts
         self._reads = network.reads
+        self._tables = {"attributes": network.attributes, "objects": network.objects}
         self._text = text
         self._session = open_session(folder.verified(network.graph), device)
 
@@ -52,6 +55,7 @@ class PairEncoder:
 
     def word_vectors(self, vocabulary: Vocabulary) -> tuple[Vectors, Vectors]:
         """A network knows no bare object, so a negated word is turned at the mean of the attributes that it learnt."""
+        self._refuse_unlisted(vocabulary)
         encode = partial(encode_words, self._text, self._prompts)
         absences = Absences(vocabulary.attributes, self._taught)
         attributes = encode(absences.stems)
@@ -62,6 +66,18 @@ class PairEncoder:
 
     def of_words(self, attributes: Vectors, objects: Vectors, pairs: PairPositions) -> Vectors:
         return self._run((attributes, objects), pairs)
+
+    def _refuse_unlisted(self, vocabulary: Vocabulary) -> None:
+        """The graph would answer for such a word with the row of another."""
+        for kind, listed in self._tables.items():
+            if listed is None:
+                continue
+            known = set(map(spoken, listed))
+            if new := [word for word in getattr(vocabulary, kind) if spoken(word) not in known]:
+                raise VocabularyError(
+                    f"This model has a fixed table of {kind}, and cannot score {reprlib.repr(new)}. "
+                    f"Use its own, {reprlib.repr(list(listed))}, or a model of another method."
+                )
 
     def _run(self, tables: Vectors | tuple[Vectors, ...], rows: PairPositions) -> Vectors:
         """The network reads one row of each table, side by side."""

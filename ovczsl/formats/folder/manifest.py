@@ -90,6 +90,9 @@ class PairNetwork(_Section):
 
     graph: str
     reads: Literal["words", "phrases"]
+    # Where the network keeps a table of words, these are the only ones that it can score.
+    attributes: tuple[str, ...] | None = None
+    objects: tuple[str, ...] | None = None
 
 
 class CrossGraph(_Section):

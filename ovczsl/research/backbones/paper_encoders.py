@@ -92,7 +92,7 @@ class PaperEncoders(Encoders):
             "text_window": self._write_text_encoder(destination),
             "prompts": self._prompts,
             "calibration": calibration,
-            "pair_network": PairNetwork(graph=_PAIR_GRAPH, reads=self._recipe.text.input),
+            "pair_network": PairNetwork(graph=_PAIR_GRAPH, reads=self._recipe.text.input, **method.listed_words()),
             "variants": {REFERENCE_PRECISION: _VARIANT},
             "provenance": {"source": ", ".join(Path(name).name for name in sources)},
         }

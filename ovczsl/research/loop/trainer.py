@@ -20,7 +20,7 @@ from ovczsl.research.hardware import Hardware
 from ovczsl.research.loop.averaging import WeightMean
 from ovczsl.research.loop.checkpoints import Epoch, RunCheckpoint
 from ovczsl.research.loop.validation import Validation
-from ovczsl.research.methods.base import Method
+from ovczsl.research.methods.base import Method, OwnEpochs
 from ovczsl.runs.recipe import OptimiserSettings
 
 # Short epochs share one write of the checkpoint.
@@ -77,9 +77,23 @@ class Trainer:
 
     def run_epoch(self, module: nn.Module, optimiser: torch.optim.Optimizer, finished: int) -> float:
         """`module` is the objective, or its wrapper for several processes."""
-        accelerator = self.hardware.accelerator
         batches = self.start_epoch(finished)
         module.train()
+        if isinstance(self.method, OwnEpochs):
+            mean = self.method.run_epoch(lambda photos: next(self.features.batches([photos])), optimiser, finished)
+        else:
+            mean = self._descend(module, optimiser, batches, finished)
+        if not math.isfinite(mean) or not all(weight.isfinite().all() for weight in module.parameters()):
+            raise OvczslError(
+                f"The loss turned NaN or infinite in epoch {finished + 1}. "
+                'Train into a new folder with a lower optimiser.rate, or with precision = "fp32".'
+            )
+        return mean
+
+    def _descend(
+        self, module: nn.Module, optimiser: torch.optim.Optimizer, batches: list[Tensor], finished: int
+    ) -> float:
+        accelerator = self.hardware.accelerator
         total = torch.zeros((), device=self.hardware.device)
         for step in track(self.steps(batches), f"Epoch {finished + 1}", len(batches), "batch"):
             with self.hardware.autocast():
@@ -88,13 +102,7 @@ class Trainer:
             accelerator.backward(loss)
             optimiser.step()
             total += loss.detach()
-        mean = float(accelerator.reduce(total, "mean")) / len(batches)
-        if not math.isfinite(mean) or not all(weight.isfinite().all() for weight in module.parameters()):
-            raise OvczslError(
-                f"The loss turned NaN or infinite in epoch {finished + 1}. "
-                'Train into a new folder with a lower optimiser.rate, or with precision = "fp32".'
-            )
-        return mean
+        return float(accelerator.reduce(total, "mean")) / len(batches)
 
     def objective(self) -> nn.Module:
         """Turns a step into its loss."""

@@ -71,6 +71,14 @@ class Method(nn.Module, ABC):
         vectors = self.pair(self.texts_of(pairs).to(self.seen_texts.device))
         return lambda features: self.image(features) @ vectors.T
 
+    def listed_words(self) -> dict[str, tuple[str, ...]]:
+        """The only `attributes` and `objects` that it can score, where there is a limit. Its folder refuses others."""
+        if self.reads_new_words == "yes":
+            return {}
+        named = self.task.pairs + (self.task.held_out if self.reads_new_words == "named beforehand" else [])
+        attributes, objects = (tuple(sorted(set(side))) for side in zip(*named, strict=True))
+        return {"attributes": attributes} | ({} if self.reads_new_words == "objects" else {"objects": objects})
+
     def cross_scoring(self) -> CrossScoring | None:
         """None if a score is the dot product of `image` and `pair`."""
         return None
@@ -104,6 +112,19 @@ class Method(nn.Module, ABC):
         return torch.lerp(
             loss, self.pair_neighbours(logits, labels, logits_of).mean(), self.task.recipe.nel.pair_weight
         )
+
+
+class OwnEpochs(Method):
+    """A method that is not trained by one loss of a batch. The trainer still seeds, validates and saves each epoch."""
+
+    @abstractmethod
+    def run_epoch(
+        self, features_of: Callable[[Tensor], Tensor], optimiser: torch.optim.Optimizer, finished_epochs: int
+    ) -> float:
+        """Returns the loss. `features_of` takes photo numbers. What lasts must be in the method or the optimiser."""
+
+    def forward(self, features: Tensor, labels: Tensor) -> Tensor:
+        raise TypeError(f"{type(self).__name__} has no loss of a batch.")
 
 
 class PretrainedMethod(Method):
