@@ -1,4 +1,4 @@
-"""The scorer of EpiCA, whose score needs the photo and the pair together."""
+"""The scorer of methods such as EpiCA, whose score needs the photo and the pair together."""
 
 from collections.abc import Iterator
 

@@ -87,6 +87,10 @@ _EPICA = {
     "optimiser": {"rate": 1e-3, "milestones": [5, 10, 15, 20], "factor": 0.5},
     "text": {"input": "words", "standardise": True},
 }
+_WITHOUT_NEL = _ALL | _LOOP | {"images", "text", "model"}
+_TMN = {"epochs": 5, "batch_size": 256, "optimiser.weight_decay": 5e-5, "text.input": "words"}
+_SYMNET = {"epochs": 20, "batch_size": 256, "text.input": "words"}
+_TAFENET = {"epochs": 30, "batch_size": 32, "optimiser.rate": 1e-4, "text.input": "words"}
 
 METHODS: dict[str, Learner] = {
     "adapter": ClosedForm(_ALL | {"--thin", "--group-columns", "--finder"}, _PRETRAINED | {"keep": "last"}),
@@ -96,6 +100,9 @@ METHODS: dict[str, Learner] = {
     "le": ByEpochs(_PAPERS, _BASELINE, "le:LabelEmbed"),
     "compcos": ByEpochs(_PAPERS, _BASELINE, "compcos:CompCos"),
     "epica": ByEpochs(_PAPERS | {"transductive"}, _EPICA, "epica:EpiCA"),
+    "tmn": ByEpochs(_WITHOUT_NEL, _TMN, "tmn:TMN"),
+    "symnet": ByEpochs(_WITHOUT_NEL, _SYMNET, "symnet:SymNet"),
+    "tafenet": ByEpochs(_WITHOUT_NEL, _TAFENET, "tafenet:TAFENet"),
 }
 _AS_TYPED = {
     "nel.enabled": "nel.enabled (--nel)",

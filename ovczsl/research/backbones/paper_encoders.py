@@ -137,7 +137,8 @@ def _write_cross_scorer(method: Method, images: Tensor, destination: Path) -> di
     if cross is None:
         return {}
     inputs = {"images": images.detach(), "pairs": method.pair(method.seen_texts[[0, 1, 0]]).detach()}
-    compare = FunctionModule(lambda images, pairs: cross.compare(images, pairs[None]), method)
-    write_module(compare, inputs, destination / _SCORER_GRAPH, outputs=("scores", "attention"))
+    outputs = ("scores", "attention") if cross.has_attention else ("scores",)
+    compare = FunctionModule(lambda images, pairs: cross.compare(images, pairs[None])[: len(outputs)], method)
+    write_module(compare, inputs, destination / _SCORER_GRAPH, outputs=outputs)
     graph = CrossGraph(graph=_SCORER_GRAPH, has_attention=cross.has_attention)
     return {"scoring": "cross", "cross_scorer": graph}

@@ -16,9 +16,9 @@ from ovczsl.runs.recipe import Recipe, Section
 
 
 class CrossScoring(NamedTuple):
-    """`compare` turns images and [1, pairs, n] pair rows into scores and attention, in place of their dot product."""
+    """`compare` turns images and [1, pairs, n] pair rows into scores and any attention, in place of a dot product."""
 
-    compare: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+    compare: Callable[[Tensor, Tensor], tuple[Tensor, ...]]
     has_attention: bool
 
 
