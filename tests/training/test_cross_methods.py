@@ -251,7 +251,9 @@ def test_the_pair_network_learns_at_its_own_rate(toy_photos, tiny_settings, tmp_
 @pytest.mark.slow
 @pytest.mark.parametrize("name", TINY)
 def test_a_method_learns_resumes_exports_and_predicts(toy_photos, tiny_settings, tmp_path, name):
-    settings = toy_settings(tiny_settings, name)
+    # TAFE-Net's loss, of one pair at a time, needs more steps than a softmax.
+    longer = ["epochs=40", "model.pair_rate_factor=1.0"] if name == "tafenet" else []
+    settings = [*toy_settings(tiny_settings, name), *longer]
     with toy.one_thread():
         run, whole = toy.fitted_run(toy_photos, settings, tmp_path)
         toy.fitted_run(toy_photos, [*settings, "epochs=10"], tmp_path)

@@ -187,7 +187,7 @@ class SymNet(Method):
 
 
 def _rivals(task: Task) -> Tensor:
-    """[pairs, attributes]: how many photos have a pair's object with each other attribute. Without any, all are even."""
+    """[pairs, attributes]: how many photos have a pair's object with each other attribute. If none do, all are 1."""
     attributes, objects = task.positions(task.pairs).unbind(dim=1)
     counts = torch.zeros(len(task.objects), len(task.attributes))
     counts[objects, attributes] = task.labels.bincount().float()
