@@ -12,6 +12,7 @@ from ovczsl.arrays import Flags, Floats, Positions, Vectors
 from ovczsl.fitted import TEACHING
 from ovczsl.learn.columns import RULED_OUT, UNLABELLED, Columns, Grids
 from ovczsl.learn.estimators import Linear
+from ovczsl.learn.shares import log_excess
 from ovczsl.learn.terms import ZeroShot
 
 # The terms of a column's words, and those of a group's pairs.
@@ -177,7 +178,7 @@ class Classroom:
             overlap = discriminants[column].weights @ of_column[0].T + of_column[column] @ discriminants[0].weights.T
             found = guesses.together[self._starts[column] : self._starts[column + 1], objects]
             expected = np.outer(found.sum(axis=1), found.sum(axis=0)) / max(found.sum(), 1e-9)
-            excess = np.log((found + TEACHING.pair_count) / (expected + TEACHING.pair_count))
+            excess = log_excess(found, expected, TEACHING.pair_count)
             pairs.append(np.array([-overlap / 2, excess], np.float32))
         constants = [
             np.array([-texts @ self._mean, np.log(count + TEACHING.word_count)], np.float32)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from ovczsl.scoring.ranking import MAX_TOP_K
 
@@ -59,6 +59,9 @@ class TransductiveSettings(Section):
     enabled: bool = False
     # "test", "val" or a folder.
     photos: str = "test"
+    shares: bool = True
+    # EpiCA's second phase. The rest are its settings.
+    self_training: bool = False
     candidates: Literal["all", "unseen"] = "all"
     balance: bool = True
     epochs: PositiveInt = 10
@@ -66,6 +69,14 @@ class TransductiveSettings(Section):
     rate: PositiveFloat = 1e-4
     ratio: float = Field(default=10.0, ge=1)
     q: float = Field(default=0.5, gt=0, le=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _self_train_if_tuned(cls, given: Any) -> Any:
+        """Giving one of its settings asks for self-training, so that none is passed over in silence."""
+        if isinstance(given, dict) and given.get("enabled") and given.keys() - {"enabled", "photos", "shares"}:
+            return {"self_training": True} | given
+        return given
 
 
 class Recipe(Section):
@@ -88,5 +99,9 @@ class Recipe(Section):
 
     @property
     def title(self) -> str:
-        """What must be said wherever a result of this recipe is shown. A second phase adds to it."""
+        """What must be said wherever a result of this recipe is shown."""
         return self.method + (f" + NEL (neighbours: {self.nel.leakage})" if self.nel.enabled else "")
+
+    def title_after(self, steps: list[str]) -> str:
+        """For a model that took these steps on unlabelled photos."""
+        return self.title + (f", transductive ({' and '.join(steps)})" if steps else "")

@@ -24,7 +24,7 @@ from ovczsl.learn.learning import Labelled
 from ovczsl.model.finders import PATCHES_ALONE
 from ovczsl.model.model import Model
 from ovczsl.progress import log, track
-from ovczsl.runs.photos import capped, families_of, load_photos
+from ovczsl.runs.photos import RunPhotos, capped, families_of, load_photos
 from ovczsl.runs.plan import Plan
 
 
@@ -40,9 +40,14 @@ class LabelledPhoto(NamedTuple):
 
 def read_photos(plan: Plan) -> tuple[list[LabelledPhoto], list[LabelledPhoto]]:
     """For training and for validation, each in an order that depends on the photos' contents alone."""
-    if plan.group_columns is not None or lists_things(plan.source):
-        return _read_things(plan)
-    photos = load_photos(plan)
+    return _read_things(plan) if has_things(plan) else by_phase(load_photos(plan))
+
+
+def has_things(plan: Plan) -> bool:
+    return plan.group_columns is not None or lists_things(plan.source)
+
+
+def by_phase(photos: RunPhotos) -> tuple[list[LabelledPhoto], list[LabelledPhoto]]:
     phases: dict[str | None, list[LabelledPhoto]] = {"train": [], "val": []}
     for path, (attribute, thing), phase in photos.dataset.photos:
         phases[phase].append(LabelledPhoto(photos.digests[path], path, [Label({PLAIN_GROUP: attribute}, thing)]))

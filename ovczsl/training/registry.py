@@ -66,6 +66,7 @@ class ByEpochs(Learner):
 
 
 _ALL = {"method", "seed", "images.backbone", "images.photos_per_pair", "images.val_photos"}
+_ALL |= {"transductive.enabled", "transductive.photos", "transductive.shares"}
 _LOOP = {"epochs", "batch_size", "precision", "keep", "top_k", "open_world", "feasibility", "optimiser"}
 _NEL_LOSS = {"nel.enabled", "nel.k", "nel.smoothing", "nel.true_share", "nel.pair_weight", "nel.draw"}
 _BY_EPOCHS = _ALL | _LOOP | _NEL_LOSS | {"nel.leakage", "nel.lists", "nel.words"}
@@ -118,6 +119,8 @@ def load_recipe(file: Path | None, *layers: Mapping[str, Any] | Iterable[str]) -
     defaults = given_settings(None, METHODS[name].defaults)
     recipe = checked(Recipe, merge(defaults, given) | {"method": name}, "")
     refuse_unused(name, flattened(given))
+    if recipe.transductive.enabled and not (recipe.transductive.shares or recipe.transductive.self_training):
+        raise OvczslError("With transductive.shares=false, --transductive has nothing to do. Leave out one of them.")
     return METHODS[name].completed(recipe)
 
 

@@ -1,4 +1,4 @@
-"""EpiCA's second phase, which also learns from its own confident answers for unlabelled photos."""
+"""EpiCA's self-training: a second phase, which also learns from its own confident answers for unlabelled photos."""
 
 import math
 from collections.abc import Iterator
@@ -13,10 +13,10 @@ from ovczsl.inputs.vocabulary.words import Pair
 from ovczsl.progress import log
 from ovczsl.research.backbones.features import Features, in_order
 from ovczsl.research.loop.trainer import Trainer
-from ovczsl.research.loop.unlabelled import candidates_among
 from ovczsl.research.loop.validation import Validation
 from ovczsl.research.methods.base import Method
 from ovczsl.runs.recipe import Recipe
+from ovczsl.runs.unlabelled import candidates_among
 
 
 class Pool(NamedTuple):

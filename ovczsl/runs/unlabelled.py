@@ -1,4 +1,4 @@
-"""The photos of EpiCA's second phase. Nothing here reads their labels: only their files, and which pairs compete."""
+"""The photos of `--transductive`. Nothing here reads their labels: only their files, and which pairs compete."""
 
 import hashlib
 from dataclasses import dataclass
@@ -16,10 +16,17 @@ from ovczsl.runs.photos import RunPhotos
 from ovczsl.runs.plan import Plan
 from ovczsl.runs.recipe import Recipe
 
+# Up to this many, all pairs of the words compete for a folder's photos, as no list says which occur there.
+_MOST_OPEN_PAIRS = 20_000
+
 
 @dataclass(frozen=True)
 class Unlabelled:
+    """`pair_columns` compete for the shares, and `candidates` for self-training's labels."""
+
     photos: list[HashedPhoto]
+    pair_columns: PairColumns
+    is_open_world: bool
     candidates: list[Pair]
 
     @property
@@ -29,6 +36,7 @@ class Unlabelled:
 
 def find_unlabelled(photos: RunPhotos, plan: Plan) -> Unlabelled:
     recipe = plan.recipe
+    dataset = photos.dataset
     source = recipe.transductive.photos
     phases = {"test": photos.test_paths, "val": [path for path, _ in photos.hashed("val")]}
     folder = Path(source).expanduser()
@@ -40,11 +48,15 @@ def find_unlabelled(photos: RunPhotos, plan: Plan) -> Unlabelled:
         log.warning(problem)
     if not digests:
         raise DatasetError(f"There are no unlabelled photos in {source!r}. Give a folder of some with --unlabelled.")
-    pair_columns, _ = PairColumns.of_dataset(photos.dataset, source if source in phases else None, recipe.open_world)
-    candidates = candidates_among(pair_columns, recipe)
-    if len(candidates) < 2:
+    phase = source if source in phases else None
+    candidates = candidates_among(PairColumns.of_dataset(dataset, phase, recipe.open_world)[0], recipe)
+    if recipe.transductive.self_training and len(candidates) < 2:
         raise DatasetError('Fewer than two unseen pairs could be pseudo-labels. Set transductive.candidates = "all".')
-    return Unlabelled(sorted(digests.items(), key=lambda photo: photo[1]), candidates)
+    if not photos.hashed("val") and not recipe.transductive.self_training:
+        raise DatasetError("--transductive chooses its settings on validation photos. Give some, or --set keep=best.")
+    is_open = recipe.open_world or (not phase and len(dataset.attributes) * len(dataset.objects) <= _MOST_OPEN_PAIRS)
+    pair_columns, _ = PairColumns.of_dataset(dataset, phase, is_open)
+    return Unlabelled(sorted(digests.items(), key=lambda photo: photo[1]), pair_columns, is_open, candidates)
 
 
 def candidates_among(pair_columns: PairColumns, recipe: Recipe) -> list[Pair]:

@@ -1,0 +1,126 @@
+"""`--transductive`: a frozen model's priors, from the pairs' shares among unlabelled photos."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice, product
+from typing import NamedTuple
+
+import numpy as np
+
+from ovczsl.arrays import Flags, Floats, Positions, Scores
+from ovczsl.embeddings.photo_cache import HashedPhoto
+from ovczsl.evaluation.curve import Sweep
+from ovczsl.evaluation.metrics import best_bias, has_curve
+from ovczsl.evaluation.pair_columns import PairColumns
+from ovczsl.evaluation.top_scores import collect_top_scores
+from ovczsl.learn.shares import CHANCE_DEVIATIONS, likelihoods_of, rounds_of_shares
+from ovczsl.progress import log
+from ovczsl.runs.photos import RunPhotos
+from ovczsl.runs.unlabelled import Unlabelled
+from ovczsl.scoring.corrections import places_among
+
+# The step's name in a title.
+SHARES = "shares"
+# What validation chooses among. The gentlest come first, and win a tie.
+_SMOOTHINGS = (8.0, 2.0, 0.5)
+_ROUNDS = (1, 3, 10, 30)
+_WEIGHTS = (0.25, 0.5, 1.0)
+# The scores of the first photos, up to this many, are held. Photos are in a random order.
+_SCORES_HELD = 2**25
+
+
+@dataclass(frozen=True)
+class Frozen:
+    """A trained model. `scores` are as it is served, with its priors and seen bias. The words are its priors' grid."""
+
+    scores: Callable[[list[HashedPhoto], PairColumns], Iterable[Scores]]
+    logit_scale: float
+    attributes: Sequence[str]
+    objects: Sequence[str]
+
+    def logits(self, photos: list[HashedPhoto], pair_columns: PairColumns) -> Scores:
+        held = photos[: max(_SCORES_HELD // len(pair_columns.pairs), 1)]
+        return np.concatenate(list(self.scores(held, pair_columns))) * np.float32(self.logit_scale)
+
+    def places(self, pair_columns: PairColumns) -> Positions:
+        """[columns, 2] in the grid, with -1 for a word that training never had."""
+        sides = (pair_columns.attributes, self.attributes), (pair_columns.objects, self.objects)
+        return np.column_stack([places_among(*side)[pair_columns.pairs[:, at]] for at, side in enumerate(sides)])
+
+
+class Setting(NamedTuple):
+    """`smoothing` is in photos added to each pair's count."""
+
+    smoothing: float
+    rounds: int
+    weight: float
+
+
+class _Outcome(NamedTuple):
+    """The AUC, or without one the accuracy; and the photos named right as served, and at the best bias."""
+
+    figure: float
+    served: Flags
+    balanced: Flags
+
+
+def choose_setting(model: Frozen, photos: RunPhotos, open_world: bool) -> Setting | None:
+    """Validation's photos stand in for the unlabelled ones. None unless their shares help by more than chance."""
+    pair_columns, labels = PairColumns.of_dataset(photos.dataset, "val", open_world)
+    logits = model.logits(photos.hashed("val"), pair_columns)
+    labels = labels[: len(logits)]
+
+    def outcome_of(moved: Scores) -> _Outcome:
+        top_scores = collect_top_scores([moved], labels, pair_columns, 1)
+        served, balanced = (top_scores.thresholds(1).hits(bias) for bias in (0, best_bias(top_scores)))
+        figure = Sweep(top_scores).exact().summary()["auc"] if has_curve(top_scores) else served.mean()
+        return _Outcome(float(figure), served, balanced)
+
+    before = outcome_of(logits)
+    outcomes = {}
+    for smoothing in _SMOOTHINGS:
+        estimates = list(islice(_estimates(model, logits, pair_columns, smoothing), max(_ROUNDS)))
+        for rounds, weight in product(_ROUNDS, _WEIGHTS):
+            outcomes[Setting(smoothing, rounds, weight)] = outcome_of(logits + weight * estimates[rounds - 1])
+    helpful = [setting for setting, after in outcomes.items() if _is_better(after, before)]
+    if not helpful:
+        log.warning("The pairs' shares gain no more than chance on the validation photos, so they are left out")
+        return None
+    best = max(helpful, key=lambda setting: outcomes[setting].figure)
+    log.info(
+        f"With their own shares, the validation photos' figure goes from {100 * before.figure:.1f} to "
+        f"{100 * outcomes[best].figure:.1f}: weight {best.weight:g}, smoothing {best.smoothing:g}, rounds {best.rounds}"
+    )
+    return best
+
+
+def share_priors(model: Frozen, unlabelled: Unlabelled, setting: Setting) -> Scores | None:
+    """What to add to the model's priors, in its scores. None if the shares could be even but for chance."""
+    pair_columns = unlabelled.pair_columns
+    estimates = _estimates(model, model.logits(unlabelled.photos, pair_columns), pair_columns, setting.smoothing)
+    excess = next(islice(estimates, setting.rounds - 1, None))
+    if not excess.any():
+        log.warning("The unlabelled photos are too few or too evenly spread to tell shares, so those are left out")
+        return None
+    places = model.places(pair_columns)
+    stored = (places >= 0).all(axis=1)
+    priors = np.zeros((len(model.attributes), len(model.objects)), np.float32)
+    priors[tuple(places[stored].T)] = setting.weight * excess[stored] / model.logit_scale
+    return priors
+
+
+def _estimates(model: Frozen, logits: Scores, pair_columns: PairColumns, smoothing: float) -> Iterator[Scores]:
+    """For all columns, after each round. Those that do not compete stay as they are."""
+    competes = pair_columns.candidates
+    is_free = (model.places(pair_columns) >= 0).all(axis=1)[competes]
+    for excess in rounds_of_shares(likelihoods_of(logits[:, competes]), is_free, smoothing):
+        of_all = np.zeros(len(competes), np.float32)
+        of_all[competes] = excess
+        yield of_all
+
+
+def _is_better(after: _Outcome, before: _Outcome) -> bool:
+    """Each side has its own best bias, since merely moving the bias is no gain."""
+    gains: Floats = after.balanced.astype(np.float64) - before.balanced
+    is_clear = gains.sum() > CHANCE_DEVIATIONS * np.linalg.norm(gains)
+    return bool(is_clear and after.figure > before.figure and after.served.sum() >= before.served.sum())
