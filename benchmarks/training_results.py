@@ -17,13 +17,15 @@ import numpy as np
 
 import ovczsl
 from benchmarks.common import mean_and_deviation, print_machine
-from ovczsl.evaluation.metrics import compute_metrics
+from ovczsl.evaluation.metrics import Metrics, compute_metrics
+from ovczsl.evaluation.top_scores import collect_top_scores
 from ovczsl.files import cache_root, sha256_of
 from ovczsl.inputs.data.dataset import GROUPS
 from ovczsl.inputs.data.layouts import load_dataset
 from ovczsl.research.hardware import Hardware
 from ovczsl.research.loop.checkpoints import RunCheckpoint
 from ovczsl.research.loop.validation import Validation
+from ovczsl.research.publish.calibration import priors_by_column
 from ovczsl.research.run import Run
 from ovczsl.runs.own_files import SECOND_CHECKPOINT_NAME
 from ovczsl.runs.photos import load_photos
@@ -66,12 +68,19 @@ def figures(source: Path, recipe_file: Path, phase: str, overrides: list[str]) -
         figures = phases[-1].figures
         yield "AUC, last third", 100 * np.mean(figures[-max(len(figures) // 3, 1) :])
     held_out = run.trainer.validation if phase == "val" else whole_phase(run, source, phase, run.recipe.open_world)
-    metrics = compute_metrics(held_out.top_scores(run.method))
+    # The shares of the test photos say nothing of the validation photos.
+    priors = run.shares(*run.calibrated()) if run.recipe.transductive.enabled and phase == "test" else None
+    offsets = 0 if priors is None else priors_by_column(priors, run.method, held_out.pair_columns)
+    scores = [chunk + offsets for chunk in held_out.scores(run.method)]
+
+    def metrics_at(top_k: int) -> Metrics:
+        return compute_metrics(collect_top_scores(scores, held_out.labels, held_out.pair_columns, top_k))
+
+    metrics = metrics_at(held_out.top_k)
+    print(f"  {run.title}", flush=True)
     shares = {"AUC": metrics["auc"], "HM": metrics["best_hm"], "unseen only": metrics["conventional_accuracy"]}
     if run.recipe.method == "epica" and metrics["auc"] is not None:
-        shares |= {
-            f"AUC@{k}": compute_metrics(replace(held_out, top_k=k).top_scores(run.method))["auc"] for k in (2, 3)
-        }
+        shares |= {f"AUC@{k}": metrics_at(k)["auc"] for k in (2, 3)}
     shares |= {group: metrics["groups_topk"][group] for group in GROUPS}
     yield from ((name, 100 * share) for name, share in shares.items() if share is not None)
 

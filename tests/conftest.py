@@ -134,7 +134,7 @@ def tiny_settings(tmp_path_factory):
 @pytest.fixture(scope="session")
 def epica(toy_photos, tiny_settings, tmp_path_factory):
     """A transductive run, and its folder."""
-    second = ["transductive.enabled=true", "transductive.epochs=2"]
+    second = ["transductive.enabled=true", "transductive.epochs=2", "transductive.shares=false"]
     with toy.one_thread():
         run, _ = toy.fitted_run(toy_photos, [*tiny_settings, *toy.EPICA, *second], tmp_path_factory.mktemp("run"))
     run.export(out := tmp_path_factory.mktemp("epica"))

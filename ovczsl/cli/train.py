@@ -27,7 +27,8 @@ def train(
     seed: Annotated[int | None, typer.Option(help="The same seed, photos and machine give the same model.")] = None,
     nel: Annotated[bool | None, typer.Option(help="Add the Neighborhood Expansion Loss, or leave it out.")] = None,
     transductive: Annotated[
-        bool | None, typer.Option(help="Also learn how common each pair is among the test photos, without their labels.")
+        bool | None,
+        typer.Option(help="Also learn how common each pair is among the test photos, without their labels."),
     ] = None,
     unlabelled: Annotated[
         Path | None, typer.Option(help="A folder of photos for that, in place of the test set.")

@@ -1,5 +1,6 @@
 """One run, from a data set to a model folder."""
 
+from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -7,10 +8,12 @@ import numpy as np
 import torch
 
 from ovczsl.arrays import Scores
+from ovczsl.embeddings.photo_cache import HashedPhoto
 from ovczsl.errors import OvczslError
 from ovczsl.evaluation.metrics import Metrics, accuracy_at
+from ovczsl.evaluation.pair_columns import PairColumns
 from ovczsl.evaluation.top_scores import collect_top_scores
-from ovczsl.formats.folder.manifest import PRIORS_NAME
+from ovczsl.formats.folder.manifest import PRIORS_NAME, Calibration
 from ovczsl.inputs.data.dataset import name_and_count
 from ovczsl.learn.learning import Figures
 from ovczsl.progress import log
@@ -23,7 +26,6 @@ from ovczsl.research.loop.checkpoints import RunCheckpoint
 from ovczsl.research.loop.curves import plot_curves
 from ovczsl.research.loop.trainer import Trainer
 from ovczsl.research.loop.transductive import Pool, TransductiveTrainer, second_recipe
-from ovczsl.research.loop.unlabelled import find_unlabelled
 from ovczsl.research.loop.validation import Validation
 from ovczsl.research.methods.base import Method
 from ovczsl.research.methods.task import Task
@@ -34,7 +36,9 @@ from ovczsl.runs.base_model import finish_folder
 from ovczsl.runs.own_files import CHECKPOINT_NAME, RUN_FOLDER, SECOND_CHECKPOINT_NAME
 from ovczsl.runs.photos import RunPhotos, load_photos
 from ovczsl.runs.plan import Plan
+from ovczsl.runs.shares import SHARES, Frozen, choose_setting, share_priors
 from ovczsl.runs.summary import TrainSummary
+from ovczsl.runs.unlabelled import find_unlabelled
 
 
 class Run:
@@ -44,7 +48,7 @@ class Run:
         self.photos = photos
         self.recipe = recipe = plan.recipe
         self.hardware = hardware
-        self.title = recipe.title
+        self._unlabelled_steps: list[str] = []
         self._unlabelled = find_unlabelled(photos, plan) if recipe.transductive.enabled else None
         dataset = photos.dataset
         seen = sorted(dataset.listed["train"])
@@ -68,6 +72,10 @@ class Run:
         if self._unlabelled:
             self._unlabelled_features = self.encoders.features(self._unlabelled.photos)
 
+    @property
+    def title(self) -> str:
+        return self.recipe.title_after(self._unlabelled_steps)
+
     def fit(self, checkpoint: RunCheckpoint, path: Path) -> RunCheckpoint:
         """Every phase, with its curves. Returns the checkpoint of the phase whose weights are kept."""
         if checkpoint.encoders not in {None, self.encoders.fingerprint}:
@@ -78,7 +86,7 @@ class Run:
         checkpoint.encoders = self.encoders.fingerprint
         self._fit_phase(self.trainer, checkpoint, path, "curves.png")
         self._is_untrained = self.method.is_pretrained and checkpoint.best_epoch == 0
-        if self._unlabelled is None:
+        if self._unlabelled is None or not self.recipe.transductive.self_training:
             return checkpoint
         second = TransductiveTrainer.after(self.trainer, Pool(self._unlabelled_features, self._unlabelled.candidates))
         if not any(len(confident.photos) for confident in second.pseudo_labels()):
@@ -90,13 +98,13 @@ class Run:
         data = f"{checkpoint.data} {checkpoint.best_epoch} {self._unlabelled.fingerprint}"
         adapted = output_folder.open_checkpoint(path, recipe, data)
         before = second.validate() or 0
-        self.title += ", transductive"
+        self._unlabelled_steps = ["self-training"]
         self._fit_phase(second, adapted, path, "curves-transductive.png")
         if adapted.best_epoch and (second.validate() or 0) >= before:
             return adapted
         log.warning(f"The transductive phase lowered the validation {self.measure}, so the inductive model is kept")
         self.method.load_state_dict(checkpoint.best)
-        self.title = self.recipe.title
+        self._unlabelled_steps = []
         return checkpoint
 
     def _fit_phase(self, trainer: Trainer, checkpoint: RunCheckpoint, path: Path, plot_name: str) -> None:
@@ -113,15 +121,43 @@ class Run:
         features = self.encoders.features(self.photos.hashed(phase))
         return Validation.of(self.photos.dataset, phase, features, self.recipe.open_world, self.recipe.top_k)
 
-    def export(self, out: Path) -> Metrics | None:
-        """Returns the folder's validation accuracy."""
+    def calibrated(self) -> tuple[Calibration, Scores | None]:
+        """With the priors that validation chose."""
         if self.trainer.validation is None:
             log.warning("Without validation photos, scores are calibrated on training photos and will be too sure")
         calibration, priors = calibrate(self.method, self.trainer.validation or self.held_out("train"))
         if self._is_untrained:
             # It is the pretrained model still, so a bias or a temperature could only fit the validation photos' chance.
             calibration = calibration.model_copy(update={"seen_bias": 0.0, "logit_scale": self.encoders.logit_scale})
+        return calibration, priors
+
+    def frozen(self, calibration: Calibration, priors: Scores | None) -> Frozen:
+        def scores(photos: list[HashedPhoto], pair_columns: PairColumns) -> Iterator[Scores]:
+            offsets = -np.float32(calibration.seen_bias) * pair_columns.seen
+            if priors is not None:
+                offsets += priors_by_column(priors, self.method, pair_columns)
+            no_labels = Validation(pair_columns, np.zeros(0, np.int64), self.encoders.features(photos), 1)
+            return (chunk + offsets for chunk in no_labels.scores(self.method))
+
+        return Frozen(scores, calibration.logit_scale, self.method.task.attributes, self.method.task.objects)
+
+    def shares(self, calibration: Calibration, priors: Scores | None) -> Scores | None:
+        """What `--transductive` adds to the priors. The title then says so."""
+        if self._unlabelled is None or not self.recipe.transductive.shares:
+            return None
+        model = self.frozen(calibration, priors)
+        setting = choose_setting(model, self.photos, self._unlabelled.is_open_world)
+        shares = share_priors(model, self._unlabelled, setting) if setting else None
+        if shares is not None and SHARES not in self._unlabelled_steps:
+            self._unlabelled_steps.append(SHARES)
+        return shares
+
+    def export(self, out: Path) -> Metrics | None:
+        """Returns the folder's validation accuracy, without the shares of other photos."""
+        calibration, priors = self.calibrated()
         accuracy = self._as_served(calibration.seen_bias, priors)
+        if (shares := self.shares(calibration, priors)) is not None:
+            priors = shares if priors is None else priors + shares
         log.info("Exporting to ONNX")
         with output_folder.exporting(out) as staging:
             fields = self.encoders.write(self.method.cpu().eval(), calibration, staging)

@@ -107,8 +107,11 @@ def _check_enough(plan: Plan, seen: frozenset[Pair], val: list[Photo]) -> None:
     if len(seen) < 2:
         raise DatasetError(f"{source} has training photos of {len(seen)} pair(s). Give photos of at least two pairs.")
     if not val and plan.recipe.keep == "best":
-        other_way = "leave out --transductive" if plan.recipe.transductive.enabled else "train without validation: --set keep=last"
+        other_way = (
+            "leave out --transductive"
+            if plan.recipe.transductive.enabled
+            else "train without validation: --set keep=last"
+        )
         raise DatasetError(
-            f"{source} has too few photos to keep any for validation. Give at least four of some pair, "
-            f"or {other_way}."
+            f"{source} has too few photos to keep any for validation. Give at least four of some pair, or {other_way}."
         )

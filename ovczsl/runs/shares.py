@@ -66,6 +66,9 @@ class _Outcome(NamedTuple):
 
 def choose_setting(model: Frozen, photos: RunPhotos, open_world: bool) -> Setting | None:
     """Validation's photos stand in for the unlabelled ones. None unless their shares help by more than chance."""
+    if not photos.hashed("val"):
+        log.warning("Without validation photos nothing can choose the shares' weight, so they are left out")
+        return None
     pair_columns, labels = PairColumns.of_dataset(photos.dataset, "val", open_world)
     logits = model.logits(photos.hashed("val"), pair_columns)
     labels = labels[: len(logits)]

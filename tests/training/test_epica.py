@@ -58,7 +58,7 @@ def test_the_folder_scores_as_torch_does_and_is_marked(epica, toy_photos):
     np.testing.assert_allclose(*toy.folder_and_torch_scores(run, out, count=18), atol=1e-4)
     evaluation = ovczsl.evaluate(toy_photos, out)
     assert evaluation.best_seen > 0.85
-    assert evaluation.to_dict()["provenance"]["training"] == "epica, transductive"
+    assert evaluation.to_dict()["provenance"]["training"] == "epica, transductive (self-training)"
     best = ovczsl.predict(toy.draw("green", "stone", seed=999), model=out)[0]
     assert (best.attribute, best.object) == ("green", "stone")
     seen = run.method.task.pairs

@@ -79,7 +79,8 @@ def test_a_bad_recipe_is_refused(tmp_path, text, message):
         ({"method": "finetune", "settings": ["nel.similarity=x"]}, "finetune does not use nel.similarity"),
         ({"method": "le", "settings": ["nel.word_weight=0.1"]}, "--method oadis"),
         ({"method": "le", "thin": True}, "--thin.*--method adapter or linear or finetune"),
-        ({"method": "oadis", "unlabelled": "photos"}, "--unlabelled.*--method epica"),
+        ({"method": "oadis", "settings": ["transductive.self_training=true"]}, "self_training.*--method epica"),
+        ({"transductive": True, "settings": ["transductive.shares=false"]}, "has nothing to do"),
         ({"method": "compcos", "settings": ["transductive.q=0.1"]}, "--method epica"),
     ],
 )

@@ -33,7 +33,7 @@ def test_the_transductive_phase_cannot_read_test_labels(toy_photos, tiny_setting
     (run, first), (_, second) = (
         toy.fitted_run(photos, settings, tmp_path / name) for name, photos in [("1", toy_photos), ("2", shuffled)]
     )
-    assert run.title == "epica, transductive"
+    assert run.title == "epica, transductive (self-training)"
     torch.testing.assert_close(first.best, second.best, rtol=0, atol=0)
 
     (some := tmp_path / "unlabelled").mkdir()
