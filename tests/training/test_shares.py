@@ -10,6 +10,9 @@ import numpy as np
 import pytest
 
 import ovczsl
+from ovczsl.embeddings.photo_cache import embed_photos
+from ovczsl.evaluation.summary import setting as setting_line
+from ovczsl.files import sha256_of
 from ovczsl.inputs.data.dataset import Dataset, Photo
 from ovczsl.learn.shares import likelihoods_of, rounds_of_shares
 from ovczsl.model.model import Model
@@ -23,7 +26,6 @@ from ovczsl.runs.unlabelled import find_unlabelled
 from ovczsl.training import adapter
 from ovczsl.training.registry import load_recipe
 from tests import toy
-from tests.helpers import run_cli
 
 PAIRS = sorted(product(toy.COLOURS, toy.THINGS))
 SKEWED = [("blue", "coal")] * 30 + [("red", "stone")] * 10
@@ -84,7 +86,8 @@ def fixed_setting(monkeypatch):
 def served_logits(folder, photos):
     model = Model.load(folder, LoadOptions("cpu"))
     index = model.scorer.index(ovczsl.Vocabulary(sorted(toy.COLOURS), sorted(toy.THINGS)))
-    return index.scores(model.embed_images(sorted(photos.iterdir()))).astype(float) * model.scorer.logit_scale
+    vectors = embed_photos(model.images, [(path, sha256_of(path)) for path in sorted(photos.iterdir())]).vectors
+    return index.scores(vectors).astype(float) * model.scorer.logit_scale
 
 
 def assert_has_the_documented_shares(inductive, transductive, photos):
@@ -109,9 +112,9 @@ def test_the_adapter_is_frozen_and_serves_the_shares(toy_photos, folder, skewed,
     summary = ovczsl.train(source, tmp_path / "after", model=folder, thin=True, unlabelled=skewed)
     assert_has_the_documented_shares(tmp_path / "before", tmp_path / "after", skewed)
     assert summary.title == "adapter, transductive (shares)"
-    shown = run_cli("evaluate", source, "--model", tmp_path / "after", "--report", tmp_path / "report.html")
-    assert "transductive" in shown.stdout
-    assert summary.title in (tmp_path / "report.html").read_text()
+    evaluation = ovczsl.evaluate(source, tmp_path / "after")
+    assert summary.title in setting_line(evaluation.to_dict())
+    assert summary.title in ovczsl.write_report(evaluation, tmp_path / "report").read_text()
 
 
 @pytest.mark.usefixtures("fixed_setting")
