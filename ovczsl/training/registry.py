@@ -92,6 +92,25 @@ _WITHOUT_NEL = _ALL | _LOOP | {"images", "text", "model"}
 _TMN = {"epochs": 5, "batch_size": 256, "optimiser.weight_decay": 5e-5, "text.input": "words"}
 _SYMNET = {"epochs": 20, "batch_size": 256, "text.input": "words"}
 _TAFENET = {"epochs": 30, "batch_size": 32, "optimiser.rate": 1e-4, "text.input": "words"}
+# The methods that keep a table of words. RedWine and Analog use a word's vector only to find its row.
+_TABLE = _WITHOUT_NEL - {"text"} | {"text.encoder", "text.input"}
+_NO_BATCHES = _TABLE - {"batch_size", "optimiser"}
+_RATES = {f"optimiser.{key}" for key in ("rate", "weight_decay", "milestones", "patience", "factor")}
+_WORDS = {"text.input": "words"}
+_RELEASED = _WORDS | {"batch_size": 512, "optimiser.rate": 1e-4, "optimiser.weight_decay": 5e-5}
+_WITH_TABLES = {
+    "attoperator": ByEpochs(_TABLE | {"text"}, _RELEASED | {"epochs": 1000}, "attoperator:AttOperator"),
+    "redwine": ByEpochs(_TABLE, _RELEASED | {"epochs": 60}, "redwine:RedWine"),
+    "analog": ByEpochs(_NO_BATCHES, _WORDS | {"epochs": 10}, "analog:Analog"),
+    "sekg": ByEpochs(
+        _NO_BATCHES | _RATES | {"text"}, _WORDS | {"epochs": 10, "optimiser.weight_decay": 5e-4}, "sekg:SEKG"
+    ),
+    "tfvaegan": ByEpochs(
+        _NO_BATCHES | _RATES | {"text", "batch_size"},
+        _WORDS | {"epochs": 300, "batch_size": 64, "optimiser.rate": 1e-4},
+        "tfvaegan:TFVAEGAN",
+    ),
+}
 
 METHODS: dict[str, Learner] = {
     "adapter": ClosedForm(_ALL | {"--thin", "--group-columns", "--finder"}, _PRETRAINED | {"keep": "last"}),
@@ -104,6 +123,7 @@ METHODS: dict[str, Learner] = {
     "tmn": ByEpochs(_WITHOUT_NEL, _TMN, "tmn:TMN"),
     "symnet": ByEpochs(_WITHOUT_NEL, _SYMNET, "symnet:SymNet"),
     "tafenet": ByEpochs(_WITHOUT_NEL, _TAFENET, "tafenet:TAFENet"),
+    **_WITH_TABLES,
 }
 _AS_TYPED = {
     "nel.enabled": "nel.enabled (--nel)",

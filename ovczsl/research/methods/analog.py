@@ -70,6 +70,8 @@ def sweep(factors: list[Tensor], seen: Tensor, rows: Tensor, ridge: float) -> li
         partners = words[1 - side][seen[:, 1 - side]]
         of_word = [seen[:, side] == word for word in range(len(words[side]))]
         grams = torch.stack([partners[own].T @ partners[own] for own in of_word]) * gram + penalty
-        words[side] = torch.linalg.solve(grams, torch.stack([(partners * projected)[own].sum(dim=0) for own in of_word]))
+        words[side] = torch.linalg.solve(
+            grams, torch.stack([(partners * projected)[own].sum(dim=0) for own in of_word])
+        )
     pairs = words[0][seen[:, 0]] * words[1][seen[:, 1]]
     return [*words, torch.linalg.solve(pairs.T @ pairs + penalty, pairs.T @ rows).T]

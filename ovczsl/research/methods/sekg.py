@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from itertools import pairwise
 
 import torch
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu, normalize
 
@@ -16,7 +16,7 @@ from ovczsl.runs.recipe import Section
 
 
 class SEKGSettings(Section):
-    hidden: list[PositiveInt] = [2048, 2048, 1024, 1024, 512]
+    hidden: list[PositiveInt] = Field(default=[2048, 2048, 1024, 1024, 512])
     neighbours: NonNegativeInt = 5
     # Of the softmax regression that gives the targets.
     softmax_c: PositiveFloat = 0.1

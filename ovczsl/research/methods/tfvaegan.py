@@ -56,7 +56,9 @@ class TFVAEGAN(TableMethod, OwnEpochs):
         class_at[classes.unbind(dim=1)] = torch.arange(len(classes))
         size, code, width = task.feature_width, codes.shape[1], self.settings.width
         # The last layer is the two heads, for the mean and the log-variance.
-        self.encoder = nn.Sequential(_hidden(size + code, width), _hidden(width, 2 * code), nn.Linear(2 * code, 2 * code))
+        self.encoder = nn.Sequential(
+            _hidden(size + code, width), _hidden(width, 2 * code), nn.Linear(2 * code, 2 * code)
+        )
         self.generator = nn.Sequential(_hidden(2 * code, width), nn.Linear(width, size))
         self.critic = nn.Sequential(_hidden(size + code, width), nn.Linear(width, 1))
         self.decoder = nn.Sequential(_hidden(size, width), nn.Linear(width, code))
@@ -128,14 +130,18 @@ class TFVAEGAN(TableMethod, OwnEpochs):
         labels = self.task.labels.to(self.codes.device)
         size = self.task.recipe.batch_size
         # Another crop of a photo can pass the range that was measured.
-        real = torch.cat([self._scaled(features_of(some)) for some in torch.arange(len(labels)).split(size)]).clamp(0, 1)
+        real = torch.cat([self._scaled(features_of(some)) for some in torch.arange(len(labels)).split(size)]).clamp(
+            0, 1
+        )
 
         def draw() -> tuple[Tensor, Tensor]:
             photos = torch.randperm(len(real))[:size]
             return real[photos], self.codes[labels[photos]]
 
         passes = [False, True] * self.settings.rounds
-        losses = [self._step(draw, optimiser, feedback) for feedback in passes for _ in range(math.ceil(len(real) / size))]
+        losses = [
+            self._step(draw, optimiser, feedback) for feedback in passes for _ in range(math.ceil(len(real) / size))
+        ]
         self._fit_classifier(real, labels)
         return sum(losses) / len(losses)
 
@@ -152,7 +158,9 @@ class TFVAEGAN(TableMethod, OwnEpochs):
         found = self.class_at[attributes, objects]
         return torch.where(found[:, None] >= 0, self.rows[found], guess)
 
-    def _step(self, draw: Callable[[], tuple[Tensor, Tensor]], optimiser: torch.optim.Optimizer, feedback: bool) -> float:
+    def _step(
+        self, draw: Callable[[], tuple[Tensor, Tensor]], optimiser: torch.optim.Optimizer, feedback: bool
+    ) -> float:
         penalties = []
         for _ in range(_CRITIC_STEPS):
             real, codes = draw()

@@ -1,4 +1,4 @@
-"""What the methods that keep a row for each word share. A pair network reads text vectors, so rows are found by those."""
+"""Methods that keep a row for each word. A pair network reads text vectors, so a row is found by its word's vector."""
 
 from collections.abc import Callable, Sequence
 
