@@ -25,22 +25,31 @@ def split(
         bool, typer.Option("--conventional", help="Keep a split's seen pairs, and test on unseen pairs alone.")
     ] = False,
     seed: Annotated[int, typer.Option(min=0, help="The same seed and photos give the same split.")] = 0,
+    group_columns: common.GroupColumns = None,
     skip_bad_images: common.SkipBadImages = False,
 ) -> None:
     """Split a data set into train, val and test, with pairs or words that training never sees."""
     from ovczsl.files import new_folder
     from ovczsl.inputs.data.checks import review
+    from ovczsl.inputs.data.scenes import lists_things
     from ovczsl.inputs.data.split_folder import write_split
     from ovczsl.inputs.data.splitting import conventional_split, open_vocabulary_split, standard_split
+    from ovczsl.inputs.data.splitting_things import split_things
 
     if conventional and open_vocabulary:
         raise DatasetError("--conventional keeps the pairs of a split that exists. Leave out --open-vocabulary.")
     kind, make = ("open-vocabulary", open_vocabulary_split) if open_vocabulary else ("standard", standard_split)
+    kind = "conventional" if conventional else kind
+    dataset = dataset.expanduser()
     with new_folder(out) as staging:
-        pooled, duplicates = _pooled_photos(dataset, skip_bad_images)
-        made = conventional_split(pooled, duplicates) if conventional else make(pooled, seed, duplicates)
-        review(made, bad=(), skip_bad_images=False)
-        write_split(made, staging, "conventional" if conventional else kind, seed)
+        if group_columns is not None or lists_things(dataset):
+            columns = common.typed_words(group_columns)
+            made, duplicates = split_things(dataset, columns, staging, kind, seed, skip_bad_images)
+        else:
+            pooled, duplicates = _pooled_photos(dataset, skip_bad_images)
+            made = conventional_split(pooled, duplicates) if conventional else make(pooled, seed, duplicates)
+            review(made, bad=(), skip_bad_images=False)
+            write_split(made, staging, kind, seed)
     _print_table(made)
     if duplicates:
         common.say(f"Groups of near-duplicates, each kept on one side: {len(duplicates):,}")
@@ -66,7 +75,11 @@ def _pooled_photos(source: Path, skip_bad_images: bool) -> tuple[Dataset, list[l
 
 
 def _print_table(made: Dataset) -> None:
-    photos = Counter((photo.phase, made.group_of(photo.pair)) for photo in made.photos)
+    # A photo of a table with groups is listed once for each of its pairs.
+    counted = {
+        (photo.path, photo.phase, group) for photo in made.photos for group in (made.group_of(photo.pair), "all")
+    }
+    photos = Counter((phase, group) for _, phase, group in counted)
     pairs = Counter((phase, made.group_of(pair)) for phase in PHASES for pair in made.listed[phase])
     table = common.table("pairs / photos", *(Column(phase, justify="right") for phase in PHASES))
     for group, meaning in zip(GROUPS, _MEANINGS, strict=True):
@@ -74,7 +87,7 @@ def _print_table(made: Dataset) -> None:
             table.add_row(
                 f"{group:<6} {meaning}", *(f"{pairs[phase, group]:,} / {photos[phase, group]:,}" for phase in PHASES)
             )
-    table.add_row("all", *(f"{len(made.listed[phase]):,} / {len(made.photos_of(phase)):,}" for phase in PHASES))
+    table.add_row("all", *(f"{len(made.listed[phase]):,} / {photos[phase, 'all']:,}" for phase in PHASES))
     console = common.console()
     console.print(table)
     for kind, words, seen in [

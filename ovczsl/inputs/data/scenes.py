@@ -6,20 +6,21 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ovczsl.errors import DatasetError, OvczslError
-from ovczsl.formats.split import SETTINGS_NAME
+from ovczsl.formats.split import SETTINGS_NAME, SplitSettings, read_settings
 from ovczsl.inputs.data.coco import read_coco
 from ovczsl.inputs.data.coco_files import coco_files, files_by_phase
 from ovczsl.inputs.data.coco_groups import choose_groups, words_in
 from ovczsl.inputs.data.own_photos import LABEL_COLUMNS, LABELS_NAME, PHASE_BY_NAME, labels_in
+from ovczsl.inputs.data.split_folder import find_photos
 from ovczsl.inputs.paths import PhotoPaths
 from ovczsl.inputs.questions import Box, check_box
-from ovczsl.inputs.tables import Row, column_names, read_rows
+from ovczsl.inputs.tables import Row, column_names, read_rows, unescaped
 from ovczsl.inputs.vocabulary.groups import PLAIN_GROUP
 from ovczsl.inputs.vocabulary.word_lists import as_list
 from ovczsl.inputs.vocabulary.words import are_words, first_spelling
 from ovczsl.progress import log
 
-_EDGES = ("left", "top", "right", "bottom")
+EDGES = ("left", "top", "right", "bottom")
 _HEADERS = [LABEL_COLUMNS, ("image", "object")]
 _OWN_COLUMNS = {"image", "object", "split"}
 
@@ -45,9 +46,23 @@ class SceneSet(NamedTuple):
 
 
 def table_of(dataset: Path) -> Path:
+    if dataset.name == SETTINGS_NAME:
+        return dataset.with_name(LABELS_NAME)
     if not dataset.is_dir():
         return dataset
     return labels_in(dataset) or dataset / LABELS_NAME
+
+
+def photo_folder(dataset: Path) -> Path:
+    table = table_of(dataset)
+    split = _split_settings(table)
+    return (find_photos(table.parent, split, [])[0] if split else table.parent).absolute()
+
+
+def _split_settings(table: Path) -> SplitSettings | None:
+    """None unless `ovczsl split` wrote the table."""
+    is_split = table.name == LABELS_NAME and table.with_name(SETTINGS_NAME).exists()
+    return read_settings(table.parent) if is_split else None
 
 
 def lists_things(dataset: Path) -> bool:
@@ -55,6 +70,8 @@ def lists_things(dataset: Path) -> bool:
     if coco_files(dataset):
         return True
     table = table_of(dataset)
+    if split := _split_settings(table):
+        return split.groups is not None
     if not table.is_file() or table.suffix in {".pkl", ".json"} or table.with_name(SETTINGS_NAME).exists():
         return False
     return any(
@@ -121,11 +138,19 @@ def _read_table(dataset: Path, group_columns: Iterable[str] | None) -> dict[str 
     table = table_of(dataset)
     spellings: dict[str, str] = {}
     rows = list(read_rows(table, _HEADERS, DatasetError))
-    groups = _choose_groups(table, rows, group_columns)
-    paths = PhotoPaths.of_table(table, lambda: (cells["image"] for _, cells in rows))
+    columns = column_names(table, _HEADERS, DatasetError)
+    if split := _split_settings(table):
+        rows = [Row(line, {unescaped(key): unescaped(cell) for key, cell in cells.items()}) for line, cells in rows]
+        columns = {unescaped(key): unescaped(name) for key, name in columns.items()}
+        group_columns = split.groups if group_columns is None else group_columns
+        files = find_photos(table.parent, split, [cells["image"] for _, cells in rows])[1]
+    else:
+        paths = PhotoPaths.of_table(table, lambda: (cells["image"] for _, cells in rows))
+        files = [Path(paths.find(cells["image"])) for _, cells in rows]
+    groups = _choose_groups(table, columns, rows, group_columns)
     is_split = any(cells.get("split") for _, cells in rows)
     phases: dict[str | None, Scenes] = defaultdict(lambda: defaultdict(list))
-    for line, cells in rows:
+    for file, (line, cells) in zip(files, rows, strict=True):
         attributes = {name: first_spelling(cells[key], spellings) for key, name in groups.items() if cells[key]}
         try:
             box = _box_of(cells)
@@ -139,7 +164,7 @@ def _read_table(dataset: Path, group_columns: Iterable[str] | None) -> dict[str 
             raise DatasetError(f"{table}, line {line}: {error}") from None
         scenes = phases[PHASE_BY_NAME[cells["split"].lower()] if is_split else None]
         things = [Label(attributes, first_spelling(cells["object"], spellings), box)] if cells["object"] else []
-        scenes[Path(paths.find(cells["image"]))] += things
+        scenes[file] += things
     return phases
 
 
@@ -151,9 +176,10 @@ def words_by_group(labels: Iterable[Label]) -> dict[str, list[str]]:
     return {name: sorted(groups[name]) for name in sorted(groups)}
 
 
-def _choose_groups(table: Path, rows: Sequence[Row], wanted: Iterable[str] | None) -> dict[str, str]:
+def _choose_groups(
+    table: Path, names: Mapping[str, str], rows: Sequence[Row], wanted: Iterable[str] | None
+) -> dict[str, str]:
     """Each column that holds attributes, with the name of its group."""
-    names = column_names(table, _HEADERS, DatasetError)
     names = {key: name for key, name in names.items() if key not in {*_OWN_COLUMNS, *_edges_among(names)}}
     if wanted is not None:
         chosen = [str(name).strip().lower() for name in as_list("group_columns", wanted)]
@@ -173,7 +199,7 @@ def _choose_groups(table: Path, rows: Sequence[Row], wanted: Iterable[str] | Non
 
 def _edges_among(columns: Mapping[str, str]) -> tuple[str, ...]:
     """By themselves, `top` and `bottom` are more likely garments than edges."""
-    return _EDGES if len(columns.keys() & _EDGES) > 2 else ()
+    return EDGES if len(columns.keys() & EDGES) > 2 else ()
 
 
 def _box_of(cells: dict[str, str]) -> Box | None:
@@ -184,5 +210,5 @@ def _box_of(cells: dict[str, str]) -> Box | None:
         return check_box([float(edge.replace(",", ".")) for edge in edges])
     except ValueError:
         raise DatasetError(
-            f"Its box {edges} is not four numbers. Fill in {', '.join(_EDGES)}, or none of them."
+            f"Its box {edges} is not four numbers. Fill in {', '.join(EDGES)}, or none of them."
         ) from None

@@ -12,15 +12,15 @@ from ovczsl.errors import DatasetError
 from ovczsl.inputs.data.dataset import GROUPS, Dataset, Photo
 from ovczsl.inputs.vocabulary.words import Pair, spoken
 
-Item = TypeVar("Item", str, Pair, Photo)
+Item = TypeVar("Item", str, Pair, Photo, int)
 
 # In per cent, so that rounding down is exact.
-_UNSEEN_WORDS = 25
-_UNSEEN_PAIRS = 20
+UNSEEN_WORDS = 25
+UNSEEN_PAIRS = 20
 _VAL_PAIRS = 45
 _EVALUATED_SEEN_PAIRS = 55
 _EVALUATED_PHOTOS = 18
-_STANDARD_EVALUATED_PHOTOS = 30
+STANDARD_EVALUATED_PHOTOS = 30
 
 _LEAST_PAIRS_TO_SPARE = 12
 
@@ -42,10 +42,10 @@ def standard_split(dataset: Dataset, seed: int, duplicates: Duplicates = ()) -> 
     ]
     # The quota runs on from pair to pair, so that pairs with few photos give their share too.
     dealt = given = 0
-    for pair in _shuffled(by_pair.keys(), random):
-        for number, photo in enumerate(_shuffled(by_pair[pair], random)):
+    for pair in shuffled(by_pair.keys(), random):
+        for number, photo in enumerate(shuffled(by_pair[pair], random)):
             dealt += 1
-            gives = number > 0 and given < dealt * _STANDARD_EVALUATED_PHOTOS // 100
+            gives = number > 0 and given < dealt * STANDARD_EVALUATED_PHOTOS // 100
             photos.append(photo._replace(phase=("test", "val")[given % 2] if gives else "train"))
             given += gives
     return _finish(dataset, _kept_together(photos, duplicates))
@@ -62,7 +62,7 @@ def open_vocabulary_split(dataset: Dataset, seed: int, duplicates: Duplicates = 
     trained = Dataset(dataset.root, [], {"train": train})
     val, test = set(), set()
     for group in GROUPS:
-        members = _shuffled([pair for pair in pairs if trained.group_of(pair) == group], random)
+        members = shuffled([pair for pair in pairs if trained.group_of(pair) == group], random)
         if group == GROUPS[0]:
             members = members[: len(members) * _EVALUATED_SEEN_PAIRS // 100]
         val_count = len(members) * _VAL_PAIRS // 100
@@ -96,7 +96,7 @@ def validation_split(photos: list[Photo], contents: list[str], seed: int) -> lis
     held_out: set[str] = set()
     for pair, members in sorted(by_pair.items()):
         count = len(members) if pair in unseen else round(len(members) / 5) if len(members) >= 4 else 0
-        held_out.update(_shuffled(members, random)[:count])
+        held_out.update(shuffled(members, random)[:count])
     phases = ("val" if content in held_out else "train" for content in contents)
     return [photo._replace(phase=phase) for photo, phase in zip(photos, phases, strict=True)]
 
@@ -107,7 +107,7 @@ def assign_photos(photos: list[Photo], listed: Mapping[str, Collection[Pair]], r
     for pair, members in sorted(_photos_by_pair(photos).items()):
         phase = next((phase for phase in ("val", "test") if pair in listed[phase]), "train")
         count = len(members) * _EVALUATED_PHOTOS // 100 if pair in listed["train"] else len(members)
-        for number, photo in enumerate(_shuffled(members, random)):
+        for number, photo in enumerate(shuffled(members, random)):
             assigned.append(photo._replace(phase=phase if number < count else "train"))
     return assigned
 
@@ -133,21 +133,24 @@ def _kept_together(photos: list[Photo], duplicates: Duplicates) -> list[Photo]:
 
 
 def _hold_out_words(words: set[str], random: Generator) -> set[str]:
+    return set(shuffled(may_be_unseen(words), random)[: round(len(words) * UNSEEN_WORDS / 100)])
+
+
+def may_be_unseen(words: set[str]) -> set[str]:
     """ImageNet's class names stay seen, because a backbone trained on it has met them."""
     from torchvision.models import ResNet18_Weights
 
     classes = {spoken(name) for name in ResNet18_Weights.IMAGENET1K_V1.meta["categories"]}
     classes |= {name + plural for name in classes for plural in ("s", "es")}
-    free = [word for word in words if spoken(word) not in classes]
-    return set(_shuffled(free, random)[: round(len(words) * _UNSEEN_WORDS / 100)])
+    return {word for word in words if spoken(word) not in classes}
 
 
 def _hold_out_pairs(pairs: Collection[Pair], random: Generator) -> list[Pair]:
     """Never the last pair of a word, and if possible at least one each for val and test."""
     attribute_uses, object_uses = Counter(a for a, _ in pairs), Counter(o for _, o in pairs)
-    wanted = max(round(len(pairs) * _UNSEEN_PAIRS / 100), 2)
+    wanted = max(round(len(pairs) * UNSEEN_PAIRS / 100), 2)
     held_out: list[Pair] = []
-    for attribute, thing in _shuffled(pairs, random):
+    for attribute, thing in shuffled(pairs, random):
         if len(held_out) < wanted and attribute_uses[attribute] > 1 and object_uses[thing] > 1:
             held_out.append((attribute, thing))
             attribute_uses[attribute] -= 1
@@ -179,7 +182,7 @@ def _photos_by_pair(photos: list[Photo]) -> dict[Pair, list[Photo]]:
     return by_pair
 
 
-def _shuffled(items: Iterable[Item], random: Generator) -> list[Item]:
+def shuffled(items: Iterable[Item], random: Generator) -> list[Item]:
     """Sorted first, so that the order of a file's rows cannot change a split."""
     ordered = sorted(items)
     return [ordered[position] for position in random.permutation(len(ordered))]
