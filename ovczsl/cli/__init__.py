@@ -8,6 +8,7 @@ import typer
 
 from ovczsl.cli import (
     audit,
+    benchmark,
     collection,
     describe,
     doctor,
@@ -40,6 +41,7 @@ for command in (
     label.label,
     train.train,
     evaluate.evaluate,
+    benchmark.benchmark,
     audit.audit,
     split.split,
     export.export,

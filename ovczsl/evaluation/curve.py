@@ -11,7 +11,7 @@ from ovczsl.evaluation.top_scores import ENDLESS, Thresholds, TopScores
 _BINS = 20
 _NUDGE = np.float32(0.0001)
 
-_RESAMPLES = 1000
+RESAMPLES = 1000
 _CONFIDENCE = 0.95
 
 
@@ -50,7 +50,7 @@ class Sweep:
         self._unseen_images = np.flatnonzero(~self._thresholds.is_seen)
 
     def binned(self) -> Curve:
-        return self._binned(self._seen_images, self._unseen_images)
+        return self.binned_of(self._seen_images, self._unseen_images)
 
     def exact(self) -> Curve:
         """One point per stretch between thresholds. Where a seen and an unseen threshold tie, the step is a slope."""
@@ -64,14 +64,14 @@ class Sweep:
         """Bootstrap percentiles of the binned figures, drawing seen and unseen images apart."""
         random = np.random.default_rng(0)
         draws = [
-            self._binned(
+            self.binned_of(
                 *(random.choice(images, len(images)) for images in (self._seen_images, self._unseen_images))
             ).summary()
-            for _ in range(_RESAMPLES)
+            for _ in range(RESAMPLES)
         ]
-        return {name: _middle_range([draw[name] for draw in draws]) for name in draws[0]}
+        return {name: middle_range([draw[name] for draw in draws]) for name in draws[0]}
 
-    def _binned(self, seen_images: Positions, unseen_images: Positions) -> Curve:
+    def binned_of(self, seen_images: Positions, unseen_images: Positions) -> Curve:
         biases = np.sort(self._field_biases[unseen_images[self._thresholds.can_hit[unseen_images]]])
         return self._curve(np.append(biases[:: max(len(biases) // _BINS, 1)], ENDLESS), seen_images, unseen_images)
 
@@ -87,8 +87,8 @@ class Sweep:
 
 def accuracy_interval(accuracy: float, count: int) -> list[float]:
     """Resampling `count` hits and misses is a binomial draw."""
-    return _middle_range((np.random.default_rng(0).binomial(count, accuracy, _RESAMPLES) / count).tolist())
+    return middle_range((np.random.default_rng(0).binomial(count, accuracy, RESAMPLES) / count).tolist())
 
 
-def _middle_range(values: list[float]) -> list[float]:
+def middle_range(values: list[float]) -> list[float]:
     return [float(end) for end in np.quantile(values, [(1 - _CONFIDENCE) / 2, (1 + _CONFIDENCE) / 2])]

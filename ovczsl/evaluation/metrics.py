@@ -150,14 +150,22 @@ def _curve_metrics(top_scores: TopScores) -> Metrics:
     }
 
 
-def _group_metrics(top_scores: TopScores, bias: float) -> Metrics:
+def group_members(top_scores: TopScores) -> dict[str, Flags]:
     pair_columns = top_scores.pair_columns
     labels = top_scores.labels
     words = pair_columns.pairs[labels]
     new_attribute = ~pair_columns.seen_attributes[words[:, 0]]
     new_object = ~pair_columns.seen_objects[words[:, 1]]
     group = np.where(pair_columns.seen[labels], 0, 1 + new_attribute + 2 * new_object)
-    members = {name: (group == number) & pair_columns.candidates[labels] for number, name in enumerate(GROUPS)}
+    return {name: (group == number) & pair_columns.candidates[labels] for number, name in enumerate(GROUPS)}
+
+
+def _group_metrics(top_scores: TopScores, bias: float) -> Metrics:
+    pair_columns = top_scores.pair_columns
+    words = pair_columns.pairs[top_scores.labels]
+    new_attribute = ~pair_columns.seen_attributes[words[:, 0]]
+    new_object = ~pair_columns.seen_objects[words[:, 1]]
+    members = group_members(top_scores)
     top_1, top_k = (top_scores.thresholds(k).hits(bias) for k in (1, top_scores.top_k))
     attribute_right, object_right = (pair_columns.pairs[top_scores.predictions(bias)] == words).T
     return {

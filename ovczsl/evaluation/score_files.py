@@ -3,7 +3,7 @@
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -17,6 +17,7 @@ from ovczsl.arrays import Flags, Positions, Scores
 from ovczsl.errors import DatasetError
 from ovczsl.evaluation.pair_columns import PairColumns
 from ovczsl.evaluation.top_scores import rows_per_chunk
+from ovczsl.files import atomic_file
 from ovczsl.inputs.vocabulary.word_lists import MAX_WORDS
 
 ScoreSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
@@ -39,6 +40,31 @@ def open_scores(
         raise DatasetError(f"Cannot read {source}: {error}. Give a file of plain arrays from numpy.savez.") from error
     except DatasetError as error:
         raise DatasetError(f"{source}: {error}") from None
+
+
+def write_scores(
+    path: Path, phase: str, pair_columns: PairColumns, labels: Positions, chunks: Iterable[Scores], **more: Any
+) -> None:
+    """The rows are written as they come, so the matrix need not fit into memory."""
+    arrays = more | {
+        "labels": labels,
+        "pairs": pair_columns.pairs,
+        "pair_train": pair_columns.seen,
+        f"pair_{phase}": pair_columns.candidates,
+        "attributes": pair_columns.attributes,
+        "objects": pair_columns.objects,
+        "attr_seen": pair_columns.seen_attributes,
+        "obj_seen": pair_columns.seen_objects,
+    }
+    with atomic_file(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for key, values in arrays.items():
+            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                np.save(member, values, allow_pickle=False)
+        with archive.open("scores.npy", "w", force_zip64=True) as member:
+            shape = len(labels), len(pair_columns.pairs)
+            npy.write_array_header_1_0(member, {"descr": "<f4", "fortran_order": False, "shape": shape})
+            for chunk in chunks:
+                member.write(chunk.astype("<f4").tobytes())
 
 
 def _read(arrays: Mapping[str, Any], phase: str, open_world: bool) -> tuple[PairColumns, Positions, Iterator[Scores]]:

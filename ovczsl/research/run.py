@@ -45,6 +45,7 @@ class Run:
     """Everything up to the first epoch happens here, so that a data problem is named before it."""
 
     def __init__(self, kind: type[Method], plan: Plan, photos: RunPhotos, hardware: Hardware) -> None:
+        kind.check_words(plan.recipe.method, photos.dataset)
         self.photos = photos
         self.recipe = recipe = plan.recipe
         self.hardware = hardware

@@ -16,7 +16,7 @@ from ovczsl.runs.recipe_files import given_settings
 from ovczsl.runs.replacing import replacing
 from ovczsl.runs.summary import TrainSummary
 from ovczsl.training.collection import train_on_collection
-from ovczsl.training.registry import METHODS, load_recipe, recipe_for_collection, refuse_unused
+from ovczsl.training.registry import METHODS, adopt, load_recipe, recipe_for_collection, refuse_unused
 from ovczsl.training.rows import write_rows
 
 
@@ -50,6 +50,7 @@ def train(
     groups to words. By default, only a collection's model is `thin`. Under `torchrun`, only the first process gets
     the summary.
     """
+    method = None if method is None else adopt(method)
     flags = {"method": method, "epochs": epochs, "seed": seed, "nel.enabled": nel, "transductive.enabled": transductive}
     if unlabelled:
         flags |= {"transductive.enabled": True, "transductive.photos": str(Path(unlabelled).expanduser().absolute())}

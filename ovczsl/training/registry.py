@@ -15,6 +15,7 @@ from ovczsl.runs.recipe import Recipe
 from ovczsl.runs.recipe_files import checked, flattened, given_settings, merge
 from ovczsl.runs.summary import TrainSummary
 from ovczsl.training.adapter import train_adapter
+from ovczsl.training.own_methods import import_method
 
 if TYPE_CHECKING:
     from ovczsl.research.methods.base import Method
@@ -63,6 +64,14 @@ class ByEpochs(Learner):
         from ovczsl.research import run
 
         return run.train(self.load(), plan)
+
+
+@dataclass(frozen=True)
+class OwnMethod(ByEpochs):
+    kind: "type[Method]"
+
+    def load(self) -> "type[Method]":
+        return self.kind
 
 
 _ALL = {"method", "seed", "images.backbone", "images.photos_per_pair", "images.val_photos"}
@@ -158,8 +167,37 @@ def recipe_for_collection(given: Mapping[str, Any], own_model: str, flags: Itera
     return load_recipe(None, {"images.backbone": own_model}, given)
 
 
+def adopt(typed: str) -> str:
+    """For a method's name that the user typed. `module:Class` is imported, and joins the registry."""
+    name = str(typed).strip()
+    if ":" not in name:
+        return name
+    kind = import_method(name)
+    ours = {f"ovczsl.research.methods.{one.network}": key for key, one in METHODS.items() if type(one) is ByEpochs}
+    parent = next(filter(None, (ours.get(f"{base.__module__}:{base.__name__}") for base in kind.__mro__)), None)
+    like = METHODS[parent or ("finetune" if kind.is_pretrained else "le")]
+    METHODS[name] = OwnMethod(like.uses | {"model"}, like.defaults, name, kind)
+    return name
+
+
+def check_spelling(given: Mapping[str, Any]) -> None:
+    """Refuse a method or a setting that does not exist, whatever the method can do."""
+    checked(Recipe, {**given, "method": _method_of(given)}, "")
+
+
+def uses(given: Mapping[str, Any], key: str) -> bool:
+    """Whether the method of these settings reads the key."""
+    return METHODS[_method_of(given)].takes(key)
+
+
 def _method_of(given: Mapping[str, Any]) -> str:
-    name = str(given.get("method", DEFAULT_METHOD)).strip().lower()
+    name = str(given.get("method", DEFAULT_METHOD)).strip()
+    if ":" in name and name not in METHODS:
+        raise OvczslError(
+            f"The method {name!r} is code, which ovczsl runs only when you type it after --method. "
+            "If you trust it, name it there."
+        )
+    name = name if name in METHODS else name.lower()
     if name not in METHODS:
         raise OvczslError(f"Unknown method {name!r}. Use {', '.join(METHODS)}.")
     return name

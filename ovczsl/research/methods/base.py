@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from ovczsl.errors import OvczslError
+from ovczsl.inputs.data.dataset import Dataset, name_and_count
 from ovczsl.inputs.vocabulary.words import Pair
 from ovczsl.research.methods.task import Task
 from ovczsl.research.nel.loss import Neighbourhood
@@ -51,6 +52,18 @@ class Method(nn.Module, ABC):
         template = recipe.text.template
         if template.count("{}") != 1 or set("{}") & set(template.replace("{}", "")):
             raise OvczslError(f"text.template is {template!r}. Give it one blank, as in 'a photo of {{}}'.")
+
+    @classmethod
+    def check_words(cls, name: str, dataset: Dataset) -> None:
+        """Refuse a data set whose held-out pairs have words that this method cannot score."""
+        new = set(dataset.attributes) - dataset.seen_attributes if cls.reads_new_words in {"no", "objects"} else set()
+        if cls.reads_new_words == "no":
+            new |= set(dataset.objects) - dataset.seen_objects
+        for problem in name_and_count("held-out words that no training photo has", new):
+            raise OvczslError(
+                f"The method {name} keeps a table of words, and cannot score the {problem}. "
+                "Use a method that reads new words, such as compcos, or a split without them."
+            )
 
     @abstractmethod
     def forward(self, features: Tensor, labels: Tensor) -> Tensor:

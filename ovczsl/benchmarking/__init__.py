@@ -1,0 +1,1 @@
+"""Comparing methods: from a data set to the table of a paper."""
