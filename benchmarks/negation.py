@@ -2,7 +2,9 @@
 
 import argparse
 import random
+from collections.abc import Container
 from functools import partial
+from pathlib import Path
 from statistics import mean
 from typing import NamedTuple
 from unittest.mock import patch
@@ -10,7 +12,7 @@ from unittest.mock import patch
 import numpy as np
 
 from benchmarks.common import labelled_photos, print_machine, vectors_of
-from benchmarks.fit_measures import FITTING, HELD_OUT, Measure
+from benchmarks.fit_measures import FITTING, HELD_OUT, Measure, training_photos
 from ovczsl import Vocabulary
 from ovczsl.arrays import Vectors
 from ovczsl.defaults import DEFAULT_MODEL
@@ -32,8 +34,8 @@ class Sample(NamedTuple):
     objects: np.ndarray
 
     @classmethod
-    def of(cls, model: Model, name: str, count: int) -> "Sample":
-        photos = labelled_photos(name)
+    def of(cls, model: Model, name: str, count: int, among: Container[Path] | None = None) -> "Sample":
+        photos = [photo for photo in labelled_photos(name) if among is None or photo.path.resolve() in among]
         photos = random.Random(0).sample(photos, min(count, len(photos)))
         attributes = np.array([_SAME.get(photo.attribute.lower(), photo.attribute.lower()) for photo in photos])
         vectors = vectors_of(model, [photo.path for photo in photos])
@@ -60,7 +62,8 @@ class Sample(NamedTuple):
 
 
 def absence_measures(model: Model, count: int) -> dict[str, Measure]:
-    return {name: partial(Sample.of(model, name, count).quality, model) for name in WORDS}
+    allowed = {Path(path).resolve() for name in WORDS for path, _ in training_photos(name)}
+    return {name: partial(Sample.of(model, name, count, allowed).quality, model) for name in WORDS}
 
 
 def report(model: Model, sample: Sample) -> None:

@@ -11,7 +11,8 @@ from ovczsl.arrays import Scores, Vectors, logistic, softmax
 from ovczsl.collection.hits import LEAST_MATCH
 from ovczsl.collection.match_evidence import Evidence, Rivals, of_likeness
 from ovczsl.collection.packing import Packed
-from ovczsl.collection.shelves import read_blocks, vectors_numbered
+from ovczsl.collection.sample import Sample
+from ovczsl.collection.shelves import vectors_numbered
 from ovczsl.collection.word_shares import ANY_OBJECT
 from ovczsl.formats.sqlite import Database
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
@@ -22,11 +23,6 @@ from ovczsl.model.model import Model
 # `python -m benchmarks.search_match --write` writes it.
 WEIGHTS_FILE = Path(__file__).with_name("match_weights.json")
 SAMPLE_SIZE = 256
-_SPREAD_OUT = """
-SELECT number, 1, vector FROM vectors WHERE number IN (
-    SELECT (SELECT number FROM vectors WHERE number >= value ORDER BY number LIMIT 1) FROM json_each(?)
-) ORDER BY number
-"""
 
 # From photos' vectors to probabilities.
 Chance = Callable[[Vectors], Scores]
@@ -40,13 +36,9 @@ def stored_weights() -> Weights:
 
 
 def sample_of(database: Database) -> Vectors | None:
-    """Photos from all over a collection, the same each time. None if it is empty."""
-    ends = "SELECT (SELECT min(number) FROM vectors), (SELECT max(number) FROM vectors)"
-    first, last = database.execute(ends).fetchone()
-    if first is None:
-        return None
-    numbers = json.dumps(np.linspace(first, last, SAMPLE_SIZE).round().astype(int).tolist())
-    return np.concatenate([block.packed.vectors() for block in read_blocks(database, _SPREAD_OUT, numbers)])
+    """Of the photos that can be found, so an unfinished update changes nothing. None if there are none."""
+    drawn = Sample().draw(database, SAMPLE_SIZE, frozenset())
+    return drawn.vectors if drawn.photos else None
 
 
 def only_matches(score: Callable[[Packed], Scores], match: Chance) -> Callable[[Packed], Scores]:

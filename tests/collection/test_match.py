@@ -71,12 +71,14 @@ def test_a_word_and_its_absence_share_the_photos_and_each_word_only_narrows(fold
     assert set(stored_weights()) == {"subject", "attribute", "lone attribute", "like"}
 
 
-def test_the_sample_reaches_both_ends_of_a_collection(collection, photos, tmp_path, monkeypatch):
+def test_the_sample_has_only_photos_that_can_be_found(collection, photos, tmp_path):
+    collection.update([photos / "0.png"])
     collection.update(photos)
-    monkeypatch.setattr(match, "SAMPLE_SIZE", 2)
+    collection.update([photos / "0.png"])
     with Store(tmp_path / "collection").reading() as database:
         [block] = shelves.read_blocks(database, shelves.PHOTOS, 0)
-        assert np.array_equal(match.sample_of(database), block.packed.vectors()[[0, -1]])
+        assert len(block.numbers) > 1
+        assert np.array_equal(match.sample_of(database), block.packed.vectors()[:1])
 
 
 @pytest.mark.default_model

@@ -136,6 +136,8 @@ def _readme(page, fixture):
 
 @follows("docs/catalogue.md")
 def _catalogue(page, fixture):
+    # To a model with random weights, no word of a group fits as often as not.
+    fixture("monkeypatch").setattr("ovczsl.scenes.results.LEAST_MATCH", 0)
     save_photos("photos/a100.jpg", "photos/a101.jpg", "photos/a102.jpg")
     page.save("csv", "shop.csv")
     page.save("yaml", "words.yaml")

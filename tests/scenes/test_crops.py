@@ -55,7 +55,7 @@ def test_the_budget_goes_to_the_surest_things_or_the_smallest_boxes(tiny, monkey
     things = [Located("bag", n / 40, (0, 0, 0.1, 0.1 + n / 400), photo.vectors[0]) for n in range(count)]
     batches, embed = [], encoder.embed
     monkeypatch.setattr(encoder, "embed", lambda pictures: batches.append(len(pictures)) or embed(pictures))
-    after = crops.with_crops(tiny._locator(ovczsl.Vocabulary.load(GROUPS)), photo.pictures[0], things, are_given)
+    after = crops.with_crops(tiny.locator(ovczsl.Vocabulary.load(GROUPS)), photo.pictures[0], things, are_given)
     assert [thing[:3] for thing in after] == [thing[:3] for thing in things]
     assert [n for n in range(count) if after[n] is not things[n]] == list(cropped)
     assert batches == [len(cropped)]

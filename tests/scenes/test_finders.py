@@ -60,9 +60,12 @@ def test_trained_heads_decide_between_two_names_of_a_box():
     ]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def detecting(folder, tiny_detector):
-    return ovczsl.Recognizer.load(folder, "cpu", "fp32", detector=tiny_detector)
+    with pytest.MonkeyPatch.context() as patch:
+        # A model with random weights cannot tell that the words are English.
+        patch.setattr("ovczsl.scenes.locators.foreignness", lambda *_: 0)
+        yield ovczsl.Recognizer.load(folder, "cpu", "fp32", detector=tiny_detector)
 
 
 @pytest.mark.parametrize("finder", ["auto", "detector"])
