@@ -4,16 +4,19 @@
 """
 
 import argparse
+import json
 import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from pathlib import Path
 from statistics import mean
+from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 from benchmarks.common import data_folder, labelled_photos, print_machine, street_half
 from benchmarks.fit_measures import Measure, Photos, training_photos
+from benchmarks.scenes import coco_part
 from ovczsl import Vocabulary
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.embeddings.values import Embeddings, Located
@@ -37,8 +40,10 @@ Found = list[tuple[Label, Located]]
 def photos_of(name: str, second: bool) -> Photos:
     """Shuffled, with only the labels that have an attribute."""
     if name == "paco":
-        scenes = sorted(read_scenes(data_folder(name), "test").items())
-        photos = dict(scenes[len(scenes) // 2 :] if second else scenes[: len(scenes) // 2])
+        middle = len(json.loads((data_folder(name) / "annotations.json").read_text())["images"]) // 2
+        with TemporaryDirectory() as scratch:
+            half = coco_part(name, slice(middle, None) if second else slice(middle), Path(scratch))
+            photos = dict(read_scenes(half, "test"))
     elif not second:
         photos = dict(training_photos(name))
     elif name == "street":
