@@ -85,8 +85,8 @@ def as_flags(settings):
     return [part for setting in settings for part in ("--set", setting)]
 
 
-def new_run(photos, settings, device="cpu"):
-    plan = Plan(photos, None, load_recipe(None, settings), LoadOptions(device))
+def new_run(photos, settings, device="cpu", out=None, thin=False):
+    plan = Plan(photos, out, load_recipe(None, settings), LoadOptions(device), thin=thin)
     return Run(METHODS[plan.recipe.method].load(), plan, load_photos(plan), Hardware.choose(plan))
 
 
@@ -96,8 +96,8 @@ def train_by_epochs(photos, recipe, out):
     return RunCheckpoint.load(out / "training" / "checkpoint.safetensors")
 
 
-def fitted_run(photos, settings, scratch, device="cpu"):
-    run = new_run(photos, settings, device)
+def fitted_run(photos, settings, scratch, device="cpu", **plan):
+    run = new_run(photos, settings, device, **plan)
     return run, run.fit(RunCheckpoint(run.recipe, ""), scratch / "checkpoint")
 
 

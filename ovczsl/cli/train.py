@@ -41,7 +41,7 @@ def train(
         typer.Option(
             "--model",
             "-m",
-            help="The pretrained model to start from.",
+            help="The pretrained model to start from. The papers' methods take resnet18 or siglip2.",
             show_default=f"a collection's own, or {DEFAULT_MODEL}",
         ),
     ] = None,

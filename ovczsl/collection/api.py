@@ -13,7 +13,7 @@ from ovczsl.collection.store import CAN_BE_FOUND, Settings, Store, is_collection
 from ovczsl.collection.teacher import ReviewItem
 from ovczsl.collection.update import Update, UpdateSummary
 from ovczsl.defaults import DEFAULT_HITS, DEFAULT_SHARE_RIGHT
-from ovczsl.embeddings.identity import encoder_record
+from ovczsl.embeddings.identity import vectors_record
 from ovczsl.errors import DatasetError, OvczslError
 from ovczsl.formats.folder.names import ModelName
 from ovczsl.formats.sqlite import number_of
@@ -63,7 +63,7 @@ class Collection:
         options = LoadOptions(device, precision, encoding, detector or (None if is_new else store.settings().detector))
         loaded = Model.load(own_model(path) if model is None else model, options)
         if not is_collection(path):
-            store.create(Settings.new(loaded.name, encoder_record(loaded.folder).model_dump()))
+            store.create(Settings.new(loaded.name, vectors_record(loaded.folder, loaded.images).model_dump()))
         return cls(CollectionParts(path, loaded))
 
     def __len__(self) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ovczsl.arrays import Vectors, cosines
-from ovczsl.embeddings.images import open_image_encoder
+from ovczsl.embeddings.images import ImageEncoder, open_image_encoder
 from ovczsl.errors import ModelError
 from ovczsl.formats.folder.files import ModelFolder
 from ovczsl.formats.folder.manifest import REFERENCE_PRECISION, EncoderRecord
@@ -24,6 +24,19 @@ def encoder_record(folder: ModelFolder) -> EncoderRecord:
     )
 
 
+def vectors_record(folder: ModelFolder, images: ImageEncoder) -> EncoderRecord:
+    """Names what makes a collection's vectors: the image encoder, with the folder's cell head if it has one."""
+    head = folder.manifest.cell_head
+    if not head:
+        return encoder_record(folder)
+    probe = images.embed_one(fixed_picture()).vectors[0].astype(float).round(6).tolist()
+    return EncoderRecord(name=_name_of(folder), fingerprint=_with_head(folder, head), probe=probe)
+
+
+def _with_head(folder: ModelFolder, head: str) -> str:
+    return folder.fingerprint([head], encoder_fingerprint(folder))
+
+
 def has_encoder(folder: ModelFolder, record: EncoderRecord) -> bool:
     """Two exports of one checkpoint can differ in their last bits, so another fingerprint is not yet a no."""
     if record.fingerprint == encoder_fingerprint(folder):
@@ -33,7 +46,8 @@ def has_encoder(folder: ModelFolder, record: EncoderRecord) -> bool:
 
 
 def check_encoder(record: dict[str, Any], folder: ModelFolder, collection: Path) -> None:
-    if not has_encoder(folder, EncoderRecord(**record)):
+    wanted, head = EncoderRecord(**record), folder.manifest.cell_head
+    if not (wanted.fingerprint == _with_head(folder, head) if head else has_encoder(folder, wanted)):
         raise ModelError(
             f"{collection} was encoded by {record['name']}, and {folder.path} has another encoder, {_name_of(folder)}. "
             "Use the first model or one trained from it, or index into a new folder. To take labels along, "
@@ -42,7 +56,8 @@ def check_encoder(record: dict[str, Any], folder: ModelFolder, collection: Path)
 
 
 def _name_of(folder: ModelFolder) -> str:
-    return folder.manifest.provenance.get("source", folder.path.name)
+    source = folder.manifest.provenance.get("source", folder.path.name)
+    return f"{folder.manifest.method} on {source}" if folder.manifest.cell_head else source
 
 
 def encoder_fingerprint(folder: ModelFolder) -> str:

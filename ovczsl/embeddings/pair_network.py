@@ -8,7 +8,7 @@ import numpy as np
 
 from ovczsl.arrays import Vectors
 from ovczsl.embeddings.absence import Absences
-from ovczsl.embeddings.composition import encode_phrases
+from ovczsl.embeddings.composition import compose, encode_phrases
 from ovczsl.embeddings.prompts import phrases_of, word_prompt
 from ovczsl.embeddings.texts import TextEncoder, encode_words
 from ovczsl.errors import VocabularyError
@@ -80,7 +80,28 @@ class PairEncoder:
                 )
 
     def _run(self, tables: Vectors | tuple[Vectors, ...], rows: PairPositions) -> Vectors:
-        """The network reads one row of each table, side by side."""
-        batches = (rows[start : start + _BATCH].T for start in range(0, len(rows), _BATCH))
-        texts = (np.hstack([table[column] for table, column in zip(tables, batch, strict=True)]) for batch in batches)
+        texts = (self._read(tables, rows[start : start + _BATCH]) for start in range(0, len(rows), _BATCH))
         return np.concatenate([embed(self._session, {"text": text}) for text in texts])
+
+    def _read(self, tables: Vectors | tuple[Vectors, ...], rows: PairPositions) -> Vectors:
+        """The network reads one row of each table, side by side."""
+        return np.hstack([table[column] for table, column in zip(tables, rows.T, strict=True)])
+
+
+class CorrectingPairEncoder(PairEncoder):
+    """Its network reads the untaught model's vector of a pair, and then those of the two words."""
+
+    def word_vectors(self, vocabulary: Vocabulary) -> tuple[Vectors, Vectors]:
+        """Before its own vector, an attribute has its shift of each carrier, and an object its part and its carrier."""
+        attributes, objects = super().word_vectors(vocabulary)
+        composed = compose(self._text, self._prompts, vocabulary)
+        parts, shifts = np.split(composed.vectors, [len(objects)])
+        carriers = composed.composition.carrier_of_object[:, None].astype(np.float32)
+        shifts = shifts.reshape(-1, *attributes.shape).transpose(1, 0, 2)
+        return np.concatenate([shifts, attributes[:, None]], axis=1), np.hstack([carriers, parts, objects])
+
+    def _read(self, tables: Vectors | tuple[Vectors, ...], rows: PairPositions) -> Vectors:
+        attributes, objects = tables[0], tables[1][rows[:, 1]]
+        parts, words = np.split(objects[:, 1:], 2, axis=1)
+        shifts = attributes[rows[:, 0], objects[:, 0].astype(np.int64)]
+        return np.hstack([parts + shifts, attributes[rows[:, 0], -1], words])

@@ -5,9 +5,10 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from ovczsl.arrays import Vectors, unit
+from ovczsl.embeddings.cells import open_cell_encoder
 from ovczsl.embeddings.detector import Detector
 from ovczsl.embeddings.images import ImageEncoder, open_image_encoder
-from ovczsl.embeddings.patches import has_patches, open_patch_encoder
+from ovczsl.embeddings.patches import PatchEncoder, has_patches, open_patch_encoder
 from ovczsl.embeddings.prompts import text_prompt
 from ovczsl.embeddings.texts import TextEncoder, encode_words
 from ovczsl.embeddings.values import Embeddings
@@ -49,9 +50,14 @@ class Encoders:
             self.device = CPU
         self.precision = choose_precision(self.folder, self.device, options.precision)
         self.text = TextEncoder(self.folder, self.precision, self.device)
-        self.images = open_image_encoder(self.folder, self.precision, self.device)
+        head = self.folder.manifest.cell_head
+        self.images = (
+            open_cell_encoder(self.folder, head, self.precision, self.device)
+            if head
+            else open_image_encoder(self.folder, self.precision, self.device)
+        )
         # Opened on first use, and None for a model whose patches cannot be compared with words.
-        self.patches = kept(partial(open_patch_encoder, self.folder, self.precision, self.device))
+        self.patches = kept(partial(_open_patches, self.folder, self.precision, self.device))
         self.detector = kept(partial(open_detector, options))
 
 
@@ -150,6 +156,11 @@ class Model:
         if patches is None:
             return None
         return Locator((patches, self.text, self.detector), self.folder.manifest.prompts, self.scorer, vocabulary)
+
+
+def _open_patches(folder: ModelFolder, precision: str, device: Device) -> PatchEncoder | None:
+    """A cell head scores whole photos, and not the vectors of their things."""
+    return None if folder.manifest.cell_head else open_patch_encoder(folder, precision, device)
 
 
 def _open_for(model: ModelName, device: Device, precision: str) -> ModelFolder:

@@ -19,8 +19,8 @@ from ovczsl.learn.learning import Figures
 from ovczsl.progress import log
 from ovczsl.research.backbones.encoders import Encoders
 from ovczsl.research.backbones.features import in_order
-from ovczsl.research.backbones.paper_encoders import PaperEncoders
 from ovczsl.research.backbones.pretrained_encoders import PretrainedEncoders
+from ovczsl.research.backbones.registry import BACKBONES, family_of
 from ovczsl.research.hardware import Hardware
 from ovczsl.research.loop.checkpoints import RunCheckpoint
 from ovczsl.research.loop.curves import plot_curves
@@ -54,22 +54,19 @@ class Run:
         dataset = photos.dataset
         seen = sorted(dataset.listed["train"])
         train = photos.hashed("train")
-        self.encoders: Encoders = (
-            PretrainedEncoders(plan, hardware)
-            if kind.is_pretrained
-            else PaperEncoders(recipe, seen, hardware, kind.reads_cells)
-        )
+        backbone = PretrainedEncoders if kind.is_pretrained else BACKBONES[family_of(recipe.images.backbone)].load()
+        self.encoders: Encoders = backbone(plan, seen, hardware, kind.reads_cells)
         self.encoders.words([*dataset.attributes, *dataset.objects])
         held_out = sorted(set(dataset.pairs) - set(seen))
         width = self.encoders.width_of(train[0])
         task = Task(recipe, photos.pairs_of("train"), held_out, self.encoders, self._neighbours(), width)
         torch.manual_seed(recipe.seed)
-        self.method = kind(task).to(hardware.device)
+        self.method = self.encoders.method_of(kind, task).to(hardware.device)
         features = self.encoders.features(train, augment=True)
         self.trainer = Trainer(self.method, features, self.held_out("val") if photos.hashed("val") else None, hardware)
         self.method.measure(in_order(features))
         self._is_untrained = False
-        self.zero_shot = self._as_served(0) if kind.is_pretrained else None
+        self.zero_shot = self._as_served(0) if self.method.is_pretrained else None
         if self._unlabelled:
             self._unlabelled_features = self.encoders.features(self._unlabelled.photos)
 

@@ -64,6 +64,15 @@ class NelSettings(Section):
     similarity: str = "sentence-transformers/all-MiniLM-L6-v2"
 
 
+class CorrectionSettings(Section):
+    """How a paper's method corrects SigLIP's scores. `research/methods/corrected.py` has the formula."""
+
+    gain_rate: PositiveFloat = 0.1
+    discount_rate: NonNegativeFloat = 0.005
+    # A word's cosine with the nearest training word, up to which it is not corrected.
+    familiar_from: float = Field(default=0.3, ge=-1, le=0.8)
+
+
 class TransductiveSettings(Section):
     enabled: bool = False
     # "test", "val" or a folder.
@@ -102,6 +111,7 @@ class Recipe(Section):
     images: ImageSettings = ImageSettings()
     text: TextSettings = TextSettings()
     nel: NelSettings = NelSettings()
+    correction: CorrectionSettings = CorrectionSettings()
     transductive: TransductiveSettings = TransductiveSettings()
     # Checked against the method's own `Settings`.
     model: dict[str, Any] = {}

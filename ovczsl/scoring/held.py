@@ -7,7 +7,7 @@ import numpy as np
 from ovczsl.arrays import Positions, Scores, Vectors, products
 from ovczsl.embeddings.absence import Absences
 from ovczsl.embeddings.composition import encode_phrases
-from ovczsl.embeddings.pair_network import PairEncoder
+from ovczsl.embeddings.pair_network import CorrectingPairEncoder, PairEncoder
 from ovczsl.embeddings.prompts import phrases_of
 from ovczsl.embeddings.texts import TextEncoder
 from ovczsl.formats.folder.files import ModelFolder
@@ -27,7 +27,8 @@ class HeldScorer(Scorer):
     def __init__(self, folder: ModelFolder, text: TextEncoder, device: Device, heads: Heads | None) -> None:
         super().__init__(folder, text, device, heads)
         network = folder.manifest.pair_network
-        self._network = PairEncoder(folder, network, text, device, self.taught) if network else None
+        encoder = CorrectingPairEncoder if folder.manifest.cell_head else PairEncoder
+        self._network = encoder(folder, network, text, device, self.taught) if network else None
         self.encoding = network.reads if network else "phrases"
 
     def index(self, vocabulary: Vocabulary, part_of: PartOf = WHOLE) -> PairIndex:

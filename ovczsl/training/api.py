@@ -66,7 +66,7 @@ def train(
         with replacing(Path(out).expanduser(), overwrite) as folder:
             return train_on_collection(Plan(Path(dataset), folder, chosen, LoadOptions(device), thin=thin is not False))
     chosen = load_recipe(None, given)
-    refuse_unused(chosen.method, ["--thin"] if thin else [])
+    refuse_unused(chosen.method, ["--thin"] if thin else [], chosen.images.backbone)
     refuse_unused(chosen.method, [] if finder is None else ["--finder"])
     finder = check_finder("auto" if finder is None else finder)
     refuse_unused(chosen.method, [] if group_columns is None else ["--group-columns"])

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ovczsl.defaults import DEFAULT_METHOD, DEFAULT_MODEL
 from ovczsl.errors import OvczslError
 from ovczsl.installs import require
+from ovczsl.research.backbones.registry import checkpoint_of, family_of
 from ovczsl.runs.plan import Plan
 from ovczsl.runs.recipe import Recipe
 from ovczsl.runs.recipe_files import checked, flattened, given_settings, merge
@@ -134,6 +135,20 @@ METHODS: dict[str, Learner] = {
     "tafenet": ByEpochs(_WITHOUT_NEL, _TAFENET, "tafenet:TAFENet"),
     **_WITH_TABLES,
 }
+_CORRECTING = _PRETRAINED | {
+    "epochs": 10,
+    "batch_size": 64,
+    "optimiser": {"rate": 1e-3, "weight_decay": 5e-5, "average": True},
+    "text.input": "words",
+    "nel": {"smoothing": 0.1, "true_share": 0.8},
+}
+# The methods that also run on SigLIP, with their defaults there.
+_ON_SIGLIP: dict[str, Mapping[str, Any]] = {
+    "oadis": _CORRECTING | {"model": {"hidden": 128, "width": 128, "partners": "batch"}},
+    "le": _CORRECTING | {"model.width": 128},
+    "compcos": _CORRECTING | {"model": {"hidden": 256, "width": 128}},
+    "epica": _CORRECTING | {"model.width": 64, "correction.gain_rate": 0.01},
+}
 _AS_TYPED = {
     "nel.enabled": "nel.enabled (--nel)",
     "transductive.enabled": "transductive.enabled (--transductive, --unlabelled)",
@@ -145,9 +160,12 @@ def load_recipe(file: Path | None, *layers: Mapping[str, Any] | Iterable[str]) -
     """The method's defaults, then a TOML file, then each layer of single settings."""
     given = given_settings(file, *layers)
     name = _method_of(given)
-    defaults = given_settings(None, METHODS[name].defaults)
-    recipe = checked(Recipe, merge(defaults, given) | {"method": name}, "")
-    refuse_unused(name, flattened(given))
+    backbone = flattened(given).get("images.backbone")
+    backbone = checkpoint_of(backbone) if isinstance(backbone, str) else None
+    defaults = given_settings(None, _learner_on(backbone, name).defaults)
+    named = given_settings(None, {"method": name, "images.backbone": backbone})
+    recipe = checked(Recipe, merge(merge(defaults, given), named), "")
+    refuse_unused(name, flattened(given), backbone)
     if recipe.transductive.enabled and not (recipe.transductive.shares or recipe.transductive.self_training):
         raise OvczslError("With transductive.shares=false, --transductive has nothing to do. Leave out one of them.")
     return METHODS[name].completed(recipe)
@@ -203,11 +221,26 @@ def _method_of(given: Mapping[str, Any]) -> str:
     return name
 
 
-def refuse_unused(method: str, keys: Iterable[str]) -> None:
-    unused = [key for key in keys if not METHODS[method].takes(key)]
+def _learner_on(backbone: str | None, method: str) -> Learner:
+    """On SigLIP, a paper's method has other defaults, and no text encoder or views to choose."""
+    learner = METHODS[method]
+    if backbone is None or "images.backbone" in learner.defaults or family_of(backbone) != "siglip2":
+        return learner
+    if method not in _ON_SIGLIP:
+        raise OvczslError(
+            f"The method {method} runs only on a ResNet. Use --model resnet18, or --method {' or '.join(_ON_SIGLIP)}."
+        )
+    uses = learner.uses - {"images", "text", "nel.similarity"} | {"--thin", "correction"}
+    return replace(learner, uses=uses, defaults=_ON_SIGLIP[method])
+
+
+def refuse_unused(method: str, keys: Iterable[str], backbone: str | None = None) -> None:
+    unused = [key for key in keys if not _learner_on(backbone, method).takes(key)]
     if not unused:
         return
+    names = ", ".join(_AS_TYPED.get(key, key) for key in unused)
+    if all(map(METHODS[method].takes, unused)):
+        raise OvczslError(f"On SigLIP, the method {method} does not use {names}. Leave that out.")
     others = [name for name, learner in METHODS.items() if all(map(learner.takes, unused))]
     other_way = f", or choose a method that does: --method {' or '.join(others)}" if others else ""
-    names = ", ".join(_AS_TYPED.get(key, key) for key in unused)
     raise OvczslError(f"The method {method} does not use {names}. Leave that out{other_way}.")

@@ -52,5 +52,5 @@ def test_photos_are_encoded_on_the_cpu_where_only_torch_has_cuda(folder, monkeyp
     monkeypatch.setattr("ovczsl.research.backbones.pretrained_encoders.cuda_problem", lambda _: "no CUDA support")
     on_gpu = Hardware(None, torch.device("cuda", 0), bf16=False)
     plan = Plan(None, None, load_recipe(None, ["method=linear", f"images.backbone={folder}"]))
-    assert PretrainedEncoders(plan, on_gpu).words(["red"]).any()
+    assert PretrainedEncoders(plan, [], on_gpu, False).words(["red"]).any()
     assert "Encoding the photos on the CPU: no CUDA support" in capsys.readouterr().err

@@ -9,7 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from ovczsl.formats.versions import Migration, unchanged
 
-# Version 2 adds `heads`, `base`, `encoder` and the prompts' `context`, and version 3 `taught_literally`.
+# Version 2 adds `heads`, `base`, `encoder` and the prompts' `context`, and version 3 `taught_literally`
+# and `cell_head`.
 MIGRATIONS: list[Migration] = [unchanged, lambda fields: fields | {"taught_literally": bool(fields.get("seen_pairs"))}]
 MANIFEST_NAME = "manifest.json"
 TOKENIZER_NAME = "tokenizer.json"
@@ -141,6 +142,8 @@ class Manifest(_Section):
     pair_network: PairNetwork | None = None
     cross_scorer: CrossGraph | None = None
     image_head: str | None = None
+    # A graph from a photo's vector and cells to what is scored. With it, the pair network reads composed pairs too.
+    cell_head: str | None = None
     heads: HeadWords | None = None
     seen_pairs: tuple[tuple[str, str], ...] = ()
     # Training read "not rotten" whole, and not as the absence of "rotten".
@@ -167,6 +170,10 @@ class Manifest(_Section):
             graphs.add(self.cross_scorer.graph)
         if self.image_head:
             graphs.add(self.image_head)
+        if self.cell_head:
+            if not (self.pair_network and self.prompts.carriers):
+                raise ValueError("a cell head goes with a pair network and carriers")
+            graphs.add(self.cell_head)
         if self.heads:
             graphs.add(HEADS_NAME)
         if self.pair_network:

@@ -19,7 +19,6 @@ from ovczsl.formats.folder.manifest import (
     TOKEN_TABLE_NAME,
     TOKENIZER_NAME,
     Calibration,
-    CrossGraph,
     PairNetwork,
     TextWindow,
     Variant,
@@ -27,21 +26,21 @@ from ovczsl.formats.folder.manifest import (
 from ovczsl.inputs.images.decoder import load_pixels
 from ovczsl.inputs.images.probes import probe_pictures
 from ovczsl.inputs.vocabulary.words import Pair, spoken
-from ovczsl.research.backbones.encoders import Encoders, FunctionModule, prompts_of
+from ovczsl.research.backbones.encoders import Encoders, FunctionModule, prompts_of, write_cross_scorer
 from ovczsl.research.backbones.features import Features, LiveFeatures, cached_cells
 from ovczsl.research.backbones.resnet import PREPROCESSING, ResNet
 from ovczsl.research.backbones.text_sources import open_text_source
 from ovczsl.research.hardware import Hardware
 from ovczsl.research.methods.base import Method
-from ovczsl.runs.recipe import Recipe
+from ovczsl.runs.plan import Plan
 
 _VARIANT = Variant(image="image.fp32.onnx", text="text.fp32.onnx")
-_PAIR_GRAPH, _SCORER_GRAPH = "pairs.onnx", "scorer.onnx"
+_PAIR_GRAPH = "pairs.onnx"
 
 
 class PaperEncoders(Encoders):
-    def __init__(self, recipe: Recipe, seen: Sequence[Pair], hardware: Hardware, reads_cells: bool) -> None:
-        self._recipe = recipe
+    def __init__(self, plan: Plan, seen: Sequence[Pair], hardware: Hardware, reads_cells: bool) -> None:
+        self._recipe = recipe = plan.recipe
         self._seen = seen
         self._hardware = hardware
         self._reads_cells = reads_cells
@@ -85,7 +84,7 @@ class PaperEncoders(Encoders):
         pixels = torch.from_numpy(np.stack([load_pixels(picture, PREPROCESSING) for picture in probe_pictures(2, 0)]))
         write_module(FunctionModule(embed_image, backbone, method), {"pixels": pixels}, destination / _VARIANT.image)
         write_module(FunctionModule(method.pair, method), {"text": method.seen_texts[:8]}, destination / _PAIR_GRAPH)
-        fields = _write_cross_scorer(method, embed_image(pixels), destination)
+        fields = write_cross_scorer(method, embed_image(pixels), destination)
         sources = [self._recipe.images.backbone, self._recipe.text.encoder]
         return fields | {
             "preprocessing": PREPROCESSING,
@@ -130,15 +129,3 @@ class PaperEncoders(Encoders):
             prompts += [phrase_prompt(self._prompts.phrase, *pair) for pair in self._seen]
         vectors = self._source.encode(prompts)
         return vectors.mean(dim=0), float((vectors - vectors.mean(dim=0)).std()) or 1
-
-
-def _write_cross_scorer(method: Method, images: Tensor, destination: Path) -> dict[str, Any]:
-    cross = method.cross_scoring()
-    if cross is None:
-        return {}
-    inputs = {"images": images.detach(), "pairs": method.pair(method.seen_texts[[0, 1, 0]]).detach()}
-    outputs = ("scores", "attention") if cross.has_attention else ("scores",)
-    compare = FunctionModule(lambda images, pairs: cross.compare(images, pairs[None])[: len(outputs)], method)
-    write_module(compare, inputs, destination / _SCORER_GRAPH, outputs=outputs)
-    graph = CrossGraph(graph=_SCORER_GRAPH, has_attention=cross.has_attention)
-    return {"scoring": "cross", "cross_scorer": graph}

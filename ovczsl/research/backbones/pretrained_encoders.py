@@ -31,7 +31,7 @@ _HEAD_GRAPH, _PAIR_GRAPH = "head.onnx", "pairs.onnx"
 
 
 class PretrainedEncoders(Encoders):
-    def __init__(self, plan: Plan, hardware: Hardware) -> None:
+    def __init__(self, plan: Plan, seen: Sequence[Pair], hardware: Hardware, reads_cells: bool) -> None:
         self._plan = plan
         self._device = hardware.device
         # torch's CUDA can work where ONNX Runtime's does not.
