@@ -67,10 +67,10 @@ class NelSettings(Section):
 class CorrectionSettings(Section):
     """How a paper's method corrects SigLIP's scores. `research/methods/corrected.py` has the formula."""
 
-    gain_rate: PositiveFloat = 0.1
+    gain_rate: PositiveFloat = 0.3
     discount_rate: NonNegativeFloat = 0.005
     # A word's cosine with the nearest training word, up to which it is not corrected.
-    familiar_from: float = Field(default=0.3, ge=-1, le=0.8)
+    familiar_from: float = Field(default=0.8, ge=-1, le=0.85)
 
 
 class TransductiveSettings(Section):

@@ -147,7 +147,7 @@ _ON_SIGLIP: dict[str, Mapping[str, Any]] = {
     "oadis": _CORRECTING | {"model": {"hidden": 128, "width": 128, "partners": "batch"}},
     "le": _CORRECTING | {"model.width": 128},
     "compcos": _CORRECTING | {"model": {"hidden": 256, "width": 128}},
-    "epica": _CORRECTING | {"model.width": 64, "correction.gain_rate": 0.01},
+    "epica": _CORRECTING | {"model.width": 64, "correction.gain_rate": 0.05},
 }
 _AS_TYPED = {
     "nel.enabled": "nel.enabled (--nel)",

@@ -32,7 +32,8 @@ CLOSE = {"atol": 2e-3}
 def settings(folder, tmp_path_factory):
     words = tmp_path_factory.mktemp("words") / "words.yaml"
     words.write_text("attributes: [pink, lime, navy]\nobjects: [soot, rock, ice]\n")
-    return [f"images.backbone={folder}", f"nel.words={words}", "batch_size=14", "model.width=16", "epochs=6"]
+    training = ["batch_size=14", "epochs=15", "optimiser.rate=0.01", "model.width=24"]
+    return [f"images.backbone={folder}", f"nel.words={words}", *training]
 
 
 @pytest.fixture(scope="module", params=["oadis", "epica"])
@@ -97,7 +98,7 @@ def test_a_collection_knows_its_vectors_from_those_of_the_base(exported, folder,
 
 
 def test_the_seen_pairs_keep_their_probability_and_foreign_words_their_score(toy_photos, settings, tmp_path):
-    chosen = [*settings, "method=compcos", "correction.familiar_from=0.8"]
+    chosen = [*settings, "method=compcos"]
     before, after = toy.new_run(toy_photos, chosen), toy.fitted_run(toy_photos, chosen, tmp_path)[0]
     scale, seen = after.encoders.logit_scale, after.method.task.pairs
     untaught, taught = (torch.from_numpy(scale * torch_scores(run, seen)) for run in (before, after))
