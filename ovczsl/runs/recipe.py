@@ -18,6 +18,8 @@ from ovczsl.scoring.ranking import MAX_TOP_K
 Share = Annotated[float, Field(ge=0, le=1)]
 Dropout = Annotated[float, Field(ge=0, lt=1)]
 
+_CAVEATS = {"analog": " (a stand-in)"} | dict.fromkeys(["sekg", "tfvaegan"], " (held-out words named beforehand)")
+
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, strict=True)
@@ -119,7 +121,8 @@ class Recipe(Section):
     @property
     def title(self) -> str:
         """What must be said wherever a result of this recipe is shown."""
-        return self.method + (f" + NEL (neighbours: {self.nel.leakage})" if self.nel.enabled else "")
+        name = self.method + _CAVEATS.get(self.method, "")
+        return name + (f" + NEL (neighbours: {self.nel.leakage})" if self.nel.enabled else "")
 
     def title_after(self, steps: list[str]) -> str:
         """For a model that took these steps on unlabelled photos."""

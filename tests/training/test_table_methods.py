@@ -258,9 +258,23 @@ def test_a_setting_that_cannot_apply_is_refused(name, setting, message):
         load_recipe(None, [f"method={name}", setting])
 
 
+@pytest.mark.parametrize("name", SMALLEST)
+def test_held_out_words_are_in_the_table_only_if_the_title_says_so(name):
+    method, _, _ = built(name, *(setting for setting in SMALLEST[name].split() if setting.startswith("model.")))
+    assert ("pink" in method.listed_words()["attributes"]) == ("named beforehand" in method.task.recipe.title)
+
+
 def smallest(name, tiny_settings):
     encoders = [setting for setting in tiny_settings if setting.startswith(("images.", "text.", "precision"))]
     return [f"method={name}", *encoders, *SMALLEST[name].split()]
+
+
+@pytest.mark.slow
+def test_a_model_that_scores_all_pairs_alike_has_the_worst_validation_figure(toy_photos, tiny_settings):
+    untrained = toy.new_run(toy_photos, smallest("tfvaegan", tiny_settings))
+    validation = untrained.trainer.validation
+    assert not np.concatenate(list(validation.scores(untrained.method))).any()
+    assert validation.figure(untrained.method) < 0.1
 
 
 @pytest.mark.slow

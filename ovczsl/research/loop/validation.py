@@ -60,7 +60,10 @@ class Validation:
         return collect_top_scores(self.scores(method), self.labels, self.pair_columns, self.top_k)
 
     def figure(self, method: Method) -> float:
+        """The protocol gives a tie to the true pair. Here it loses, or a model that scores all alike would be kept."""
         top_scores = self.top_scores(method)
+        true = top_scores.true_scores
+        top_scores = replace(top_scores, true_scores=np.where(top_scores.tied(), np.nextafter(true, -np.inf), true))
         if has_curve(top_scores):
             return Sweep(top_scores).binned().summary()["auc"]
         return float(top_scores.thresholds(self.top_k).hits(0).mean())
