@@ -24,7 +24,8 @@ SEEN = [("blue", "hat"), ("blue", "shoe"), ("green", "hat"), ("red", "bag"), ("r
 HELD_OUT = [("green", "shoe"), ("pink", "sock")]
 WIDTH = 6
 SMALLEST = {
-    "attoperator": "batch_size=14 optimiser.rate=0.003 epochs=80 model.inverse=1.0",
+    "attoperator": "batch_size=14 optimiser.rate=0.01 epochs=40 "
+    "model.operator_rate=1.0 model.auxiliary=0.1 model.inverse=1.0",
     "redwine": "batch_size=14 optimiser.rate=0.01 epochs=30 model.svm_c=10.0",
     "analog": "epochs=3 model.rank=3 model.sweeps=5 model.svm_c=10.0",
     "sekg": "epochs=3 optimiser.rate=0.01 model.hidden=[32] model.neighbours=0 model.softmax_c=10.0",
