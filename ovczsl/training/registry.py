@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ovczsl.defaults import DEFAULT_METHOD, DEFAULT_MODEL
 from ovczsl.errors import OvczslError
 from ovczsl.installs import require
-from ovczsl.research.backbones.registry import checkpoint_of, family_of
+from ovczsl.research.backbones.registry import BACKBONES, checkpoint_of, family_of
 from ovczsl.runs.plan import Plan
 from ovczsl.runs.recipe import Recipe
 from ovczsl.runs.recipe_files import checked, flattened, given_settings, merge
@@ -195,6 +195,9 @@ def adopt(typed: str) -> str:
     parent = next(filter(None, (ours.get(f"{base.__module__}:{base.__name__}") for base in kind.__mro__)), None)
     like = METHODS[parent or ("finetune" if kind.is_pretrained else "le")]
     METHODS[name] = OwnMethod(like.uses | {"model"}, like.defaults, name, kind)
+    _ON_SIGLIP.pop(name, None)
+    if kind.reads_new_words == "yes" and (parent is None or parent in _ON_SIGLIP):
+        _ON_SIGLIP[name] = _ON_SIGLIP[parent] if parent else _CORRECTING
     return name
 
 
@@ -204,8 +207,8 @@ def check_spelling(given: Mapping[str, Any]) -> None:
 
 
 def uses(given: Mapping[str, Any], key: str) -> bool:
-    """Whether the method of these settings reads the key."""
-    return METHODS[_method_of(given)].takes(key)
+    """Whether the method of these settings reads the key, on their backbone."""
+    return _learner_on(flattened(given).get("images.backbone"), _method_of(given)).takes(key)
 
 
 def _method_of(given: Mapping[str, Any]) -> str:
@@ -224,6 +227,9 @@ def _method_of(given: Mapping[str, Any]) -> str:
 def _learner_on(backbone: str | None, method: str) -> Learner:
     """On SigLIP, a paper's method has other defaults, and no text encoder or views to choose."""
     learner = METHODS[method]
+    is_resnet = backbone is not None and checkpoint_of(backbone) == BACKBONES["resnet18"].checkpoint
+    if is_resnet and "images.backbone" in learner.defaults:
+        raise OvczslError(f"The method {method} needs an image-text model, and runs on no ResNet. Use siglip2.")
     if backbone is None or "images.backbone" in learner.defaults or family_of(backbone) != "siglip2":
         return learner
     if method not in _ON_SIGLIP:

@@ -42,6 +42,7 @@ def forget_own_methods():
     sys.modules.pop("prototypes", None)
     for name in [name for name in registry.METHODS if ":" in name]:
         del registry.METHODS[name]
+        registry._ON_SIGLIP.pop(name, None)
 
 
 def rows_of(out):
@@ -71,17 +72,18 @@ def test_the_table_has_what_train_and_evaluate_give(toy_photos, settings):
 
 
 def test_the_untaught_model_and_the_adapter_are_rows(toy_photos, folder):
-    methods = ["untaught,adapter,adapter+transductive,adapter+nel"]
+    methods = ["untaught,adapter,adapter+transductive,adapter+nel,adapter+resnet18"]
     caps = ["images.photos_per_pair=5"]
     benchmark(toy_photos, methods, Path("out"), Protocol(1, open_world=True), backbone=str(folder), settings=caps)
     rows = rows_of("out")
     expected = ovczsl.evaluate(toy_photos, folder, open_world=True).to_dict()["curve"]
     found = ovczsl.evaluate_scores(matrix("out", "untaught"), open_world=True).to_dict()["curve"]
     assert found["bias"] == pytest.approx(expected["bias"], abs=1e-4)
-    assert [row["Setting"] for row in rows.values()] == ["inductive", "inductive", "transductive", ""]
+    assert [row["Setting"] for row in rows.values()] == ["inductive", "inductive", "transductive", "", ""]
     assert "capped at 5 photos" in rows["adapter"]["Note"]
     assert not rows["untaught"]["Note"]
     assert "does not use nel" in rows["adapter+nel"]["Note"]
+    assert "no ResNet" in rows["adapter+resnet18"]["Note"]
 
 
 def test_a_killed_benchmark_goes_on_and_replaces_only_its_own_files(toy_photos, settings, monkeypatch):
