@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, one_hot
 
 from ovczsl.errors import OvczslError
-from ovczsl.research.methods.base import Method
 from ovczsl.research.methods.batch_norm import BatchNorm, statistics_kept
 from ovczsl.research.methods.task import Task
-from ovczsl.runs.recipe import Recipe, Section
+from ovczsl.research.methods.word_table import TableMethod
+from ovczsl.runs.recipe import Section
 
 
 class SymNetSettings(Section):
@@ -63,16 +63,13 @@ class Transformation(nn.Module):
         return changed.view(vectors.shape)
 
 
-class SymNet(Method):
+class SymNet(TableMethod):
     """A score is the logarithm of the paper's: the sum of the attribute's and the object's log-probabilities."""
 
     Settings = SymNetSettings
     reads_new_words = "no"
 
     codes: Tensor
-    attribute_texts: Tensor
-    object_texts: Tensor
-    words_of: Tensor
     rivals: Tensor
     attribute_rarity: Tensor
     object_rarity: Tensor
@@ -82,14 +79,9 @@ class SymNet(Method):
         if len(task.attributes) < 2:
             raise OvczslError("SymNet sets attributes against each other. Give it photos of at least two attributes.")
         self.settings = settings = SymNetSettings(**task.recipe.model)
-        attribute_texts, object_texts = self.word_vectors()
-        words_of = task.positions(task.pairs)
-        attributes, objects = words_of[task.labels].unbind(dim=1)
+        attributes, objects = self.seen[task.labels].unbind(dim=1)
         tables = {
-            "codes": attribute_texts if settings.code == "text" else torch.eye(len(task.attributes)),
-            "attribute_texts": attribute_texts,
-            "object_texts": object_texts,
-            "words_of": words_of,
+            "codes": self.attributes.vectors if settings.code == "text" else torch.eye(len(task.attributes)),
             "rivals": _rivals(task),
             "attribute_rarity": _rarity(attributes),
             "object_rarity": _rarity(objects),
@@ -103,12 +95,6 @@ class SymNet(Method):
         self.name_object = _network(settings.width, settings.hidden, len(task.objects))
         self.object_network = _network(task.feature_width, settings.object_hidden, len(task.objects))
 
-    @classmethod
-    def check(cls, recipe: Recipe) -> None:
-        super().check(recipe)
-        if recipe.text.input != "words":
-            raise OvczslError('SymNet reads the two words apart. Set text.input = "words".')
-
     def forward(self, features: Tensor, labels: Tensor) -> Tensor:
         terms = self.loss_terms(features, labels, self.rivals[labels].multinomial(1)[:, 0])
         settings = self.settings
@@ -121,10 +107,9 @@ class SymNet(Method):
             + terms["object network"]
         ).mean()
 
-    def loss_terms(self, features: Tensor, labels: Tensor, lacked: Tensor) -> dict[str, Tensor]:
+    def loss_terms(self, features: Tensor, labels: Tensor, b: Tensor) -> dict[str, Tensor]:
         """For each photo. It has the attribute a, and lacks b."""
-        a, objects = self.words_of[labels].unbind(dim=1)
-        b = lacked
+        a, objects = self.seen[labels].unbind(dim=1)
         x = self.embed(features)
         added, removed = self._under_every_attribute(x)
         photos = torch.arange(len(x), device=x.device)
@@ -173,11 +158,9 @@ class SymNet(Method):
 
     def pair(self, texts: Tensor) -> Tensor:
         """Picks the two words' coordinates of `image`."""
-        sides = zip(texts.chunk(2, dim=1), (self.attribute_texts, self.object_texts), strict=True)
-        nearest = ((table.square().sum(dim=1) - 2 * words @ table.T).argmin(dim=1) for words, table in sides)
-        return torch.cat(
-            [one_hot(next(nearest), len(t)) for t in (self.attribute_texts, self.object_texts)], dim=1
-        ).float()
+        attributes, objects = self.looked_up(texts)
+        picks = [one_hot(attributes, len(self.attributes)), one_hot(objects, len(self.objects))]
+        return torch.cat(picks, dim=1).float()
 
     def _under_every_attribute(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """[photos, attributes, width], with the attribute added and with it removed."""
