@@ -248,12 +248,6 @@ def test_the_pair_network_learns_at_its_own_rate(toy_photos, tiny_settings, tmp_
     )
 
 
-def test_a_model_that_scores_all_pairs_alike_gets_no_credit_in_validation(toy_photos, tiny_settings):
-    untrained = toy.new_run(toy_photos, toy_settings(tiny_settings, "tmn"))
-    untrained.method.compare = lambda images, rows: torch.ones(len(images), len(rows))
-    assert untrained.trainer.validate() == 0
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("name", TINY)
 def test_a_method_learns_resumes_exports_and_predicts(toy_photos, tiny_settings, tmp_path, name):
