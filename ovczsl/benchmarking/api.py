@@ -160,7 +160,7 @@ def _add_published(rows: list[tuple[Row, Recipe]], bench: Bench, protocol: Proto
     split = recognise(bench.dataset)
     if split is None or protocol.phase != "test" or protocol.open_world:
         return []
-    sources = {}
+    sources: dict[str, None] = {}
     for row, recipe in rows:
         row.published, source = split.figures_for(recipe, protocol.top_k)
         if row.published:

@@ -31,7 +31,7 @@ class Cells:
 
     def photos_with(self, is_wanted: Flags) -> Positions:
         """Given a flag for each of `keys`."""
-        return self.photos.compress(is_wanted.take(self._codes))
+        return np.asarray(self.photos.compress(is_wanted.take(self._codes)))
 
     def equal_to(self, values: Iterable[Value]) -> Flags:
         """A text means its number or its date too, unless leading zeros make either side an id."""

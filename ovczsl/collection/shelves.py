@@ -48,7 +48,9 @@ def thinned(blocks: Iterator[Block], is_wanted: Flags) -> Iterator[Block]:
         if 2 * len(rows) > len(block.numbers):
             yield block
         elif len(rows):
-            yield Block(block.numbers[rows], block.weights[rows], Packed(*(part[rows] for part in block.packed)))
+            yield Block(
+                block.numbers[rows], block.weights[rows], Packed(block.packed.scales[rows], block.packed.levels[rows])
+            )
 
 
 def scores_of(blocks: Iterator[Block], score: Callable[[Packed], Scores]) -> tuple[Positions, Scores]:

@@ -39,8 +39,8 @@ def share_of(
         return GroupRanker(scorer, words).share_of(word, objects.find(thing, "search"))
     rivals = [rival for rival in rivals_of(scorer, word, words) if word_key(rival) not in taken]
     index = scorer.index(Vocabulary([word, *(rivals or [f"not {word}"])], [thing or ANY_OBJECT]))
-    centre = index.scores(usual).mean(axis=0) if usual is not None and len(usual) else 0
-    return lambda vectors: softmax(scorer.logit_scale * (index.scores(vectors) - centre))[:, 0]
+    centre = index.scores(usual).mean(axis=0) if usual is not None and len(usual) else np.float32(0)
+    return lambda vectors: softmax(np.asarray(scorer.logit_scale * (index.scores(vectors) - centre)))[:, 0]
 
 
 def share_against_absence(scorer: Scorer, word: str, thing: str | None) -> Share:

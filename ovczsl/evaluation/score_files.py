@@ -59,7 +59,7 @@ def write_scores(
     with atomic_file(path) as file, zipfile.ZipFile(file, "w") as archive:
         for key, values in arrays.items():
             with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
-                np.save(member, values, allow_pickle=False)
+                np.save(member, np.asarray(values), allow_pickle=False)
         with archive.open("scores.npy", "w", force_zip64=True) as member:
             shape = len(labels), len(pair_columns.pairs)
             npy.write_array_header_1_0(member, {"descr": "<f4", "fortran_order": False, "shape": shape})

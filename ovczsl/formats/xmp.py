@@ -40,7 +40,7 @@ class Packet:
             self._root = etree.fromstring(content or _EMPTY, parser)
         except etree.XMLSyntaxError as error:
             raise ValueError(f"it is not valid XML ({error.msg})") from error
-        self._rdf = next(self._root.iter(_tag("rdf:RDF")), None)
+        self._rdf: Any = next(self._root.iter(_tag("rdf:RDF")), None)
         if self._rdf is None:
             raise ValueError("it is not XMP")
         versions = self._rdf.xpath(f"*/{_VERSION}/text() | */@{_VERSION}", namespaces=_SPACES)

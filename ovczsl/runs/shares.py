@@ -40,7 +40,7 @@ class Frozen:
 
     def logits(self, photos: list[HashedPhoto], pair_columns: PairColumns) -> Scores:
         held = photos[: max(_SCORES_HELD // len(pair_columns.pairs), 1)]
-        return np.concatenate(list(self.scores(held, pair_columns))) * np.float32(self.logit_scale)
+        return np.asarray(np.concatenate(list(self.scores(held, pair_columns))) * np.float32(self.logit_scale))
 
     def places(self, pair_columns: PairColumns) -> Positions:
         """[columns, 2] in the grid, with -1 for a word that training never had."""
@@ -115,7 +115,7 @@ def share_priors(model: Frozen, unlabelled: Unlabelled, setting: Setting) -> Sco
 def _estimates(model: Frozen, logits: Scores, pair_columns: PairColumns, smoothing: float) -> Iterator[Scores]:
     """For all columns, after each round. Those that do not compete stay as they are."""
     competes = pair_columns.candidates
-    is_free = (model.places(pair_columns) >= 0).all(axis=1)[competes]
+    is_free = np.asarray((model.places(pair_columns) >= 0).all(axis=1))[competes]
     for excess in rounds_of_shares(likelihoods_of(logits[:, competes]), is_free, smoothing):
         of_all = np.zeros(len(competes), np.float32)
         of_all[competes] = excess

@@ -36,9 +36,10 @@ def _minimise(features: Tensor, classes: int, c: float, loss_of: Callable[[Tenso
 
     def objective() -> Tensor:
         optimiser.zero_grad()
-        total = (turned * shrink).square().sum() / 2 + c * loss_of(white @ turned.T)
+        total: Tensor = (turned * shrink).square().sum() / 2 + c * loss_of(white @ turned.T)
         torch.autograd.backward(total)
         return total
 
     optimiser.step(objective)
-    return turned.detach() @ basis.T
+    weights: Tensor = turned.detach() @ basis.T
+    return weights

@@ -82,7 +82,7 @@ class TMN(CrossMethod):
     def pair(self, texts: Tensor) -> Tensor:
         """For each later module in turn, and then for the score, its weights on the layer before."""
         logits: Tensor = self.gating(texts)
-        return logits.unflatten(1, (-1, self.settings.modules)).softmax(dim=2).flatten(1)
+        return torch.unflatten(logits, 1, (-1, self.settings.modules)).softmax(dim=2).flatten(1)
 
     def compare(self, images: Tensor, rows: Tensor) -> Tensor:
         return self._scores(images.T[None], rows).T
