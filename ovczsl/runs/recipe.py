@@ -70,7 +70,7 @@ class CorrectionSettings(Section):
     """How a paper's method corrects SigLIP's scores. `research/methods/corrected.py` has the formula."""
 
     gain_rate: PositiveFloat = 0.3
-    discount_rate: NonNegativeFloat = 0.005
+    discount_rate: NonNegativeFloat = 0.02
     # A word's cosine with the nearest training word, up to which it is not corrected.
     familiar_from: float = Field(default=0.8, ge=-1, le=0.85)
 

@@ -136,18 +136,21 @@ METHODS: dict[str, Learner] = {
     **_WITH_TABLES,
 }
 _CORRECTING = _PRETRAINED | {
-    "epochs": 10,
+    "epochs": 8,
     "batch_size": 64,
-    "optimiser": {"rate": 1e-3, "weight_decay": 5e-5, "average": True},
+    # So strong a decay also holds the gain down, which helps the unseen pairs.
+    "optimiser": {"rate": 1e-3, "weight_decay": 1e-2, "average": True},
     "text.input": "words",
     "nel": {"smoothing": 0.1, "true_share": 0.8},
 }
-# The methods that also run on SigLIP, with their defaults there.
+_SMALL_OADIS = {"hidden": 128, "width": 128, "partners": "batch"}
+_SMALL_EPICA = {"model.width": 32, "correction.gain_rate": 0.05}
+# The methods that also run on SigLIP, with their defaults there. A gain's rate suits the size of its method's scores.
 _ON_SIGLIP: dict[str, Mapping[str, Any]] = {
-    "oadis": _CORRECTING | {"model": {"hidden": 128, "width": 128, "partners": "batch"}},
-    "le": _CORRECTING | {"model.width": 128},
+    "oadis": _CORRECTING | {"epochs": 6, "model": _SMALL_OADIS},
+    "le": _CORRECTING | {"model.width": 128, "correction.gain_rate": 0.01},
     "compcos": _CORRECTING | {"model": {"hidden": 256, "width": 128}},
-    "epica": _CORRECTING | {"model.width": 64, "correction.gain_rate": 0.05},
+    "epica": _CORRECTING | _SMALL_EPICA | {"epochs": 4, "optimiser.weight_decay": 3e-2},
 }
 _AS_TYPED = {
     "nel.enabled": "nel.enabled (--nel)",
