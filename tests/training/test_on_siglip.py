@@ -20,7 +20,8 @@ from ovczsl.model.options import LoadOptions
 from ovczsl.research.loop.checkpoints import RunCheckpoint
 from ovczsl.training.registry import load_recipe
 from tests import toy
-from tests.helpers import APPLE, assert_still_holds
+from tests.helpers import APPLE, WORDS, assert_still_holds
+from tests.servers import running
 from tests.training.test_pretrained_methods import MIXED, folder_scores, torch_scores, without_bias
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -124,10 +125,21 @@ def test_what_cannot_run_on_it_is_refused(toy_photos, settings, folders):
             toy.new_run(toy_photos, [*settings, "method=le", setting])
 
 
-def test_a_stored_folder_gives_its_answer(tmp_path):
+@pytest.fixture
+def stored(tmp_path):
     for part in ("v2/models/small", "v3/models/corrected"):
         shutil.copytree(STORED / part, tmp_path / part)
+    return tmp_path / "v3/models/corrected"
+
+
+@pytest.mark.slow
+def test_the_server_gives_the_librarys_answer(stored):
+    expected = ovczsl.predict(APPLE, WORDS, model=stored, device="cpu", precision="fp32")
+    with running("serve", "--model", stored) as server:
+        assert_still_holds(server.predict().json(), expected.to_dict())
+
+
+def test_a_stored_folder_gives_its_answer(stored):
     words = {"attributes": ["red", "Pink"], "objects": ["coal", "ice"]}
-    model = tmp_path / "v3/models/corrected"
-    result = ovczsl.predict(STORED / "v1/photos/1.png", words, model=model, device="cpu", precision="fp32")
+    result = ovczsl.predict(STORED / "v1/photos/1.png", words, model=stored, device="cpu", precision="fp32")
     assert_still_holds(result.to_dict(), json.loads((STORED / "v3/models/answers.json").read_text())["corrected"])
