@@ -20,7 +20,7 @@ def train(
     out: Annotated[Path, typer.Option(help="The model folder to write. An unfinished run in it is resumed.")],
     method: Annotated[
         str | None,
-        typer.Option(help="adapter, linear, finetune, oadis, le, compcos or epica.", show_default=DEFAULT_METHOD),
+        typer.Option(help="adapter, oadis, epica or another of training/README.md.", show_default=DEFAULT_METHOD),
     ] = None,
     recipe: Annotated[Path | None, typer.Option(help="A TOML file of settings, such as those in training/.")] = None,
     epochs: Annotated[int | None, typer.Option(help="Passes over the photos. For every method but adapter.")] = None,
