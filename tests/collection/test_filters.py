@@ -231,7 +231,8 @@ def test_random_filters_give_what_brute_force_does(least_indexed, most_exact, tm
             for n, (content, brand, price) in rows.items()
             if n % 9 and brand in brands and getattr(operator, test)(price, bound) and n not in labelled.otherwise
         }
-        scores = sorted((score for score in expected.values() if score >= (-2 if top_k else 0.5)), reverse=True)
+        least = -2 if top_k else 1 / 3 if thing else 0.5  # A thing matches at half the odds.
+        scores = sorted((score for score in expected.values() if score >= least), reverse=True)
         query = Query(lambda packed, to=direction: packed.products(to), None if thing else direction, thing, labelled)
         with store.reading() as database:
             hits = searcher.search(
