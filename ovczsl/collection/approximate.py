@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ovczsl.arrays import Flags, Positions, Vectors
+from ovczsl.arrays import Positions, Vectors
 from ovczsl.collection.shelves import PHOTOS, read_blocks, vectors_numbered
 from ovczsl.collection.store import Settings
 from ovczsl.files import atomic_file
@@ -44,9 +44,7 @@ class ApproximateIndex:
         self._lock = threading.Lock()
         self._loaded: _Loaded | None = None
 
-    def candidates(
-        self, database: Database, settings: Settings, query: Vectors, top_k: int, among: Flags | None = None
-    ) -> tuple[Positions, int]:
+    def candidates(self, database: Database, settings: Settings, query: Vectors, top_k: int) -> tuple[Positions, int]:
         """The likeliest numbers, and the last number that the index knows."""
         import faiss
 
@@ -56,12 +54,6 @@ class ApproximateIndex:
             index, on_gpu, last, _ = self._loaded
         share = max(_CODES_SCANNED / index.ntotal, _LEAST_SHARE)
         reach = faiss.SearchParametersIVF()
-        if among is not None:
-            # It goes on until it has seen about as many codes that pass. A GPU takes no selector.
-            share *= max(index.ntotal / np.count_nonzero(among), 1)
-            bits = np.packbits(among, bitorder="little")
-            selector = faiss.IDSelectorBitmap(len(bits), faiss.swig_ptr(bits))
-            reach.sel, on_gpu = selector, None
         lists = math.ceil(index.nlist * min(share, 1))
         reach.nprobe = min(lists, _MOST_LISTS_ON_GPU) if on_gpu else lists
         numbers = (on_gpu or index).search(query[None], max(_CANDIDATES, 2 * top_k), params=reach)[1][0]

@@ -19,8 +19,8 @@ from ovczsl.collection.sieve import Passing, Sieve
 from ovczsl.collection.store import CAN_BE_FOUND, Settings
 from ovczsl.formats.sqlite import Database
 
-# If a filter passes no more vectors than this, they are all scored, even where there is an index.
-MOST_SCORED_EXACTLY = 250_000
+# In a large collection, this many vectors that pass a filter are read by themselves. More are taken from the shelf.
+MOST_READ_ALONE = 250_000
 
 _OF_PHOTO = f"SELECT number, id, path, NULL FROM photos WHERE content = ? AND {CAN_BE_FOUND} ORDER BY +place"
 _OF_THING = f"""
@@ -101,10 +101,11 @@ class Searcher:
     ) -> Iterator[Block]:
         edition = settings.edition
         is_large = query.object is None and self._has_index(database, edition)
-        if is_large and among is not None and np.count_nonzero(among) <= MOST_SCORED_EXACTLY:
+        if is_large and among is not None and np.count_nonzero(among) <= MOST_READ_ALONE:
             return self._shelves.chosen(database, among, edition)
-        if is_large and top_k and query.direction is not None:
-            numbers, last = self._index.candidates(database, settings, query.direction, top_k, among)
+        # A filter may hide the clear hits, and the index's rough codes cannot order the near ties that are left.
+        if is_large and among is None and top_k and query.direction is not None:
+            numbers, last = self._index.candidates(database, settings, query.direction, top_k)
             newer = self._shelves.blocks(database, None, edition, after=last)
             blocks: Iterator[Block] = chain(vectors_numbered(database, numbers), newer)
         else:

@@ -195,7 +195,7 @@ def test_folders(collection, photos, tmp_path, monkeypatch):
 def test_random_filters_give_what_brute_force_does(least_indexed, most_exact, tmp_path, monkeypatch):
     monkeypatch.setattr(approximate, "LEAST_VECTORS", least_indexed)
     monkeypatch.setattr(approximate, "_CANDIDATES", 60)
-    monkeypatch.setattr(search, "MOST_SCORED_EXACTLY", most_exact)
+    monkeypatch.setattr(search, "MOST_READ_ALONE", most_exact)
     monkeypatch.setattr(shelves, "_ROWS_PER_BLOCK", 64)
     draw, numbers = random.Random(0), np.random.default_rng(0)
     vectors = unit(numbers.normal(size=(701, 16)).astype(np.float32))
