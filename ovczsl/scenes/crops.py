@@ -9,6 +9,7 @@ from ovczsl.fitted import CROPS
 from ovczsl.inputs.images.decoder import fitted_pixels
 from ovczsl.inputs.questions import Box
 from ovczsl.scenes.locators import Locator
+from ovczsl.scenes.regions import area
 
 # The most crops of one photo: of things that were found, and of boxes that the caller gave.
 MOST_FOUND, MOST_GIVEN = 12, 32
@@ -36,7 +37,7 @@ def with_crops(locator: Locator, picture: Picture, things: list[Located], are_gi
 
 def _weight_of(box: Box) -> float:
     """It falls to 0 gradually, so that a slightly larger box never gets quite another vector."""
-    return float(np.interp(_area(box), [CROPS.large_area / 2, CROPS.large_area], [CROPS.crop_weight, 0]))
+    return float(np.interp(area(box), [CROPS.large_area / 2, CROPS.large_area], [CROPS.crop_weight, 0]))
 
 
 def _crop_of(photo: Image.Image, box: Box) -> tuple[Image.Image, Box]:
@@ -53,11 +54,6 @@ def _chosen(things: list[Located], are_given: bool) -> list[int]:
     """Of given boxes the smallest. Of found things the surest, so that a lower `min_score` takes no crop away."""
     small = [place for place, thing in enumerate(things) if _weight_of(thing.box) > 0]
     if are_given:
-        return sorted(small, key=lambda place: (_area(things[place].box), things[place].box))[:MOST_GIVEN]
+        return sorted(small, key=lambda place: (area(things[place].box), things[place].box))[:MOST_GIVEN]
     sure = [place for place in small if things[place].score >= LEAST_SCORE]
-    return sorted(sure, key=lambda place: (-things[place].score, _area(things[place].box)))[:MOST_FOUND]
-
-
-def _area(box: Box) -> float:
-    left, top, right, bottom = box
-    return (right - left) * (bottom - top)
+    return sorted(sure, key=lambda place: (-things[place].score, area(things[place].box)))[:MOST_FOUND]

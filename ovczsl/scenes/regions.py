@@ -117,12 +117,17 @@ class Grid:
         return patches, softmax(closeness - np.einsum("cnk,cnk->cn", gaps, gaps) / (2 * SCENES.colour_spread**2))
 
 
+def area(box: Box) -> float:
+    left, top, right, bottom = box
+    return (right - left) * (bottom - top)
+
+
 def overlap(first: Box, second: Box) -> float:
     """The intersection over the union, IoU."""
     across = min(first[2], second[2]) - max(first[0], second[0])
     down = min(first[3], second[3]) - max(first[1], second[1])
     shared = max(across, 0) * max(down, 0)
-    return shared / (sum((box[2] - box[0]) * (box[3] - box[1]) for box in (first, second)) - shared)
+    return shared / (area(first) + area(second) - shared)
 
 
 @cache
