@@ -3,10 +3,12 @@
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Protocol
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -21,6 +23,8 @@ from ovczsl.research.hardware import Hardware
 
 _CPU_BATCH, _GPU_BATCH = 16, 256
 _READ_AT_ONCE = 256
+# Of a GPU's free memory, the most that one set of features may take.
+_CARD_SHARE = 0.25
 
 
 class Features(Protocol):
@@ -59,12 +63,33 @@ class StoredFeatures:
 
     def batches(self, wanted: Sequence[Tensor]) -> Iterator[Tensor]:
         for photos in wanted:
-            rows = self.views[0][photos.numpy()]
-            if len(self.views) > 1:
-                chosen = torch.randint(len(self.views), photos.shape).numpy()
-                for number, view in enumerate(self.views[1:], start=1):
-                    rows[chosen == number] = view[photos.numpy()[chosen == number]]
-            yield torch.from_numpy(rows).to(self.device).float()
+            chosen = torch.randint(len(self.views), photos.shape) if len(self.views) > 1 else torch.zeros_like(photos)
+            if self._on_card is not None:
+                rows = self._on_card[tuple(torch.stack([chosen, photos]).to(self.device, non_blocking=True))]
+            else:
+                rows = self._read(photos.numpy(), chosen.numpy()).to(self.device)
+            yield rows.float()
+
+    def _read(self, photos: NDArray[Any], chosen: NDArray[Any]) -> Tensor:
+        rows = self.views[0][photos]
+        for number, view in enumerate(self.views[1:], start=1):
+            rows[chosen == number] = view[photos[chosen == number]]
+        return torch.from_numpy(rows)
+
+    @cached_property
+    def _on_card(self) -> Tensor | None:
+        """[views, photos, ...], if they fit. Sending a batch to a GPU takes longer than learning from it."""
+        if self.device.type != "cuda" or not len(self):
+            return None
+        first = torch.from_numpy(self.views[0][np.arange(1)])[0]
+        if len(self.views) * len(self) * first.nbytes > _CARD_SHARE * torch.cuda.mem_get_info(self.device)[0]:
+            return None
+        held = first.new_empty((len(self.views), len(self), *first.shape), device=self.device)
+        for number, view in enumerate(self.views):
+            for start in range(0, len(self), _READ_AT_ONCE):
+                some = np.arange(start, min(start + _READ_AT_ONCE, len(self)))
+                held[number, start : start + len(some)] = torch.from_numpy(view[some])
+        return held
 
     def pooled(self) -> "StoredFeatures":
         """Each map's mean, held in memory."""

@@ -110,7 +110,7 @@ class Trainer:
 
     def steps(self, batches: list[Tensor]) -> Iterator[tuple[Tensor, ...]]:
         for photos, features in zip(batches, self.features.batches(batches), strict=True):
-            yield features, self.method.task.labels[photos].to(self.hardware.device)
+            yield features, self.method.task.labels[photos].to(self.hardware.device, non_blocking=True)
 
     def start_epoch(self, finished: int) -> list[Tensor]:
         """This process's share of each batch. Batches are of even size, so that the last one is not tiny."""
