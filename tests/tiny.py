@@ -8,7 +8,7 @@ import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 
-def save_checkpoint(family, folder, seed=0):
+def save_checkpoint(family, folder, seed=0, width=32):
     letters = ["<pad>", "<unk>", "<bos>", "<eos>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
     tokenizer = Tokenizer(models.BPE({letter: number for number, letter in enumerate(letters)}, [], unk_token="<unk>"))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
@@ -16,7 +16,7 @@ def save_checkpoint(family, folder, seed=0):
     special = {f"{name}_token": f"<{name}>" for name in ("pad", "unk", "bos", "eos")}
     transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, **special).save_pretrained(folder)
 
-    tower = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 3, "num_attention_heads": 2}
+    tower = {"hidden_size": width, "intermediate_size": 2 * width, "num_hidden_layers": 3, "num_attention_heads": 2}
     ids = {"pad_token_id": 0, "bos_token_id": 2, "eos_token_id": 3}
     text = {**tower, **ids, "vocab_size": len(letters), "max_position_embeddings": 64}
     torch.manual_seed(seed)
@@ -34,7 +34,7 @@ def save_checkpoint(family, folder, seed=0):
     with torch.no_grad():
         # Fresh biases are zero and fresh norms are one, which would hide mistakes in them.
         for weight in model.parameters():
-            weight.add_(0.1 * torch.randn_like(weight))
+            weight.add_(0.1 * (32 / width) ** 0.5 * torch.randn_like(weight))
         model.logit_scale.fill_(3)
         if family == "siglip":
             model.logit_bias.fill_(-6)

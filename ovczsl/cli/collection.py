@@ -35,11 +35,14 @@ def index(
     precision: common.Precision = "auto",
 ) -> None:
     """Encode many photos once, for search and for tagging with any words. Run it again to update."""
+    from ovczsl.collection.jobs.runner import Runner
     from ovczsl.inputs.sources import list_photos
+    from ovczsl.model.options import LoadOptions
 
     list_photos(source)  # A mistyped source must not leave an empty collection behind.
+    own = Runner(LoadOptions(device, precision), engine, address, workers).own_options
     with redirect_stdout(sys.stderr):  # Ray prints its news, and stdout is for results.
-        photos = ovczsl.Collection.open(out, model, device, precision, detector=detector)
+        photos = ovczsl.Collection.open(out, model, own.device, own.precision, detector=detector)
         done = photos.update(
             source,
             id_column=id_column,
@@ -47,6 +50,8 @@ def index(
             engine=engine,
             address=address,
             workers=workers,
+            worker_device=device,
+            worker_precision=precision,
             prune=prune,
             finder=finder,
             label_columns=common.typed_words(label_columns) or (),

@@ -83,6 +83,8 @@ class Collection:
         prune: bool = False,
         label_columns: Iterable[str] = (),
         finder: str | None = None,
+        worker_device: str | None = None,
+        worker_precision: str | None = None,
     ) -> UpdateSummary:
         """Make the photos of `source` those that can be found. Only new, changed and stale ones are encoded.
 
@@ -93,11 +95,12 @@ class Collection:
         With a `vocabulary`, their things are stored too. It, `finder` and `id_column` are remembered.
         Photos that are missing, unreadable or no longer listed are set aside, and only `prune` deletes them, unless
         they have labels. A table's `label_columns` are stored as labels, but replace none that `label` gave.
+        Ray's workers take the collection's device and precision, or else `worker_device` and `worker_precision`.
         """
         if is_collection(source):
             raise DatasetError(f"{source} is a collection. Give the folder or the list of its photos.")
         model = self._parts.model
-        runner = Runner(model.options, engine, address, workers)
+        runner = Runner(model.options, engine, address, workers).with_workers_on(worker_device, worker_precision)
         listing = list_photos(source)
         finder = None if finder is None else check_finder(finder)
         words = Question().words(vocabulary)

@@ -40,7 +40,7 @@ def cut_graphs(image_graph: Path, reference_graph: Path) -> PatchGraphs | None:
         _add_clip_outputs(patches)
         *_, class_token, mix = tail.find(_CLIP_MIX)
         # The class token speaks of the whole photo, which would blur one thing into the others.
-        tail.graph.initializer.append(numpy_helper.from_array(np.zeros(1, np.float32), class_token.output[0]))
+        tail.graph.initializer.append(numpy_helper.from_array(np.zeros(1, tail.float_type), class_token.output[0]))
         tail.start_after(mix)
     else:
         return None
@@ -58,6 +58,8 @@ class _Cut:
     def __init__(self, path: Path) -> None:
         self.model = onnx.load(path, load_external_data=False)
         self.graph = self.model.graph
+        is_half = any(weight.data_type == TensorProto.FLOAT16 for weight in self.graph.initializer)
+        self.float_type = np.dtype(np.float16 if is_half else np.float32)
 
     def find(self, kinds: list[str]) -> list[onnx.NodeProto]:
         """The last run of nodes of these kinds, or none."""
@@ -88,7 +90,9 @@ class _Cut:
         """Drop the graph up to this node, whose output becomes the input `mixes`."""
         graph = self.graph
         place = list(graph.node).index(node)
-        start = helper.make_node("Identity", ["mixes"], list(node.output))
+        start = helper.make_node(
+            "Cast", ["mixes"], list(node.output), to=helper.np_dtype_to_tensor_dtype(self.float_type)
+        )
         del graph.node[: place + 1], graph.input[:]
         graph.node.insert(0, start)
         graph.input.append(helper.make_tensor_value_info("mixes", TensorProto.FLOAT, ["count", 1, None]))

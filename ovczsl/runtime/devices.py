@@ -36,12 +36,24 @@ def parse_device(name: str) -> tuple[str, int]:
 
 
 def count_gpus() -> int:
+    driver, count = _driver(), ctypes.c_int()
+    return count.value if driver and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 else 0
+
+
+def gpu_description(gpu: int) -> str:
+    """The card's model."""
+    driver, card, name = _driver(), ctypes.c_int(), ctypes.create_string_buffer(256)
+    if driver and driver.cuDeviceGet(ctypes.byref(card), gpu) == 0:
+        driver.cuDeviceGetName(name, len(name), card)
+    return name.value.decode(errors="replace") or "an unknown GPU"
+
+
+def _driver() -> ctypes.CDLL | None:
     try:
         driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
-        return 0
-    count = ctypes.c_int()
-    return count.value if driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 else 0
+        return None
+    return driver if driver.cuInit(0) == 0 else None
 
 
 def thread_count() -> int:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stdout
 from functools import cache
 from pathlib import Path
@@ -12,9 +13,13 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from ovczsl.errors import ModelError
+from ovczsl.runtime.cuda_libraries import load_cuda_libraries
 from ovczsl.runtime.devices import Device, count_gpus, thread_count
 
 _CUDA = "CUDAExecutionProvider"
+# By default, every way to compute a convolution is timed anew for each shape.
+_CUDA_SETTINGS = {"use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}
+_GPU_BUILD = "pip install 'onnxruntime-gpu[cuda,cudnn]'"
 _FATAL_ONLY = 4
 RUNTIME_VERSION: str = onnxruntime.__version__
 
@@ -28,9 +33,16 @@ class OnnxRuntimeSession:
     def __init__(self, graph: Path | str | GraphInMemory, device: Device, as_stream: bool = False) -> None:
         self._session = _start(graph, device, 1 if as_stream else thread_count())
         self._device = device
+        # cuDNN's plans belong to the thread that made them, so all runs on a GPU are handed to one.
+        self._gpu_thread = ThreadPoolExecutor(1, "cuda") if device.is_cuda else None
         self.outputs: list[str] = [output.name for output in self._session.get_outputs()]
 
     def run(self, inputs: Mapping[str, NDArray[Any]], outputs: Sequence[str]) -> list[NDArray[Any]]:
+        if self._gpu_thread:
+            return self._gpu_thread.submit(self._run, inputs, outputs).result()
+        return self._run(inputs, outputs)
+
+    def _run(self, inputs: Mapping[str, NDArray[Any]], outputs: Sequence[str]) -> list[NDArray[Any]]:
         try:
             return list(self._session.run(outputs, inputs))
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
@@ -41,11 +53,13 @@ class OnnxRuntimeSession:
 @cache
 def cuda_problem(gpu: int) -> str | None:
     """Why this GPU cannot be used, or None. ONNX Runtime lists CUDA as available even where there is no card."""
-    if _CUDA not in onnxruntime.get_available_providers():
-        return "this onnxruntime build has no CUDA support"
     count = count_gpus()
+    if _CUDA not in onnxruntime.get_available_providers():
+        repair = f"; run pip uninstall onnxruntime, and then {_GPU_BUILD}" if count else ""
+        return f"this onnxruntime build has no CUDA support{repair}"
     if gpu >= count:
         return f"the NVIDIA driver reports {count} GPU(s)" if count else "no NVIDIA driver or GPU was found"
+    load_cuda_libraries(onnxruntime.cuda_version or "")
     with redirect_stdout(sys.stderr):  # It prints its complaints, and stdout is for results.
         onnxruntime.preload_dlls()
     try:
@@ -55,8 +69,7 @@ def cuda_problem(gpu: int) -> str | None:
         session = OnnxRuntimeSession(get_example("sigmoid.onnx"), Device(gpu))
         session.run({"x": np.zeros((3, 4, 5), np.float32)}, session.outputs)
     except ModelError as error:
-        repair = "check the driver, or run pip install 'onnxruntime-gpu[cuda,cudnn]'"
-        return f"CUDA does not work ({str(error)[:300]}); {repair}"
+        return f"CUDA does not work ({str(error)[:300]}); check the driver, or run {_GPU_BUILD}"
     return None
 
 
@@ -71,7 +84,7 @@ def _start(graph: Path | str | GraphInMemory, device: Device, threads: int) -> o
             "session.model_external_initializers_file_folder_path", str(graph.weights_folder)
         )
     source = graph.content if isinstance(graph, GraphInMemory) else graph
-    cuda = [(_CUDA, {"device_id": device.gpu, "use_tf32": 0})] if device.is_cuda else []
+    cuda = [(_CUDA, {"device_id": device.gpu, **_CUDA_SETTINGS})] if device.is_cuda else []
     try:
         session = onnxruntime.InferenceSession(source, options, [*cuda, "CPUExecutionProvider"], enable_fallback=0)
     except Exception as error:  # ONNX Runtime's errors share no narrower base.

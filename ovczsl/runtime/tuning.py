@@ -2,8 +2,8 @@
 
 import os
 import time
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +19,9 @@ from ovczsl.inputs.images.decoder import Pixels, load_pixels
 from ovczsl.inputs.images.probes import probe_pictures
 from ovczsl.installs import is_installed, require
 from ovczsl.progress import log
-from ovczsl.runtime.devices import Device, cpu_description, thread_count
+from ovczsl.runtime.devices import Device, cpu_description, gpu_description, thread_count
 from ovczsl.runtime.onnx_runtime import RUNTIME_VERSION
 from ovczsl.runtime.session import OPENVINO_PRECISION, Session, embed, open_session
-from ovczsl.runtime.streams import CUDA_BATCH
 
 CUDA_PRECISIONS = (REFERENCE_PRECISION, "fp16")
 LOWEST_MEAN_COSINE = 0.99
@@ -30,6 +29,7 @@ _BROKEN_COSINE = 0.95
 # A variant must beat fp32 by more than timing noise to be worth its error.
 _LEAST_SPEED_UP = 1.1
 _PROBE_COUNT = 4
+_CUDA_PROBE_COUNT = 16
 _PROBE_SEED = 2
 _ROUNDS = 2
 
@@ -99,7 +99,8 @@ def _reference_among(precisions: Collection[str]) -> str:
 
 def _record_path(folder: ModelFolder, device: Device) -> Path:
     graphs = [folder.manifest.variants[precision].image for precision in precisions_for(folder, device)]
-    machine = (cpu_description(), thread_count() or os.cpu_count(), RUNTIME_VERSION, str(device))
+    card = str(device) if device.gpu is None else gpu_description(device.gpu)
+    machine = (cpu_description(), thread_count() or os.cpu_count(), RUNTIME_VERSION, card)
     return cache_root() / "tuning" / f"{folder.fingerprint(graphs, machine)}.json"
 
 
@@ -113,7 +114,9 @@ def _tuning(folder: ModelFolder, device: Device) -> Tuning:
         # Two processes that timed the graphs at once would spoil each other's figures.
         with FileLock(path.parent / "lock"):
             tuning = stored_tuning(folder, device) or _measure(folder, device)
-            write_atomically(path, tuning.model_dump_json())
+            # What fails on a GPU may work next time, when the card is less full or a library is there.
+            if not device.is_cuda or tuning.trials.keys() == set(precisions_for(folder, device)):
+                write_atomically(path, tuning.model_dump_json())
             return tuning
     log.warning(
         f"Cannot remember the tuning in {path.parent}. Set OVCZSL_CACHE to a writable folder, or name a precision."
@@ -123,20 +126,28 @@ def _tuning(folder: ModelFolder, device: Device) -> Tuning:
 
 def _measure(folder: ModelFolder, device: Device) -> Tuning:
     log.info(f"Timing the model's variants on {device}, once")
-    pictures = probe_pictures(CUDA_BATCH if device.is_cuda else _PROBE_COUNT, _PROBE_SEED)
+    pictures = probe_pictures(_CUDA_PROBE_COUNT if device.is_cuda else _PROBE_COUNT, _PROBE_SEED)
     pixels = np.stack([load_pixels(picture, folder.manifest.preprocessing) for picture in pictures])
     batches = [pixels] if device.is_cuda else np.split(pixels, len(pixels))
     sessions = {}
     offered = precisions_for(folder, device)
     for precision in offered:
         graph = folder.verified(folder.manifest.variants[precision].image)
-        try:
+        with _may_drop_out(precision, sessions, _reference_among(offered)):
             sessions[precision] = open_session(graph, device)
-        except ModelError as error:
-            if precision == _reference_among(offered):
-                raise
-            log.warning(f"Leaving out {precision}: {error}")
     return Tuning(trials=_race(sessions, batches))
+
+
+@contextmanager
+def _may_drop_out(precision: str, sessions: dict[str, Session], reference: str) -> Iterator[None]:
+    """A variant that fails loses. Without the reference, though, none of the others can be checked."""
+    try:
+        yield
+    except ModelError as error:
+        if precision == reference:
+            raise
+        sessions.pop(precision, None)
+        log.warning(f"Leaving out {precision}: {error}")
 
 
 def _race(sessions: dict[str, Session], batches: list[Pixels]) -> dict[str, Trial]:
@@ -144,10 +155,11 @@ def _race(sessions: dict[str, Session], batches: list[Pixels]) -> dict[str, Tria
     seconds: dict[str, list[float]] = {precision: [] for precision in sessions}
     vectors: dict[str, list[Vectors]] = {precision: [] for precision in sessions}
     for batch in batches * _ROUNDS:
-        for precision, session in sessions.items():
-            start = time.perf_counter()
-            vectors[precision].append(embed(session, {"pixels": batch}))
-            seconds[precision].append((time.perf_counter() - start) / len(batch))
+        for precision, session in list(sessions.items()):
+            with _may_drop_out(precision, sessions, _reference_among(sessions)):
+                start = time.perf_counter()
+                vectors[precision].append(embed(session, {"pixels": batch}))
+                seconds[precision].append((time.perf_counter() - start) / len(batch))
     reference = np.concatenate(vectors[_reference_among(sessions)])
     return {
         precision: Trial(

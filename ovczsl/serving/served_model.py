@@ -22,6 +22,7 @@ from ovczsl.scenes.results import Thing
 from ovczsl.serving.batcher import Batcher
 from ovczsl.serving.refusals import Refusal
 from ovczsl.serving.settings import Settings
+from ovczsl.serving.warming import warm_gpu
 
 # A decoded photo at the pixel limit takes half a gigabyte.
 _DECODERS = 4
@@ -50,6 +51,7 @@ def open_served(settings: Settings) -> tuple[Model, CollectionParts | None]:
 class ServedModel:
     def __init__(self, settings: Settings) -> None:
         self.model, self.collection = open_served(settings)
+        warm_gpu(self.model)
         self.max_pixels = int(settings.max_megapixels * 1e6)
         self.decoders = threading.Semaphore(_DECODERS)
         self._describers = threading.Semaphore(_DESCRIBERS)

@@ -15,6 +15,7 @@ from ovczsl.model.finders import detector_for
 from ovczsl.model.model import Model
 from ovczsl.model.options import LoadOptions
 from ovczsl.progress import track
+from ovczsl.runtime.devices import parse_device
 
 
 class Ledger(NamedTuple):
@@ -46,15 +47,27 @@ class Runner:
     def _is_ray(self) -> bool:
         return str(self.engine).strip().lower() == "ray"
 
+    @property
+    def own_options(self) -> LoadOptions:
+        """For this process's copy of the model. It may lack the workers' GPUs, and should take none of their memory."""
+        is_apart = self.address or (self._is_ray and parse_device(self.options.device)[0] == "cuda")
+        return replace(self.options, device="cpu", precision="auto") if is_apart else self.options
+
+    def with_workers_on(self, device: str | None, precision: str | None) -> "Runner":
+        given = replace(self.options, device=device or self.options.device)
+        given = replace(given, precision=precision or given.precision)
+        if given != self.options and not self._is_ray:
+            raise OvczslError("Only Ray has workers. Use the engine 'ray', or open the collection on that device.")
+        return replace(self, options=given)
+
     def load(self, model: ModelName) -> Model:
-        """This machine may lack a cluster's GPUs."""
-        return Model.load(
-            model, replace(self.options, device="cpu", precision="auto") if self.address else self.options
-        )
+        return Model.load(model, self.own_options)
 
     def precision_of(self, model: Model) -> str:
         """That of every photo of a job, or `auto` where a cluster's machines choose their own."""
-        return self.options.precision.strip().lower() if self.address else model.precision
+        is_alike = (model.options.device, model.options.precision) == (self.options.device, self.options.precision)
+        is_apart = self.address or (self._is_ray and not is_alike)
+        return self.options.precision.strip().lower() if is_apart else model.precision
 
     def run(self, job: Job, model: Model, ledger: Ledger, title: str) -> None:
         keys, count = waiting(ledger.database, ledger.waiting)
