@@ -4,12 +4,14 @@ python -m benchmarks.gpu --photos DIR [--model NAME_OR_CHECKPOINT] [--device cpu
 """
 
 import argparse
+import gc
+import multiprocessing
 import statistics
 import sys
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -33,6 +35,7 @@ from ovczsl.export.loading import load_pretrained
 from ovczsl.formats.folder.manifest import MODEL_FAMILIES
 from ovczsl.formats.folder.names import is_hub_name
 from ovczsl.inputs.images.batches import decoded_batches
+from ovczsl.inputs.images.decoder import load_pixels
 from ovczsl.model.model import Model
 from ovczsl.model.options import LoadOptions
 from ovczsl.runtime.devices import gpu_description
@@ -130,11 +133,15 @@ def files_to_vectors(rivals: Rivals) -> Iterator[str]:
 
 
 def decoding_alone(rivals: Rivals) -> Iterator[str]:
-    """What bounds the whole job."""
+    """What bounds the whole job. Where processes beat threads, the GIL does."""
     picture, count = rivals.ours.images.picture, rivals.job_size // 2
     alone = 1 / statistics.median(seconds_of(picture, path) for path in rivals.some(9))
     threads = count / seconds_of(lambda: sum(map(len, decoded_batches(rivals.some(count), picture, _BATCH, 2))))
     yield f"one thread {alone:,.0f} photos/s, {usable_cores()} threads {threads:,.0f}"
+    pixels = partial(load_pixels, preprocessing=rivals.ours.images.preprocessing)
+    with multiprocessing.get_context("fork").Pool(usable_cores()) as pool:
+        processes = count / seconds_of(lambda: sum(1 for _ in pool.imap(pixels, rivals.some(count), 4)))
+    yield f"{usable_cores()} processes {processes:,.0f} photos/s"
 
 
 def one_photo(rivals: Rivals) -> Iterator[str]:
@@ -180,6 +187,7 @@ def main() -> int:
     with TemporaryDirectory() as scratch:
         rivals = Rivals(asked.model, paths, asked.device, Path(scratch))
         for part in (encoders_alone, files_to_vectors, one_photo, fidelity, decoding_alone):
+            gc.collect()  # A forked worker must not be the one to free the GPU's memory.
             try:
                 for line in part(rivals):
                     print(f"[{time.perf_counter() - start:3.0f} s] {part.__name__}: {line}", flush=True)
