@@ -38,33 +38,44 @@ class Server(NamedTuple):
     port: int
     process: psutil.Process
 
-    def ask(self, body: bytes | None, path: str = "/v1/predict") -> Reply:
+    def ask(self, body: bytes | None, path: str = "/v1/predict", content_type: str = BOUNDARY) -> Reply:
         """The plainest client there is, because it shares the cores with the server."""
         start = time.perf_counter()
         with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)) as connection:
-            connection.request("GET" if body is None else "POST", path, body, {"Content-Type": BOUNDARY})
+            connection.request("GET" if body is None else "POST", path, body, {"Content-Type": content_type})
             response = connection.getresponse()
             content = response.read()
         return Reply(response.status, time.perf_counter() - start, content)
 
 
 @contextmanager
-def started(**environment: str) -> Iterator[Server]:
+def listening(arguments: list[str], health_path: str, environment: dict[str, str]) -> Iterator[Server]:
+    """A Python process that takes `--host` and `--port`."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    with tempfile.TemporaryDirectory() as store:
-        command = [sys.executable, "-m", "ovczsl", "serve", "--port", str(port), "--store", store]
-        with subprocess.Popen(command, env=os.environ | environment) as process:
-            server = Server(port, psutil.Process(process.pid))
-            try:
-                while process.poll() is None:
-                    with suppress(ConnectionError):
-                        server.ask(None, "/readyz")
-                        break
-                    time.sleep(0.2)
-                yield server
-            finally:
-                process.terminate()
+    command = [sys.executable, *arguments, "--host", "127.0.0.1", "--port", str(port)]
+    with subprocess.Popen(command, env=os.environ | environment) as process:
+        server = Server(port, psutil.Process(process.pid))
+        try:
+            while process.poll() is None:
+                with suppress(ConnectionError):
+                    server.ask(None, health_path)
+                    break
+                time.sleep(0.2)
+            else:
+                sys.exit("A server could not start. The cause is logged above.")
+            yield server
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def started(**environment: str) -> Iterator[Server]:
+    with (
+        tempfile.TemporaryDirectory() as store,
+        listening(["-m", "ovczsl", "serve", "--store", store], "/readyz", environment) as server,
+    ):
+        yield server
 
 
 def form(photo: bytes, words: dict[str, list[str]]) -> bytes:
