@@ -1,8 +1,10 @@
 """One column of all the photos, and which of them meet a condition on it."""
 
+import json
 import os
+import re
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from functools import cached_property
 from pathlib import PurePath
@@ -11,10 +13,12 @@ import numpy as np
 
 from ovczsl.arrays import Flags, Floats, Positions
 from ovczsl.collection.cell_values import Span, decimal_mark, is_padded, number_in, span_in
-from ovczsl.collection.filters import Condition, Value
+from ovczsl.collection.filters import COMPARISONS, Condition, Value
 from ovczsl.errors import QuestionError
 from ovczsl.inputs.vocabulary.words import word_key
-from ovczsl.progress import log
+
+Warn = Callable[[str], None]
+_COMPARISON = re.compile(r"([<>]=?)\s*(\D?\d.*)")
 
 
 class Cells:
@@ -51,7 +55,7 @@ class Cells:
                 flags[[place for place in alike if not is_padded(self.keys[place])]] = True
         return flags
 
-    def compared(self, condition: Condition) -> Flags:
+    def compared(self, condition: Condition, warn: Warn) -> Flags:
         """Empty cells fail. So do a few texts among numbers or dates, but a column of texts is refused."""
         column, test, (bound,) = condition
         span = span_in(word_key(bound)) if isinstance(bound, str) else None
@@ -64,12 +68,12 @@ class Cells:
                     "Give a number, or a date such as 2024-03-31."
                 )
             span = Span(float(number), float(number))
-        self._check_holds(column, kind, values)
+        self._check_holds(column, kind, values, warn)
         if test in {"lt", "ge"}:
             return values < span.first if test == "lt" else values >= span.first
         return values <= span.last if test == "le" else values > span.last
 
-    def _check_holds(self, column: str, kind: str, values: Floats) -> None:
+    def _check_holds(self, column: str, kind: str, values: Floats, warn: Warn) -> None:
         is_other = np.isnan(values)
         readable = self._counts[~is_other].sum()
         if "" in self._places:
@@ -82,7 +86,7 @@ class Cells:
                 f"{column!r} cannot be compared with a {kind}, because it holds texts such as {example}. "
                 "Give a value or a list, or compare numbers with a number and dates with a date such as 2024-03-31."
             )
-        log.warning(f"Photos left out because their {column!r} is no {kind}: {others:,}, such as {example}")
+        warn(f"Photos left out because their {column!r} is no {kind}: {others:,}, such as {example}")
 
     @cached_property
     def _counts(self) -> Positions:
@@ -114,8 +118,20 @@ class Cells:
         return self._dates[order], order
 
 
-def meeting(cells: Cells, condition: Condition) -> Positions:
-    return cells.photos_with(cells.equal_to(condition.values) if condition.test == "in" else cells.compared(condition))
+def meeting(cells: Cells, condition: Condition, warn: Warn) -> Positions:
+    is_listed = condition.test == "in"
+    return cells.photos_with(cells.equal_to(condition.values) if is_listed else cells.compared(condition, warn))
+
+
+def refuse_comparison_as_value(cells: Cells, condition: Condition) -> None:
+    """The value "<50" would find nothing and not say why. It is taken as it is if some cell is written so."""
+    for value in condition.values if condition.test == "in" else ():
+        typed = _COMPARISON.fullmatch(value.strip()) if isinstance(value, str) else None
+        if typed and not any(key.startswith(("<", ">")) for key in cells.keys):
+            raise QuestionError(
+                f"The value {reprlib.repr(value)} for {condition.column!r} is a text that no cell holds. "
+                f"To compare, give {json.dumps({COMPARISONS[typed[1]]: typed[2][:40]})}."
+            )
 
 
 def in_folders(folders: Cells, condition: Condition) -> Positions:

@@ -69,13 +69,21 @@ class Hits(list[Hit]):
     ('photos', 1)
 
     `ranked` says whether `"things"` or whole `"photos"` were ranked. If a text was searched as words,
-    `read_as` has its `attributes`, `object` and `without`, and any `text` that remains.
+    `read_as` has its `attributes`, `object` and `without`, and any `text` that remains. `warnings` names the photos
+    that a filter could not judge.
     """
 
-    def __init__(self, hits: Iterable[Hit] = (), ranked: Ranked = "photos", read_as: ReadAs | None = None) -> None:
+    def __init__(
+        self,
+        hits: Iterable[Hit] = (),
+        ranked: Ranked = "photos",
+        read_as: ReadAs | None = None,
+        warnings: Iterable[str] = (),
+    ) -> None:
         super().__init__(hits)
         self.ranked = ranked
         self.read_as = read_as
+        self.warnings = list(warnings)
 
     @property
     def matching(self) -> int:
@@ -93,4 +101,5 @@ class Hits(list[Hit]):
         {'hits': [], 'matching': 0, 'ranked': 'photos', 'read_as': None}
         """
         hits, read_as = [hit.to_dict() for hit in self], self.read_as and self.read_as.to_dict()
-        return {"hits": hits, "matching": self.matching, "ranked": self.ranked, "read_as": read_as}
+        fields = {"hits": hits, "matching": self.matching, "ranked": self.ranked, "read_as": read_as}
+        return fields | {"warnings": self.warnings} if self.warnings else fields

@@ -77,7 +77,7 @@ class CollectionParts:
             query, read_as = planner.plan(search)
             settings.check_is_whole(self.store.folder, with_things=query.object is not None)
             hits = self._searcher.search(database, settings, query, search.top_k, search.where)
-        return Hits(hits, "things" if query.object else "photos", read_as)
+        return Hits(hits, hits.ranked, read_as, hits.warnings)
 
 
 def own_model(path: FilePath) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 from ovczsl.arrays import Flags, Scores, largest
 from ovczsl.collection.approximate import ApproximateIndex, has_index
 from ovczsl.collection.filters import Filter
-from ovczsl.collection.hits import LEAST_MATCH, Hit
+from ovczsl.collection.hits import LEAST_MATCH, Hit, Hits
 from ovczsl.collection.match import matches_of, only_matches
 from ovczsl.collection.queries import Query
 from ovczsl.collection.shelves import Block, Shelves, scores_of, thinned, vectors_numbered
@@ -45,7 +45,7 @@ class Searcher:
 
     def search(
         self, database: Database, settings: Settings, query: Query, top_k: int | None, where: Filter | None = None
-    ) -> list[Hit]:
+    ) -> Hits:
         """Without a `top_k`, all that match. No index could tell which those are."""
         passing = where and self._sieve.passing(database, settings, where, query.object is not None)
         fitting = [photo for photo in query.labelled.fitting if not passing or passing.has_photo(photo)]
@@ -56,8 +56,10 @@ class Searcher:
             box = query.labelled.box_in(photo) if query.object else None
             hits.append(_hit(its_id, path, 1.0, json.dumps(box) if box else surest))
         if top_k is None:
-            return hits + self._best(database, settings, query._replace(direction=None), None, passing)
-        return hits + self._scored(database, settings, query, top_k - len(hits), passing) if len(hits) < top_k else hits
+            hits += self._best(database, settings, query._replace(direction=None), None, passing)
+        elif len(hits) < top_k:
+            hits += self._scored(database, settings, query, top_k - len(hits), passing)
+        return Hits(hits, "things" if query.object else "photos", warnings=passing.warnings if passing else ())
 
     def _scored(
         self, database: Database, settings: Settings, query: Query, top_k: int, passing: Passing | None

@@ -12,7 +12,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from ovczsl.arrays import Flags, Positions
-from ovczsl.collection.columns import Cells, in_folders, meeting
+from ovczsl.collection.columns import Cells, in_folders, meeting, refuse_comparison_as_value
 from ovczsl.collection.filters import MAX_CONDITIONS, Condition, Filter
 from ovczsl.collection.label_words import LabelWords
 from ovczsl.collection.labels import known_words, labels_edition
@@ -21,6 +21,7 @@ from ovczsl.errors import QuestionError
 from ovczsl.formats.sqlite import Database
 from ovczsl.inputs.vocabulary.words import word_key
 from ovczsl.learn.columns import OBJECT_COLUMN
+from ovczsl.progress import log
 
 FOLDER = "folder"
 _FILTERS_KEPT = 8
@@ -46,6 +47,7 @@ class Passing(NamedTuple):
 
     photos: Flags
     vectors: Flags
+    warnings: tuple[str, ...] = ()
 
     def has_photo(self, number: int) -> bool:
         return bool(self.photos.take(number, mode="clip"))
@@ -89,6 +91,7 @@ class _Reader:
         self._listing = settings.edition, listing_edition(database)
         self.state = self._listing, labels_edition(database)
         self._columns = settings.columns
+        self._warnings: list[str] = []
 
     def passing(self, where: Filter, of_things: bool) -> Passing:
         photos, contents = self._pairs(_CONTENTS)
@@ -99,7 +102,10 @@ class _Reader:
         if of_things:
             things, owners = self._pairs("SELECT number, content FROM things")
             vectors = _flags(things.compress(vectors.take(owners, mode="clip")), things)
-        return Passing(passes, vectors)
+        warnings = tuple(dict.fromkeys(self._warnings))
+        for warning in warnings:
+            log.warning(warning)
+        return Passing(passes, vectors, warnings)
 
     def _pairs(self, query: str) -> tuple[Positions, Positions]:
         first, second = self._of_photos(
@@ -118,14 +124,16 @@ class _Reader:
             raise self._unknown(condition.column, [*self._columns, *labelled, FOLDER])
         # No cell has the name NULL, so a column of labels alone reads as empty cells.
         cells = self._of_photos(("cells", column), lambda: Cells(self._database.execute(_CELLS, [column])))
-        flags = _flags(meeting(cells, condition), photos)
+        flags = _flags(meeting(cells, condition, self._warnings.append), photos)
         if key in labelled:
             own, of_things = (self._labels(key, labelled[key], is_own) for is_own in (True, False))
             flags.put(own.photos, False, mode="clip")
             is_empty = _flags(cells.photos_with(cells.equal_to([""])), photos)
             flags[of_things.photos.compress(is_empty.take(of_things.photos, mode="clip"))] = False
             for labels in (own, of_things):
-                flags.put(meeting(labels, condition), True, mode="clip")
+                flags.put(meeting(labels, condition, self._warnings.append), True, mode="clip")
+        else:
+            refuse_comparison_as_value(cells, condition)
         return flags
 
     def _labels(self, key: str, spellings: list[str], is_own: bool) -> Cells:

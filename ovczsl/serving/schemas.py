@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, WithJsonSchema
 
+from ovczsl.collection.filters import COMPARISONS, MAX_CONDITIONS, MAX_VALUES
 from ovczsl.collection.hits import Hit, Ranked, ReadAs
 from ovczsl.defaults import DEFAULT_HITS, DEFAULT_MIN_SCORE
 from ovczsl.errors import ImageError, QuestionError
@@ -44,14 +45,31 @@ _Share = Annotated[float, Field(ge=0, le=1)]
 _PAIR_LIST = {"type": "array", "items": _PAIR, "maxItems": MAX_LISTED_PAIRS}
 _Pairs = Annotated[list[Any], WithJsonSchema(_PAIR_LIST | {"minItems": 1})]
 _Excluded = Annotated[list[Any], WithJsonSchema(_PAIR_LIST)]
+_CELL = {"type": ["string", "number", "boolean", "null"]}
+_COMPARISON = {
+    "type": "object",
+    "properties": {test: {"type": ["string", "number"]} for test in COMPARISONS.values()},
+    "additionalProperties": False,
+    "minProperties": 1,
+}
+_CONDITIONS = {
+    "type": "object",
+    "description": "By column: a value, a list of values, or comparisons. A photo must meet all of them.",
+    "examples": [{"brand": ["Acme", "Bolt"], "price": {"lt": 50}}],
+    "additionalProperties": {"anyOf": [_CELL, {"type": "array", "items": _CELL, "maxItems": MAX_VALUES}, _COMPARISON]},
+    "maxProperties": MAX_CONDITIONS,
+}
+# `Filter` checks it, and its refusals give an example.
+_Where = Annotated[Any, WithJsonSchema(_CONDITIONS)]
 _TopK = Annotated[int, Field(ge=1, le=MAX_TOP_K)]
 _Name = Annotated[str, Field(pattern=NAME_PATTERN, description="A stored vocabulary, in place of words.")]
 
 
 def from_base64(text: str) -> bytes:
     """Line breaks and a browser's `data:` prefix are passed over."""
+    prefix = re.match(r"data:[^,]{0,100};base64,", text)
     try:
-        return base64.b64decode("".join(re.sub(r"^data:[^,]{0,100};base64,", "", text).split()), validate=True)
+        return base64.b64decode("".join(text[prefix.end() if prefix else 0 :].split()), validate=True)
     except ValueError:
         raise QuestionError("image is not valid base64. URLs and paths are never opened.") from None
 
@@ -225,6 +243,7 @@ class SearchAnswer(BaseModel):
     matching: int
     ranked: Ranked
     read_as: ReadAs | None
+    warnings: list[str] = []
 
 
 class Thing(BaseModel):

@@ -43,7 +43,7 @@ def ids(collection, where):
 
 def passing_cells(cells, wanted):
     column = Cells(enumerate(cells))
-    places = [set(meeting(column, condition).tolist()) for condition in Filter.checked({"x": wanted}).conditions]
+    places = [set(meeting(column, condition, print).tolist()) for condition in Filter.checked({"x": wanted}).conditions]
     return [cells[place] for place in sorted(set.intersection(*places))]
 
 
@@ -123,6 +123,24 @@ def test_typed_conditions():
     for bad in (["price"], ["=a"], ["a!=b"], ["a<>b"], ["a=<1"], ["a<1", "a<2"], ["a=1", "a<2"]):
         with pytest.raises(ovczsl.OvczslError, match=r"no condition|clashes"):
             parse_where(bad)
+
+
+def test_every_answer_names_the_photos_that_a_comparison_left_out(collection, photos, tmp_path, capsys):
+    rows = [[f"photos/{number}.png", price] for number, price in enumerate(["5", "70", "n/a"])]
+    collection.update(write_rows(tmp_path / "shop.csv", [["image", "price"], *rows]))
+    warning = "Photos left out because their 'price' is no number: 1, such as 'n/a'"
+    for _ in range(2):
+        assert collection.search("a dress", where={"price": {"gt": 1, "lt": 50}}).to_dict()["warnings"] == [warning]
+    assert capsys.readouterr().err.count(warning) == 1
+    assert "warnings" not in collection.search("a dress", where={"price": 5}).to_dict()
+
+
+def test_a_comparison_written_as_a_value_is_refused_unless_cells_are_written_so(collection, photos, tmp_path):
+    rows = [["a", "photos/0.png", "5", "<18"], ["b", "photos/1.png", "70", "18-65"]]
+    collection.update(write_rows(tmp_path / "shop.csv", [["sku", "image", "price", "age"], *rows]), id_column="sku")
+    with pytest.raises(ovczsl.OvczslError, match=r'give \{"le": "\$50"\}'):
+        ids(collection, {"price": "<= $50"})
+    assert (ids(collection, {"age": "<18"}), ids(collection, {"age": ">65"})) == ({"a"}, set())
 
 
 def test_a_filter_keeps_the_order_of_the_whole_search(shop):

@@ -10,6 +10,7 @@ import pytest
 import ovczsl
 from tests.helpers import APPLE, SCENE, WORDS
 from tests.servers import listening_for_fetches, refusal, running
+from tests.toy import write_rows
 
 pytestmark = pytest.mark.slow
 
@@ -86,3 +87,18 @@ def test_search_gives_the_librarys_hits_and_follows_updates(server, collection):
             assert server.client.post("/v1/search", json=question).json() == hits.to_dict()
             assert len(hits) == len(source)
     assert refusal(server.client.post("/v1/search", json={})) == (400, "bad_request")
+
+
+def test_a_search_is_filtered_as_the_docs_say(server, collection, tmp_path):
+    rows = [["image", "brand", "price"], [APPLE, "Acme", "$49.99"], [SCENE, "Bolt", "n/a"]]
+    collection[0].update(write_rows(tmp_path / "shop.csv", rows))
+
+    def search(where):
+        return server.client.post("/v1/search", json={"text": "red", "where": where})
+
+    answer = search({"brand": ["Acme", "Bolt"], "price": {"lt": 50}}).json()
+    assert [hit["image"] for hit in answer["hits"]] == [str(APPLE)]
+    assert answer["warnings"] == ["Photos left out because their 'price' is no number: 1, such as 'n/a'"]
+    for as_in_the_command in ["price<50", ["price<50"], {"price": "<50"}]:
+        refused = search(as_in_the_command)
+        assert (refusal(refused), "lt" in refused.json()["error"]["message"]) == ((400, "bad_request"), True)
