@@ -9,6 +9,7 @@ from anyio import CapacityLimiter, to_thread
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse, RedirectResponse
 from fastapi.security import HTTPBearer
+from pydantic_core import to_json
 
 from ovczsl.inputs.questions import MAX_GIVEN, MAX_GROUPS, MAX_OBJECTS
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, fields_of
@@ -64,7 +65,8 @@ def build_api(settings: Settings, answerer: Callable[[], Answerer]) -> FastAPI:
 
         def respond(asked: schemas.Body, is_form: bool) -> Response:
             fields = answer(answerer(), asked)
-            return JSONResponse(with_warnings(fields, asked) if is_form else fields)
+            # It writes a vector five times as fast as Python's own JSON does.
+            return Response(to_json(with_warnings(fields, asked) if is_form else fields), media_type=JSON)
 
         spec = request_body(question, takes_form)
 

@@ -231,7 +231,7 @@ class SearchQuestion(Body):
     object: str | None = None
     like: _Photo | None = None
     without: str | list[str] | None = None
-    where: dict[str, Any] | None = None
+    where: _Where | None = None
     top_k: _TopK | None = DEFAULT_HITS
     all: bool = False
 
