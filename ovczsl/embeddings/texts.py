@@ -15,7 +15,8 @@ from ovczsl.formats.folder.files import ModelFolder
 from ovczsl.formats.folder.manifest import TOKEN_TABLE_NAME, TOKENIZER_NAME, Prompts
 from ovczsl.progress import track
 from ovczsl.runtime.devices import Device
-from ovczsl.runtime.session import Session, embed, finite, open_session
+from ovczsl.runtime.session import Session, embed, finite
+from ovczsl.runtime.shared_cores import SharedCores
 
 _CPU_BATCH = 8
 _CUDA_BATCH = 256
@@ -28,8 +29,7 @@ class TextEncoder:
         self._folder = folder
         self._graph_name = folder.manifest.variants[precision].text
         self._device = device
-        # Threads take turns batch by batch, so that many callers' new words cannot crowd out the image encoder.
-        self._turn = threading.Lock()
+        self._opening = threading.Lock()
         self._stopped = threading.Event()
         files = [self._graph_name, TOKENIZER_NAME, TOKEN_TABLE_NAME]
         # Keys are whole prompts, so another wording can never meet these vectors.
@@ -45,16 +45,16 @@ class TextEncoder:
     def uncached(self, prompts: Sequence[str]) -> set[str]:
         return set(prompts) - self._cache.get(prompts).keys()
 
-    def open(self) -> tuple[PromptReader, Session]:
-        with self._turn:
-            return self._reader, self._session
+    def open(self) -> tuple[PromptReader, SharedCores]:
+        with self._opening:
+            return self._reader, self._cores
 
     def stop(self) -> None:
         """Make threads that are encoding words give up, so that the process can end."""
         self._stopped.set()
 
     def _encode_new(self, prompts: list[str]) -> dict[str, Vectors]:
-        reader, session = self.open()
+        reader, cores = self.open()
         # All are tokenised first, so that a bad word is refused before the long work.
         tokens = {prompt: reader.tokenize(prompt) for prompt in prompts}
         size = _CUDA_BATCH if self._device.is_cuda else _CPU_BATCH
@@ -62,15 +62,18 @@ class TextEncoder:
         kinds = ([p for p in prompts if (len(tokens[p]) <= SHORT_PROMPT) == is_short] for is_short in (True, False))
         batches = [kind[start : start + size] for kind in kinds for start in range(0, len(kind), size)]
         vectors: dict[str, Vectors] = {}
+        # A caller queues one batch at a time, so that a long list holds nobody else up.
         for some in track(batches, "Encoding new words", len(batches), "batch"):
-            with self._turn:
-                if self._stopped.is_set():
-                    raise ModelError("The model is shutting down. Ask again after its restart.")
-                encoded = finite(embed(session, reader.graph_inputs([tokens[prompt] for prompt in some])))
+            [encoded] = cores.map(self._run, [[tokens[prompt] for prompt in some]])
             batch = dict(zip(some, encoded, strict=True))
             self._cache.put(batch)
             vectors |= batch
         return vectors
+
+    def _run(self, session: Session, prompts: list[list[int]]) -> Vectors:
+        if self._stopped.is_set():
+            raise ModelError("The model is shutting down. Ask again after its restart.")
+        return finite(embed(session, self._reader.graph_inputs(prompts)))
 
     @cached_property
     def _reader(self) -> PromptReader:
@@ -79,8 +82,8 @@ class TextEncoder:
         return PromptReader(tokenizer, table, manifest.text_window, cuts=manifest.is_detector)
 
     @cached_property
-    def _session(self) -> Session:
-        return open_session(self._folder.verified(self._graph_name), self._device)
+    def _cores(self) -> SharedCores:
+        return SharedCores(self._folder.verified(self._graph_name), self._device)
 
 
 def encode_words(encoder: TextEncoder, prompts: Prompts, words: Sequence[str]) -> Vectors:

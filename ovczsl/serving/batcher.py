@@ -1,4 +1,4 @@
-"""The queue in front of the image encoder."""
+"""The queue in front of an image encoder on a GPU."""
 
 import queue
 import threading
@@ -8,6 +8,8 @@ from contextlib import suppress
 
 from ovczsl.embeddings.values import Embeddings, Picture
 
+Embed = Callable[[list[Picture]], Embeddings]
+
 
 class Batcher:
     """Encodes together whatever has arrived during the last run, so a lone request never waits for company.
@@ -15,11 +17,10 @@ class Batcher:
     Only decoded pixels of one size get here. So one caller's bad input or words cannot reach another's batch.
     """
 
-    def __init__(self, embed: Callable[[list[Picture]], Embeddings], batch_size: int) -> None:
+    def __init__(self, embed: Embed, batch_size: int) -> None:
         self._embed = embed
         self._batch_size = batch_size
         self._waiting: queue.SimpleQueue[tuple[Picture, Future[Embeddings]]] = queue.SimpleQueue()
-        self.last_run_worked = True
         threading.Thread(target=self._work, name="image encoder", daemon=True).start()
 
     def embed(self, pictures: list[Picture]) -> Embeddings:
@@ -37,10 +38,8 @@ class Batcher:
             try:
                 photos = self._embed([picture for picture, _ in jobs])
             except Exception as error:  # Handed to the callers, who would otherwise wait for ever.
-                self.last_run_worked = False
                 for _, future in jobs:
                     future.set_exception(error)
             else:
-                self.last_run_worked = True
                 for (_, future), photo in zip(jobs, photos, strict=True):
                     future.set_result(photo)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ovczsl.collection.parts import CollectionParts
 from ovczsl.collection.store import require_collection
-from ovczsl.embeddings.images import ImageEncoder
+from ovczsl.embeddings.images import BATCHES_AHEAD, ImageEncoder
 from ovczsl.embeddings.values import Embeddings, Picture
 from ovczsl.errors import ImageError, OvczslError, VocabularyError
 from ovczsl.inputs.images.batches import encoded_batches, raise_if_error
@@ -19,7 +19,7 @@ from ovczsl.model.model import Model
 from ovczsl.progress import log
 from ovczsl.scenes.index import SceneIndex
 from ovczsl.scenes.results import Thing
-from ovczsl.serving.batcher import Batcher
+from ovczsl.serving.batcher import Batcher, Embed
 from ovczsl.serving.refusals import Refusal
 from ovczsl.serving.settings import Settings
 from ovczsl.serving.warming import warm_gpu
@@ -58,19 +58,20 @@ class ServedModel:
         self._detector_waiters = threading.Semaphore(max(settings.max_queue // 2, 1))
         self._has_loaded_detector = False
         self._max_new_words = settings.max_new_words
-        self._photos = Batcher(self.model.images.embed, self.model.images.batch_size)
-        self._scenes = Batcher(lambda pictures: self.model.scene_images.embed(pictures), self.model.images.batch_size)
+        self._last_run_worked = True
+        self._embed_photos = self._queued(self._embed_and_note)
+        self._embed_scenes = self._queued(lambda pictures: self.model.scene_images.embed(pictures))
         self.embed(_BLANK)
 
     def embed(self, image: ImageSource) -> Embeddings:
-        return self._photos.embed([self._picture(self.model.images, image)])
+        return self._embed_photos([self._picture(self.model.images, image)])
 
     def describe(self, index: SceneIndex, image: ImageSource, question: Question) -> Sequence[Thing]:
         picture = self._picture(self.model.scene_images, image)
         if question.finder != "patches" and question.boxes is None and self.model.can_localise:
             self._wait_for_detector()
         index.check(question)
-        photo = self._scenes.embed([picture])
+        photo = self._embed_scenes([picture])
         with self._describers:
             return index.describe(photo, question)
 
@@ -92,9 +93,9 @@ class ServedModel:
             self._detector_waiters.release()
 
     def embed_each(self, images: Sequence[ImageSource | ImageError]) -> list[Embeddings | ImageError]:
-        """They join the queue a batch at a time, so other callers get turns in between."""
+        """They join the queue two batches at a time, so other callers get turns in between."""
         decode = partial(self._picture, self.model.images)
-        batches = encoded_batches(images, decode, self._photos.embed, self.model.images.batch_size, ahead=1)
+        batches = encoded_batches(images, decode, self._embed_photos, self.model.images.batch_size, BATCHES_AHEAD)
         return [outcome for batch in batches for _, outcome in batch]
 
     def admit_new_words(self, count: int) -> None:
@@ -108,10 +109,23 @@ class ServedModel:
 
     def works(self) -> bool:
         """Whether the last run of the model worked or, failing that, a new one does."""
-        if not self._photos.last_run_worked:
+        if not self._last_run_worked:
             with suppress(Exception):
                 self.embed(_BLANK)
-        return self._photos.last_run_worked
+        return self._last_run_worked
+
+    def _queued(self, embed: Embed) -> Embed:
+        """Only a GPU gains by batches. On a CPU each photo takes the next free stream, and waits for no other."""
+        return Batcher(embed, self.model.images.batch_size).embed if self.model.device.is_cuda else embed
+
+    def _embed_and_note(self, pictures: list[Picture]) -> Embeddings:
+        try:
+            photos = self.model.images.embed(pictures)
+        except Exception:
+            self._last_run_worked = False
+            raise
+        self._last_run_worked = True
+        return photos
 
     def _picture(self, encoder: ImageEncoder, image: ImageSource | ImageError) -> Picture:
         with self.decoders:

@@ -34,7 +34,7 @@ def copy(folder, tmp_path):
 def test_cached_words_need_no_text_graph_even_in_a_moved_folder(folder, copy, empty_cache, monkeypatch):
     first = answer(folder)
     monkeypatch.delattr(texts, "PromptReader")
-    monkeypatch.delattr(texts, "open_session")
+    monkeypatch.delattr(texts, "SharedCores")
     assert answer(copy) == first
 
 

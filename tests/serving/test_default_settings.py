@@ -81,6 +81,27 @@ def test_single_requests_get_their_turn_beside_more_batches_than_fit(server):
     assert set(batches) == {200, 429}
 
 
+@pytest.mark.parametrize(("modality", "count"), [("image", 1), ("image", 3), ("text", 1), ("text", 9)])
+def test_sixteen_clients_are_never_refused_and_each_gets_its_own_vectors(server, model, modality, count):
+    if modality == "image":
+        files = [encoded(Image.new("RGB", (8, 8), (5 * n, 255 - 5 * n, 40 * n % 256)), "PNG") for n in range(48)]
+        inputs, expected = [base64.b64encode(file).decode() for file in files], model.embed_images(files)
+    else:
+        inputs, expected = [f"{count} of {n}" for n in range(48)], None
+
+    def vectors_from(start):
+        sent = {"input": [inputs[(start + n) % 48] for n in range(count)], "modality": modality}
+        return [
+            row["embedding"]
+            for row in server.client.post("/v1/embeddings", json=sent).raise_for_status().json()["data"]
+        ]
+
+    with ThreadPoolExecutor(16) as clients:
+        served = list(clients.map(vectors_from, range(48)))
+    expected = model.embed_texts(inputs) if expected is None else expected
+    assert np.allclose(served, [np.roll(expected, -start, axis=0)[:count] for start in range(48)], atol=1e-5)
+
+
 def test_openais_largest_request_is_answered_and_blocks_no_one(server, client, model, folder):
     texts = [f"text {number:04}" for number in range(2048)]
     shared_cache = Model.load(folder, LoadOptions("cpu", "fp32")).text
