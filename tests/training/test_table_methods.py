@@ -148,9 +148,18 @@ def test_a_sweep_is_three_ridge_regressions_on_the_observed_entries():
         for word in range(len(factor)):
             own = [at for at in entries if at[side] == word]
             design = [math.prod(factors[k][at[k]] for k in range(3) if k != side) for at in own]
-            targets = [*(entries[at] for at in own), 0, 0]
+            targets = [*(entries[at] for at in own), *[math.sqrt(0.3) * (side < 2)] * 2]
             factor[word] = np.linalg.lstsq(np.vstack([design, math.sqrt(0.3) * np.eye(2)]), targets, rcond=None)[0]
         np.testing.assert_allclose(found[side], factor, atol=1e-9)
+
+
+def test_analog_recovers_an_unseen_pair_that_is_the_sum_of_its_words():
+    method, _, _ = built("analog")
+    true = torch.randn(3, 1, WIDTH) + torch.randn(1, 3, WIDTH)
+    method.classifiers.copy_(true)
+    method.run_epoch(None, None, 0)
+    unseen = method.task.grid_of(SEEN) < 0
+    assert (method.classifiers - true)[unseen].norm() < 0.6 * true[unseen].norm()
 
 
 def test_analog_keeps_the_seen_pairs_svms_and_clips_the_rest():

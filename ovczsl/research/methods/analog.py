@@ -15,6 +15,10 @@ from ovczsl.research.methods.task import Task
 from ovczsl.research.methods.word_table import TableMethod
 from ovczsl.runs.recipe import Section
 
+# The ridge pulls the words' factors here, so that a pair starts as the sum of its words' effects. Pulled to zero, each
+# component fits a few seen pairs alone, and says nothing about an unseen one.
+_WORD_CENTRE = 1.0
+
 
 class AnalogSettings(Section):
     svm_c: PositiveFloat = 0.1
@@ -47,7 +51,10 @@ class Analog(TableMethod, OwnEpochs):
         settings = self.settings
         seen = self.seen.unbind(dim=1)
         svms = self.classifiers[seen]
-        factors = [0.1 * torch.randn(size, settings.rank).to(svms.device).double() for size in self.classifiers.shape]
+        factors = [
+            (centre + 0.1 * torch.randn(size, settings.rank)).to(svms.device).double()
+            for centre, size in zip((_WORD_CENTRE, _WORD_CENTRE, 0), self.classifiers.shape, strict=True)
+        ]
         for _ in range(settings.sweeps):
             factors = sweep(factors, self.seen, svms.double(), settings.first_ridge / 2**finished_epochs)
         attributes, objects, coordinates = (factor.float() for factor in factors)
@@ -70,8 +77,7 @@ def sweep(factors: list[Tensor], seen: Tensor, rows: Tensor, ridge: float) -> li
         partners = words[1 - side][seen[:, 1 - side]]
         of_word = [seen[:, side] == word for word in range(len(words[side]))]
         grams = torch.stack([partners[own].T @ partners[own] for own in of_word]) * gram + penalty
-        words[side] = torch.linalg.solve(
-            grams, torch.stack([(partners * projected)[own].sum(dim=0) for own in of_word])
-        )
+        targets = torch.stack([(partners * projected)[own].sum(dim=0) for own in of_word])
+        words[side] = torch.linalg.solve(grams, targets + ridge * _WORD_CENTRE)
     pairs = words[0][seen[:, 0]] * words[1][seen[:, 1]]
     return [*words, torch.linalg.solve(pairs.T @ pairs + penalty, pairs.T @ rows).T]
