@@ -147,13 +147,18 @@ def seconds_of(work: Callable[..., object], *arguments: Any, **keywords: Any) ->
 
 
 def median_seconds(rivals: Mapping[str, Callable[[Item], object]], items: Iterable[Item]) -> dict[str, float]:
-    """The rivals take turns on each item, so that changing load hits all alike. The first item only warms up."""
+    """The first item only warms up."""
+    return {name: statistics.median(times[1:]) for name, times in seconds_in_turn(rivals, items).items()}
+
+
+def seconds_in_turn(rivals: Mapping[str, Callable[[Item], object]], items: Iterable[Item]) -> dict[str, list[float]]:
+    """The rivals take turns on each item, so that changing load hits all alike."""
     seconds: dict[str, list[float]] = {name: [] for name in rivals}
     for item in items:
         for name, work in rivals.items():
             time.sleep(0.05)  # Lets the previous rival's threads stop spinning.
             seconds[name].append(seconds_of(work, item))
-    return {name: statistics.median(times[1:]) for name, times in seconds.items()}
+    return seconds
 
 
 # Linux counts a parent's memory towards its child's peak, so a small process in between starts the command.

@@ -1,36 +1,122 @@
-"""How close the precision that `auto` chooses stays to fp32, on photos of every data set.
+"""How close the default `predict`, and the vectors that are stored, stay to fp32 on photos of every data set.
 
 python -m benchmarks.fidelity [PHOTOS_PER_SET]
+
+The vector cache keeps fp32's vectors and the stored ones, so a second run takes half as long.
 """
 
 import sys
+import time
+from collections.abc import Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.common import photos_of_every_set, print_machine, vectors_of
-from ovczsl import Vocabulary
-from ovczsl.arrays import cosines
+from benchmarks.common import labelled_photos, photos_of_every_set, print_machine, vectors_of, words_of
+from benchmarks.fit_measures import Measure, training_photos
+from ovczsl import Recognizer, Vocabulary
+from ovczsl.arrays import Flags, Vectors, cosines
 from ovczsl.defaults import DEFAULT_MODEL
+from ovczsl.embeddings.values import Embeddings
+from ovczsl.fitted import MERGING
+from ovczsl.inputs.vocabulary.groups import PLAIN_GROUP
+from ovczsl.model.margin import CLEAR_LEAD, is_close
 from ovczsl.model.model import Model
 from ovczsl.model.options import LoadOptions
+from ovczsl.model.results import Result
+
+LEAST_STORED_COSINE = 0.995
+# What the time of a full pass over every photo is worth in agreement, when the constants are fitted.
+_COST = 0.1
 
 
-def main(count: str = "100") -> None:
+def first_pairs(results: Sequence[Result]) -> list[tuple[str, str]]:
+    return [(result[0].attribute, result[0].object) for result in results]
+
+
+def agreement(found: Sequence[Result], exact: Sequence[Result]) -> tuple[Flags, Flags]:
+    """Whether the first pairs are the same: for all photos, and for those on which fp32's leads clearly."""
+    same = np.array([ours == theirs for ours, theirs in zip(first_pairs(found), first_pairs(exact), strict=True)])
+    return same, same[[len(result) < 2 or result[0].score - result[1].score >= CLEAR_LEAD for result in exact]]
+
+
+def merging_measures(model: Model, count: int) -> dict[str, Measure]:
+    """Agreement with fp32, less a cost for the time of both kinds of vector. Stored ones must keep their cosine."""
+    reference = Model.load(model.name, LoadOptions("cpu", "fp32"))
+
+    @cache
+    def merging(threshold: float) -> Model:
+        with patch.object(MERGING, "stored_threshold", threshold):
+            return Model.load(model.name, LoadOptions("cpu", "int8-adaptive"))
+
+    @cache
+    def encoded(paths: tuple[Path, ...], threshold: float) -> tuple[Vectors, float]:
+        encoder, start = merging(threshold).images, time.process_time()
+        return np.concatenate([encoder.embed_one(path).vectors for path in paths]), time.process_time() - start
+
+    def worth(paths: tuple[Path, ...], words: Vocabulary, part: slice) -> float:
+        exact = vectors_of(reference, paths[part])
+        (quick, quick_time), (stored, stored_time), (full, full_time) = (
+            encoded(paths[part], threshold) for threshold in (MERGING.quick_threshold, MERGING.stored_threshold, 1)
+        )
+        close = np.array([is_close(best.scores) for best, _ in model.pairs(words).rank(quick, 2)])
+        served = model.predictor(words, 2)(Embeddings(np.where(close[:, None], full, quick)))
+        _, clear = agreement(served, reference.predictor(words, 2)(Embeddings(exact)))
+        work = close.mean() + (quick_time + stored_time) / full_time
+        return np.mean(clear.tolist() or [1]) - _COST * work - (cosines(stored, exact).mean() < LEAST_STORED_COSINE)
+
+    measures = {}
+    for name in ("fruit", "chop", "fashion", "street", "ut-zappos"):
+        photos = training_photos(name)
+        labels = [label for _, its in photos for label in its]
+        words = words_of([{"attribute": one.attributes.get(PLAIN_GROUP, ""), "object": one.object} for one in labels])
+        measures[name] = partial(worth, tuple(path for path, _ in photos[: max(count // 20, 2)]), words)
+    return measures
+
+
+def counted(encoder: Any) -> Any:
+    return patch.object(encoder, "embed", wraps=encoder.embed)
+
+
+def main(count: str = "80") -> None:
     print_machine()
-    models = [Model.load(DEFAULT_MODEL, LoadOptions("cpu", precision)) for precision in ("fp32", "auto")]
-    print(f"auto is {models[1].precision}")
+    reference, model = (Model.load(DEFAULT_MODEL, LoadOptions("cpu", precision)) for precision in ("fp32", "auto"))
+    print(f"auto is {model.precision}")
     for name, photos in photos_of_every_set(int(count)).items():
-        vectors = [vectors_of(model, [photo.path for photo in photos]) for model in models]
-        alike = cosines(*vectors)
-        print(f"{name}: mean cosine {alike.mean():.4f}, lowest {alike.min():.4f}", flush=True)
-        if name == "street":  # Its photos have several things, and so no one right pair.
-            continue
-        words = Vocabulary(pairs=sorted({(photo.attribute, photo.object) for photo in photos}))
-        truth = [list(words).index((photo.attribute, photo.object)) for photo in photos]
-        exact = models[0].scorer.index(words).scores(vectors[0]).argmax(axis=1)
-        ours = models[1].scorer.index(words).scores(vectors[1]).argmax(axis=1)
-        print(f"  right: fp32 {np.mean(exact == truth):.1%}, auto {np.mean(ours == truth):.1%}", end="; ")
-        print(f"same answer {np.mean(exact == ours):.1%}")
+        paths = [photo.path for photo in photos]
+        # A `street` photo has a pair for each garment whose colour is known, and any of them is right.
+        labels = [one for one in labelled_photos(name) if one.path in paths] if name == "street" else photos
+        right = {one for one in labels if one.attribute}
+        words = Vocabulary(pairs=sorted({(one.attribute, one.object) for one in right}))
+
+        exact, stored = (vectors_of(one, paths) for one in (reference, model))
+        pictures = list(map(reference.images.picture, paths))
+        expected = reference.predictor(words, 2)(Embeddings(exact, pictures=pictures))
+        with counted(model.full_images) as full, counted(model.scene_images) as patches:
+            found = list(Recognizer(model).predict_many(paths, words, 2))
+        settled = 0 if model.full_images is model.quick_images else full.call_count
+        same, clear = agreement(found, expected)
+        ours, theirs = (
+            np.mean([(path, *pair) in right for path, pair in zip(paths, first_pairs(results), strict=True)])
+            for results in (found, expected)
+        )
+        _, clear_stored = agreement(
+            *(one.predictor(words, 2)(Embeddings(its)) for one, its in [(model, stored), (reference, exact)])
+        )
+        alike = cosines(stored, exact)
+        print(
+            f"{name}, {len(paths)} photos\n"
+            f"  predict: fp32's first pair for {same.mean():.1%}, and {clear.sum()} of {len(clear)} where it leads "
+            f"clearly ({clear.mean():.1%}); right {ours:.1%}, fp32 {theirs:.1%}\n"
+            f"  second passes: {settled / len(paths):.1%} for a close answer, "
+            f"{patches.call_count / len(paths):.1%} for binding\n"
+            f"  stored vectors: mean cosine {alike.mean():.4f}, lowest {alike.min():.4f}; "
+            f"fp32's clear first pair for {clear_stored.mean():.1%}",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from unittest.mock import patch
 
 from benchmarks.attributes import crop_measures, matching_measures
 from benchmarks.binding import binding_measures
+from benchmarks.fidelity import merging_measures
 from benchmarks.fit_measures import (
     FITTING,
     HELD_OUT,
@@ -38,6 +39,7 @@ PARTS = {
     "crops": (fitted.CROPS, crop_measures),
     "matching": (fitted.MATCHING, matching_measures),
     "binding": (fitted.BINDING, binding_measures),
+    "merging": (fitted.MERGING, merging_measures),
     "changing": (fitted.CHANGING, changing_measures),
     "estimators": (fitted.ESTIMATORS, adapter_measures),
     "mix": (fitted.MIX, adapter_measures),

@@ -1,5 +1,7 @@
 """Time and memory of predictions with 50 pairs, beside OpenVINO, hand-written torch and the transformers pipeline.
 
+A photo takes one pass or two, so the times are also given for each set, and for a hard set with its own words.
+
 It needs `pip install nncf`, which compresses the peer's weights. Arguments choose parts: calls, pipeline, processes.
 """
 
@@ -13,6 +15,7 @@ from PIL import Image
 from transformers import AutoProcessor, Pipeline, pipeline
 
 import ovczsl
+from benchmarks.binding import words_for
 from benchmarks.common import (
     FIFTY_PAIRS,
     FIFTY_PAIRS_AS_FLAGS,
@@ -20,6 +23,7 @@ from benchmarks.common import (
     photos_of_every_set,
     run_parts,
     run_python,
+    seconds_in_turn,
 )
 from benchmarks.openvino_peer import fastest_peer
 from ovczsl.defaults import DEFAULT_MODEL
@@ -27,6 +31,7 @@ from ovczsl.formats.folder.names import PINNED_REVISIONS
 
 REVISION = PINNED_REVISIONS[DEFAULT_MODEL]
 LABELS = [f"{attribute} {thing}" for attribute, thing in ovczsl.Vocabulary.load(FIFTY_PAIRS)]
+PEERS = ("torch fp32", "OpenVINO")
 PIPELINE_SCRIPT = f"""
 import sys
 from transformers import pipeline
@@ -60,6 +65,16 @@ def open_pipeline() -> Pipeline:
     return pipeline("zero-shot-image-classification", DEFAULT_MODEL, revision=REVISION, device="cpu")
 
 
+def print_ratios(title: str, name: str, times: dict[str, list[float]]) -> None:
+    median, mean = (
+        {rival: average(its) for rival, its in times.items()} for average in (statistics.median, statistics.mean)
+    )
+    ratios = ", ".join(
+        f"{median[peer] / median[name]:.2f}x {peer} ({mean[peer] / mean[name]:.2f}x by means)" for peer in PEERS
+    )
+    print(f"  {title}: {1000 * median[name]:.0f} ms, {ratios}", flush=True)
+
+
 def compare_warm_calls(_: Path) -> None:
     photos = photos_in_turn()
     classify = open_pipeline()
@@ -70,11 +85,17 @@ def compare_warm_calls(_: Path) -> None:
         rivals[precision] = partial(
             ovczsl.Recognizer.load(device="cpu", precision=precision).predict, vocabulary=FIFTY_PAIRS
         )
-    times = median_seconds(rivals, photos)
+    times = seconds_in_turn(rivals, photos)
     print(f"Warm time per image (auto is {model.precision})")
-    for name, seconds in times.items():
-        ratios = ", ".join(f"{times[rival] / seconds:.2f}x {rival}" for rival in ("torch fp32", "OpenVINO"))
-        print(f"  {name}: {1000 * seconds:.0f} ms, {ratios}")
+    for name in rivals:
+        print_ratios(name, name, {rival: seconds[1:] for rival, seconds in times.items()})
+    sets = photos_of_every_set(8)
+    for number, name in enumerate(sets):
+        its = {rival: seconds[number or len(sets) :: len(sets)] for rival, seconds in times.items()}
+        print_ratios(f"auto on {name}", "auto", its)
+    hard = {name: rivals[name] for name in PEERS} | {"auto": partial(model.predict, vocabulary=words_for("chop"))}
+    times = seconds_in_turn(hard, [photo.path for photo in photos_of_every_set(17)["chop"]])
+    print_ratios("auto on chop, with its own words", "auto", {rival: seconds[1:] for rival, seconds in times.items()})
     in_bulk = {"OpenVINO": peer.predict_many, "auto": lambda some: list(model.predict_many(some, FIFTY_PAIRS))}
     theirs, ours = median_seconds(in_bulk, [photos[:4], photos, photos]).values()
     print(f"Photos/s in bulk: OpenVINO {len(photos) / theirs:.1f}, ours {len(photos) / ours:.1f}, {theirs / ours:.2f}x")

@@ -81,8 +81,18 @@ class BindingConstants:
     """When `predict` takes a second pass, over the patches."""
 
     sure_match: Share = 0.995  # A photo whose match is this high shows one thing, or one kind of thing.
+    hopeless_match: Share = 0.01  # Below this, a lone piece on a plain backdrop holds none of the objects.
     least_piece: Share = 0.2  # On a plain backdrop, a piece with this much of the largest is a second thing.
     sure_object: Share = 0.95  # A photo without a plain backdrop shows one thing if an object has this score.
+
+
+@dataclass(slots=True)
+class MergingConstants:
+    """The adaptive precisions. A threshold is the cosine of two tokens' keys from which the first layer merges them."""
+
+    stored_threshold: Share = 0.97  # For vectors that are kept or handed out.
+    quick_threshold: Share = 0.94  # For the first pass of `predict`.
+    logit_error: Positive = 0.6  # That pass is taken to move one pair's logit against another's by up to this much.
 
 
 @dataclass(slots=True)
@@ -177,6 +187,7 @@ CROPS = CropConstants()
 MATCHING = MatchingConstants()
 CHANGING = ChangingConstants()
 BINDING = BindingConstants()
+MERGING = MergingConstants()
 CONTEXT = ContextConstants()
 ABSENCE = AbsenceConstants()
 ESTIMATORS = EstimatorConstants()

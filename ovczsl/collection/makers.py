@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from PIL import Image
 
+from ovczsl.embeddings.adaptive import variant_of
 from ovczsl.files import sha256_of
 from ovczsl.fitted import CROPS, PATCHES, SCENES
 from ovczsl.formats.sqlite import Database, number_of
@@ -32,7 +33,7 @@ class Maker(NamedTuple):
     @classmethod
     def of(cls, model: Model, precision: str | None, scenes: str | None) -> "Maker":
         manifest = model.folder.manifest
-        variant = manifest.variants.get(precision or "")
+        variant = manifest.variants.get(variant_of(precision or ""))
         graph = model.folder.fingerprint([variant.image], manifest.preprocessing.model_dump()) if variant else None
         return cls(precision, graph, decoder.DECODER_VERSION, scenes)
 

@@ -9,6 +9,7 @@ from ovczsl.formats.folder.files import ModelFolder
 from ovczsl.formats.folder.manifest import Preprocessing
 from ovczsl.inputs.images.batches import encoded_batches
 from ovczsl.inputs.images.decoder import DECODER_VERSION, MAX_PIXELS, ImageSource, decode, fitted_pixels, scaled_down
+from ovczsl.runtime.adjustable import Settings
 from ovczsl.runtime.devices import Device
 from ovczsl.runtime.streams import Streams
 
@@ -28,8 +29,11 @@ class ImageEncoder:
     # The long side of the larger copy that a picture keeps, if any.
     photo_side: int | None = None
 
-    def __init__(self, streams: Streams, preprocessing: Preprocessing, fingerprint: str) -> None:
+    def __init__(
+        self, streams: Streams, preprocessing: Preprocessing, fingerprint: str, settings: Settings | None = None
+    ) -> None:
         self._streams = streams
+        self._settings = settings
         self.preprocessing = preprocessing
         self.fingerprint = fingerprint
         self.batch_size = streams.batch_size
@@ -40,7 +44,8 @@ class ImageEncoder:
         return Picture(fitted_pixels(photo, self.preprocessing), larger)
 
     def embed(self, pictures: list[Picture]) -> Embeddings:
-        return Embeddings(self._streams.run([one.pixels for one in pictures], ["embedding"])[0], pictures=pictures)
+        [vectors] = self._streams.run([one.pixels for one in pictures], ["embedding"], self._settings)
+        return Embeddings(vectors, pictures=pictures)
 
     def embed_one(self, image: ImageSource) -> Embeddings:
         return self.embed([self.picture(image)])

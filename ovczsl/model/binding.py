@@ -7,12 +7,14 @@ import numpy as np
 
 from ovczsl.arrays import Floats, Positions, Vectors, largest, logistic
 from ovczsl.defaults import DEFAULT_MIN_SCORE
+from ovczsl.embeddings.images import ImageEncoder
 from ovczsl.embeddings.patches import PatchEncoder
-from ovczsl.embeddings.values import Embeddings, Located, Picture
+from ovczsl.embeddings.values import Embeddings, Located, Patches, Picture
 from ovczsl.fitted import BINDING
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, numbering_of, readings_of_objects
 from ovczsl.inputs.vocabulary.word_lists import WordList
 from ovczsl.keeping import kept
+from ovczsl.model.margin import is_close
 from ovczsl.model.results import POOR_MATCH
 from ovczsl.scenes.background import BACKGROUND
 from ovczsl.scenes.finding import PatchReader
@@ -38,7 +40,8 @@ class _Seen(NamedTuple):
 class Binder:
     """Each object keeps the probability that the whole photo gives it. Binding shares that anew among its attributes.
 
-    `open_patches` is called only for a photo that needs it, and `encode` gives the vectors of words.
+    `open_patches` is called only for a photo that needs it, and `encode` gives the vectors of words. If the photos'
+    vectors come from a quick pass, `full` is the encoder that settles the close ones.
     """
 
     def __init__(
@@ -47,6 +50,7 @@ class Binder:
         vocabulary: Vocabulary,
         open_patches: Callable[[], PatchEncoder | None],
         encode: Callable[[Sequence[str]], Vectors],
+        full: ImageEncoder | None = None,
     ) -> None:
         self._ranker = ranker
         self._numbering = numbering_of(vocabulary)
@@ -54,6 +58,7 @@ class Binder:
         self._objects = kept(lambda: WordList("objects", vocabulary.objects))
         self._open_patches = open_patches
         self._encode = encode
+        self._full = full
 
     def rank(self, photos: Embeddings, top_k: int) -> list[Ranking]:
         rankings = self._ranker.rank(photos.vectors, top_k)
@@ -62,22 +67,37 @@ class Binder:
         return [self._bound(photo, whole, top_k) for photo, whole in zip(photos, rankings, strict=True)]
 
     def _bound(self, photo: Embeddings, whole: Ranking, top_k: int) -> Ranking:
-        scores = whole.best.object_scores
         seen = None
         if photo.things:
-            seen = self._among_stored(photo.things[0], scores)
-        elif photo.pictures and needs_second_look(photo.pictures[0], whole) and (encoder := self._open_patches()):
-            seen = self._in_patches(encoder, photo.pictures[0], scores)
+            seen = self._among_stored(photo.things[0], whole.best.object_scores)
+        elif photo.pictures:
+            picture = photo.pictures[0]
+            encoder = self._patches_for(picture, whole)
+            if self._full and (encoder or self._is_close(photo, whole)):
+                # A pass over the patches merges none, so it serves both ends.
+                photo = (encoder or self._full).embed([picture])
+                [whole] = self._ranker.rank(photo.vectors, top_k)
+                encoder = self._patches_for(picture, whole)
+            if encoder:
+                [patches] = photo.patches or encoder.embed([picture]).patches or ()
+                seen = self._in_patches(encoder, patches, whole.best.object_scores)
         if seen is None:
             return whole
+        scores = whole.best.object_scores
         best = self._mixed(photo.vectors[0], seen, scores, top_k) if len(seen.objects) else whole.best
         return Ranking(best, max(whole.match, seen.surest))
 
-    def _in_patches(self, encoder: PatchEncoder, picture: Picture, scores: Floats) -> _Seen | None:
+    def _patches_for(self, picture: Picture, whole: Ranking) -> PatchEncoder | None:
+        return self._open_patches() if needs_second_look(picture, whole) else None
+
+    def _is_close(self, photo: Embeddings, whole: Ranking) -> bool:
+        has_rival = len(whole.best.scores) > 1
+        return is_close((whole if has_rival else self._ranker.rank(photo.vectors, 2)[0]).best.scores)
+
+    def _in_patches(self, encoder: PatchEncoder, patches: Patches, scores: Floats) -> _Seen | None:
         sought = _leading(scores, _MOST_SOUGHT)
         rows, owners = self._readings.of(sought)
         words = self._encode([self._readings.words[row] for row in rows])
-        [patches] = encoder.embed([picture]).patches or ()
         view = PatchReader(encoder, words, owners, self._encode(BACKGROUND)).look_at(patches)
         there = np.flatnonzero(view.logits >= 0)[:_MOST_BOUND]
         if not len(there):
@@ -117,14 +137,13 @@ class Binder:
 
 def needs_second_look(picture: Picture, whole: Ranking) -> bool:
     """Whether the first pass hints at several things. It must cost next to nothing: most photos show one."""
-    if whole.match < POOR_MATCH:  # Small things, or many, fit no word as a whole.
-        return True
     if whole.match >= BINDING.sure_match:
         return False
+    is_poor = whole.match < POOR_MATCH  # Small things, or many, fit no word as a whole.
     second = Grid(picture.pixels, _GRID_PATCHES).second_piece()
     if second is not None:
-        return second >= BINDING.least_piece
-    return bool(whole.best.object_scores.max() < BINDING.sure_object)
+        return second >= BINDING.least_piece or (is_poor and whole.match >= BINDING.hopeless_match)
+    return is_poor or bool(whole.best.object_scores.max() < BINDING.sure_object)
 
 
 def _leading(scores: Floats, count: int) -> Positions:

@@ -38,7 +38,9 @@ def heat_maps_of(
     pair = Vocabulary([attribute], [thing])
     preprocessing = model.images.preprocessing
     photo = decode(image, preprocessing.short_side or LONG_SIDE, max_pixels)
-    return draw_heat_maps(photo, model.scorer.attention(model.images.embed_one(photo).vectors[0], pair), preprocessing)
+    return draw_heat_maps(
+        photo, model.scorer.attention(model.quick_images.embed_one(photo).vectors[0], pair), preprocessing
+    )
 
 
 def draw_heat_maps(photo: Image.Image, weights: Vectors, preprocessing: Preprocessing) -> HeatMaps:

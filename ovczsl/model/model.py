@@ -5,6 +5,7 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from ovczsl.arrays import Vectors, unit
+from ovczsl.embeddings.adaptive import Passes, precision_and_merges, variant_of
 from ovczsl.embeddings.cells import open_cell_encoder
 from ovczsl.embeddings.detector import Detector
 from ovczsl.embeddings.images import ImageEncoder, open_image_encoder
@@ -27,7 +28,7 @@ from ovczsl.model.results import Result, result_of
 from ovczsl.progress import log
 from ovczsl.runtime.devices import CPU, Device
 from ovczsl.runtime.session import OPENVINO_PRECISION, choose_device
-from ovczsl.runtime.tuning import CUDA_PRECISIONS, choose_precision, precisions_for
+from ovczsl.runtime.tuning import CUDA_PRECISIONS, precisions_for
 from ovczsl.scenes.index import SceneIndex
 from ovczsl.scenes.locators import Locator
 from ovczsl.scoring.choice import check_encoding, scorer_for
@@ -44,20 +45,22 @@ class Encoders:
 
     def __init__(self, model: ModelName, options: LoadOptions) -> None:
         self.device = choose_device(options.device)
-        self.folder = _open_for(model, self.device, str(options.precision).strip().lower())
+        wanted = str(options.precision).strip().lower()
+        self.folder = _open_for(model, self.device, variant_of(wanted))
         self.name = str(model) if is_hub_name(model) else str(self.folder.path)
         if options.device.strip().lower() == "auto" and not precisions_for(self.folder, self.device):
             self.device = CPU
-        self.precision = choose_precision(self.folder, self.device, options.precision)
-        self.text = TextEncoder(self.folder, self.precision, self.device)
-        head = self.folder.manifest.cell_head
-        self.images = (
-            open_cell_encoder(self.folder, head, self.precision, self.device)
-            if head
-            else open_image_encoder(self.folder, self.precision, self.device)
-        )
+        self.precision, merges = precision_and_merges(self.folder, self.device, wanted)
+        variant = variant_of(self.precision)
+        self.text = TextEncoder(self.folder, variant, self.device)
+        if head := self.folder.manifest.cell_head:
+            self.passes = Passes.alike(open_cell_encoder(self.folder, head, variant, self.device))
+        elif merges:
+            self.passes = Passes.adaptive(self.folder, merges)
+        else:
+            self.passes = Passes.alike(open_image_encoder(self.folder, variant, self.device))
         # Opened on first use, and None for a model whose patches cannot be compared with words.
-        self.patches = kept(partial(_open_patches, self.folder, self.precision, self.device))
+        self.patches = kept(partial(_open_patches, self.folder, variant, self.device))
         self.detector = kept(partial(open_detector, options))
 
 
@@ -91,7 +94,11 @@ class Model:
         self.folder = encoders.folder
         self.device = encoders.device
         self.precision = encoders.precision
-        self.images = encoders.images
+        # For vectors that are kept or handed out, and for those that merge no patches.
+        self.images, self.full_images = encoders.passes.stored, encoders.passes.full
+        # For `predictor` and `binder`. Training magnifies small errors by an unknown factor, which no margin fits.
+        is_trained = heads is not None or self.folder.manifest.method != "pretrained"
+        self.quick_images = self.full_images if is_trained else encoders.passes.quick
         self.text = encoders.text
         self.scorer = scorer_for(self.folder, self.text, self.device, options.encoding, heads)
         self.pairs = Indexes(self.scorer, self.scorer.ranker)
@@ -143,12 +150,13 @@ class Model:
 
     def binder(self, vocabulary: Vocabulary | None, admit: Callable[[int], None] | None = None) -> Binder:
         """It ranks as `predict` does, while `pairs` ranks by the whole photo alone."""
-        may_bind = self.has_joint_space and has_patches(self.folder, self.precision)
+        may_bind = self.has_joint_space and has_patches(self.folder, variant_of(self.precision))
         return Binder(
             self.pairs(vocabulary, admit),
             vocabulary or self.scorer.own_vocabulary,
             lambda: self._encoders.patches() if may_bind else None,
             partial(encode_words, self.text, self.folder.manifest.prompts),
+            None if self.quick_images is self.full_images else self.full_images,
         )
 
     def locator(self, vocabulary: Vocabulary) -> Locator | None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ovczsl.arrays import Vectors, unit
 from ovczsl.defaults import DEFAULT_MIN_SCORE, DEFAULT_MODEL
+from ovczsl.embeddings.images import ImageEncoder
 from ovczsl.embeddings.values import Embeddings
 from ovczsl.errors import ImageError
 from ovczsl.formats.folder.manifest import MANIFEST_NAME
@@ -90,7 +91,7 @@ class Recognizer:
         check_top_k(top_k)
         words = _load_words(vocabulary)
         # The image comes first, so that a bad one is refused before new words are encoded.
-        photo = self._model.images.embed_one(image)
+        photo = self._model.quick_images.embed_one(image)
         return self._model.predictor(words, top_k)(photo)[0]
 
     @overload
@@ -117,7 +118,8 @@ class Recognizer:
         check_top_k(top_k)
         _check_is_several(images, "predict_many")
         predict = self._model.predictor(_load_words(vocabulary), top_k)
-        outcomes = (photo if isinstance(photo, ImageError) else predict(photo)[0] for photo in self._embed(images))
+        photos = _embed(self._model.quick_images, images)
+        outcomes = (photo if isinstance(photo, ImageError) else predict(photo)[0] for photo in photos)
         return outcomes if return_errors else map(raise_if_error, outcomes)
 
     def describe(self, image: ImageSource, vocabulary: Words = None, **asked: Unpack[QuestionKeywords]) -> Scene:
@@ -182,7 +184,7 @@ class Recognizer:
         (2, 768)
         """
         _check_is_several(images, "embed_images")
-        rows = [raise_if_error(photo).vectors for photo in self._embed(images)]
+        rows = [raise_if_error(photo).vectors for photo in _embed(self._model.images, images)]
         # A blank picture gives an empty answer its width.
         whole = np.concatenate(rows or [self._model.images.embed_one(np.zeros((1, 1), np.uint8)).vectors])
         return unit(whole)[: len(rows)]
@@ -203,11 +205,12 @@ class Recognizer:
         """
         return heat_maps_of(self._model, image, attribute, object)
 
-    def _embed(self, images: Images) -> Iterator[Embeddings | ImageError]:
-        pace = self._model.images.pace_for(images)
-        # The caller's generator may close or reuse an image once the next is asked for.
-        sources = images if pace == (1, 0) else map(kept_copy, images)
-        return (photo for _, photo in self._model.images.embed_each(sources, pace))
+
+def _embed(encoder: ImageEncoder, images: Images) -> Iterator[Embeddings | ImageError]:
+    pace = encoder.pace_for(images)
+    # The caller's generator may close or reuse an image once the next is asked for.
+    sources = images if pace == (1, 0) else map(kept_copy, images)
+    return (photo for _, photo in encoder.embed_each(sources, pace))
 
 
 def predict(

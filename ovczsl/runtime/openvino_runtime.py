@@ -14,7 +14,7 @@ from ovczsl.runtime.devices import thread_count
 
 
 class OpenVinoSession:
-    def __init__(self, graph: Path, as_stream: bool) -> None:
+    def __init__(self, graph: Path, as_stream: bool, adjustable: Sequence[str] = ()) -> None:
         settings = {
             "INFERENCE_NUM_THREADS": thread_count(),
             "NUM_STREAMS": str((thread_count() or usable_cores()) if as_stream else 1),
@@ -23,7 +23,8 @@ class OpenVinoSession:
             "ENABLE_CPU_PINNING": False,
         }
         try:
-            self._model = openvino.Core().compile_model(graph, "CPU", settings)
+            core = openvino.Core()
+            self._model = core.compile_model(_with_inputs(core.read_model(graph), adjustable), "CPU", settings)
         except RuntimeError as error:
             raise ModelError(f"OpenVINO cannot load {graph}: {error}") from error
         self.outputs: list[str] = [output.any_name for output in self._model.outputs]
@@ -41,3 +42,14 @@ class OpenVinoSession:
             raise ModelError(f"OpenVINO failed: {error} Use another precision.") from error
         self._idle.put(request)
         return [results[name] for name in outputs]
+
+
+def _with_inputs(model: openvino.Model, constants: Sequence[str]) -> openvino.Model:
+    values = {name: value for step in model.get_ops() for value in step.outputs() for name in value.get_names()}
+    for name in constants:
+        given = openvino.opset13.parameter([], openvino.Type.f32)
+        for reader in values[name].get_target_inputs():
+            reader.replace_source_output(given.output(0))
+        given.output(0).set_names({name})
+        model.add_parameters([given])
+    return model

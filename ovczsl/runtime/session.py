@@ -11,10 +11,12 @@ from ovczsl.arrays import Vectors
 from ovczsl.errors import ModelError
 from ovczsl.installs import is_installed, require
 from ovczsl.progress import log
+from ovczsl.runtime.adjustable import AdjustableGraph
 from ovczsl.runtime.devices import CPU, Device, count_gpus, parse_device
 from ovczsl.runtime.onnx_runtime import GraphInMemory, OnnxRuntimeSession, cuda_problem
 
 OPENVINO_PRECISION = "openvino"
+GraphSource = Path | GraphInMemory | AdjustableGraph
 
 
 class Session(Protocol):
@@ -25,13 +27,16 @@ class Session(Protocol):
     def run(self, inputs: Mapping[str, NDArray[Any]], outputs: Sequence[str]) -> list[NDArray[Any]]: ...
 
 
-def open_session(graph: Path | GraphInMemory, device: Device, as_stream: bool = False) -> Session:
+def open_session(graph: GraphSource, device: Device, as_stream: bool = False) -> Session:
     """A graph's name says which back end it is for. With `as_stream`, each run takes one core."""
-    if isinstance(graph, Path) and graph.name.endswith(f".{OPENVINO_PRECISION}.onnx"):
+    file = graph.path if isinstance(graph, AdjustableGraph) else graph
+    if isinstance(file, Path) and file.name.endswith(f".{OPENVINO_PRECISION}.onnx"):
         require("openvino", f"The precision {OPENVINO_PRECISION}")
         from ovczsl.runtime.openvino_runtime import OpenVinoSession
 
-        return OpenVinoSession(graph, as_stream)
+        return OpenVinoSession(file, as_stream, graph.constants if isinstance(graph, AdjustableGraph) else ())
+    if isinstance(graph, AdjustableGraph):
+        graph = GraphInMemory(graph.with_inputs(), graph.path.parent)
     return OnnxRuntimeSession(graph, device, as_stream)
 
 

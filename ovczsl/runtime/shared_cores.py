@@ -9,14 +9,12 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 from typing import TypeVar
 
 from ovczsl.cores import usable_cores
 from ovczsl.keeping import kept
 from ovczsl.runtime.devices import Device, thread_count
-from ovczsl.runtime.onnx_runtime import GraphInMemory
-from ovczsl.runtime.session import Session, open_session
+from ovczsl.runtime.session import GraphSource, Session, open_session
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
@@ -25,7 +23,7 @@ Outcome = TypeVar("Outcome")
 class SharedCores:
     """The jobs of all callers count together, and take free streams in the order they came. A GPU is one core."""
 
-    def __init__(self, graph: Path | GraphInMemory, device: Device) -> None:
+    def __init__(self, graph: GraphSource, device: Device) -> None:
         self.count = 1 if device.is_cuda else thread_count() or usable_cores()
         self.on_all_cores = open_session(graph, device)
         self._on_one_core = kept(partial(open_session, graph, device, as_stream=True))

@@ -5,33 +5,36 @@ batch is filled up to one of a few sizes.
 """
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ovczsl.inputs.images.decoder import Pixels
+from ovczsl.runtime.adjustable import Settings
 from ovczsl.runtime.devices import Device
-from ovczsl.runtime.onnx_runtime import GraphInMemory
-from ovczsl.runtime.session import finite
+from ovczsl.runtime.session import GraphSource, finite
 from ovczsl.runtime.shared_cores import SharedCores
 
 CUDA_BATCHES = (1, 4, 16, 64)
 
 
 class Streams:
-    def __init__(self, graph: Path | GraphInMemory, device: Device) -> None:
+    def __init__(self, graph: GraphSource, device: Device) -> None:
         self.device = device
         self._cores = SharedCores(graph, device)
         self.batch_size = CUDA_BATCHES[-1] if device.is_cuda else self._cores.count
 
-    def run(self, pictures: list[Pixels], outputs: Sequence[str]) -> list[NDArray[Any]]:
+    def run(
+        self, pictures: list[Pixels], outputs: Sequence[str], settings: Settings | None = None
+    ) -> list[NDArray[Any]]:
+        """`settings` are for an adjustable graph, which runs only on a CPU."""
         if self.device.is_cuda:
             starts = range(0, len(pictures), self.batch_size)
             results = [self._run_filled(pictures[start : start + self.batch_size], outputs) for start in starts]
         else:
-            results = self._cores.map(lambda session, pixels: session.run({"pixels": pixels[None]}, outputs), pictures)
+            inputs = [{"pixels": pixels[None], **(settings or {})} for pixels in pictures]
+            results = self._cores.map(lambda session, given: session.run(given, outputs), inputs)
         return [finite(np.concatenate(parts)) for parts in zip(*results, strict=True)]
 
     def _run_filled(self, pictures: list[Pixels], outputs: Sequence[str]) -> list[NDArray[Any]]:

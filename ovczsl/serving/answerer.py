@@ -37,12 +37,12 @@ class Answerer:
     def predict(self, asked: schemas.Question) -> Answer:
         """Rank attribute-object pairs for one image."""
         predict = self.model.predictor(self._words(asked), asked.top_k, self._word_limit(asked))
-        return predict(self.served.embed(asked.image))[0].to_dict()
+        return predict(self.served.embed(asked.image, to_predict=True))[0].to_dict()
 
     def predict_batch(self, asked: schemas.BatchQuestion) -> Answer:
         """Rank pairs for several images. Each gets an answer or an error, in order, with its id."""
         predict = self.model.predictor(self._words(asked), asked.top_k, self._word_limit(asked))
-        outcomes = self.served.embed_each([photo.image for photo in asked.images])
+        outcomes = self.served.embed_each([photo.image for photo in asked.images], to_predict=True)
         results: list[Answer] = []
         for photo, outcome in zip(asked.images, outcomes, strict=True):
             if isinstance(outcome, ImageError):

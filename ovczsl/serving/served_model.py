@@ -59,12 +59,13 @@ class ServedModel:
         self._has_loaded_detector = False
         self._max_new_words = settings.max_new_words
         self._last_run_worked = True
-        self._embed_photos = self._queued(self._embed_and_note)
+        encoders = {self.model.images, self.model.quick_images}
+        self._queues = {encoder: self._queued(partial(self._embed_and_note, encoder)) for encoder in encoders}
         self._embed_scenes = self._queued(lambda pictures: self.model.scene_images.embed(pictures))
         self.embed(_BLANK)
 
-    def embed(self, image: ImageSource) -> Embeddings:
-        return self._embed_photos([self._picture(self.model.images, image)])
+    def embed(self, image: ImageSource, to_predict: bool = False) -> Embeddings:
+        return self._queue(to_predict)([self._picture(self.model.images, image)])
 
     def describe(self, index: SceneIndex, image: ImageSource, question: Question) -> Sequence[Thing]:
         picture = self._picture(self.model.scene_images, image)
@@ -92,10 +93,12 @@ class ServedModel:
         finally:
             self._detector_waiters.release()
 
-    def embed_each(self, images: Sequence[ImageSource | ImageError]) -> list[Embeddings | ImageError]:
+    def embed_each(
+        self, images: Sequence[ImageSource | ImageError], to_predict: bool = False
+    ) -> list[Embeddings | ImageError]:
         """They join the queue two batches at a time, so other callers get turns in between."""
         decode = partial(self._picture, self.model.images)
-        batches = encoded_batches(images, decode, self._embed_photos, self.model.images.batch_size, BATCHES_AHEAD)
+        batches = encoded_batches(images, decode, self._queue(to_predict), self.model.images.batch_size, BATCHES_AHEAD)
         return [outcome for batch in batches for _, outcome in batch]
 
     def admit_new_words(self, count: int) -> None:
@@ -114,13 +117,16 @@ class ServedModel:
                 self.embed(_BLANK)
         return self._last_run_worked
 
+    def _queue(self, to_predict: bool) -> Embed:
+        return self._queues[self.model.quick_images if to_predict else self.model.images]
+
     def _queued(self, embed: Embed) -> Embed:
         """Only a GPU gains by batches. On a CPU each photo takes the next free stream, and waits for no other."""
         return Batcher(embed, self.model.images.batch_size).embed if self.model.device.is_cuda else embed
 
-    def _embed_and_note(self, pictures: list[Picture]) -> Embeddings:
+    def _embed_and_note(self, encoder: ImageEncoder, pictures: list[Picture]) -> Embeddings:
         try:
-            photos = self.model.images.embed(pictures)
+            photos = encoder.embed(pictures)
         except Exception:
             self._last_run_worked = False
             raise

@@ -106,6 +106,9 @@ def test_predict_reads_the_patches_that_describe_reads(loaded):
     [
         (1, 0.9, 0.5, False),
         (1, 0.1, 1, True),
+        (1, 0.001, 1, False),
+        (2, 0.001, 1, True),
+        (0, 0.001, 1, True),
         (2, 0.9, 1, True),
         (2, 0.999, 1, False),
         (0, 0.9, 0.5, True),

@@ -33,7 +33,7 @@ def test_a_model_knows_its_training_photos_and_their_precision(toy_photos, folde
     fair, unfair = (ovczsl.evaluate(photos, tmp_path / "model").to_dict() for photos in (toy_photos, unsplit))
     assert "trained on 42 of these 78 photos" in json.dumps(unfair["warnings"])
     assert "trained on" not in json.dumps(fair["warnings"])
-    assert fair["provenance"]["vectors"] == "int8-merged"
+    assert fair["provenance"]["vectors"] == "int8-adaptive"
 
 
 def test_a_read_error_leaves_the_feature_cache_whole(empty_cache, monkeypatch):

@@ -28,7 +28,8 @@ class GroupJob(TagJob):
     min_scores: Mapping[str, float | None] | None = None
 
     def encoders(self, model: Model) -> list[ImageEncoder]:
-        return [model.images]
+        """Among several columns, one is often close. So a quick first pass would cost more than it saves."""
+        return [model.full_images]
 
     def tagger(self, model: Model) -> Tagger:
         header = self.layout().columns

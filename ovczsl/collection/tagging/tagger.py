@@ -64,7 +64,7 @@ class PairJob(TagJob):
     top_k: int
 
     def encoders(self, model: Model) -> list[ImageEncoder]:
-        return [model.images]
+        return [model.quick_images]
 
     def tagger(self, model: Model) -> Tagger:
         binder = model.binder(self.vocabulary)

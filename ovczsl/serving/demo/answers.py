@@ -46,7 +46,7 @@ class Answers:
         model = served.model
         content = file.read_bytes()
         predict = model.predictor(words, _ROWS_SHOWN, served.admit_new_words)
-        [result] = predict(served.embed(named_file(file.name, content)))
+        [result] = predict(served.embed(named_file(file.name, content), to_predict=True))
         shown: dict[str, Any] = {"result": result, "training": model.folder.manifest.provenance.get("training")}
         if model.scorer.has_attention:
             best = result[0]

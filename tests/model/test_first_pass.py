@@ -1,0 +1,160 @@
+import json
+import shutil
+
+import numpy as np
+import onnx
+import pytest
+from numpy.testing import assert_allclose
+from onnx import numpy_helper
+
+import ovczsl
+from ovczsl.arrays import cosines, softmax
+from ovczsl.embeddings.adaptive import Merges
+from ovczsl.embeddings.images import ImageEncoder
+from ovczsl.embeddings.values import Embeddings
+from ovczsl.fitted import BINDING, MERGING
+from ovczsl.inputs.images.probes import probe_pictures
+from ovczsl.model.margin import is_close
+from ovczsl.model.model import Model
+from ovczsl.model.options import LoadOptions
+from ovczsl.runtime.devices import CPU
+from ovczsl.runtime.onnx_runtime import GraphInMemory
+from ovczsl.runtime.session import embed, open_session
+from ovczsl.serving import schemas
+from ovczsl.serving.answerer import Answerer
+from ovczsl.serving.settings import Settings
+from tests.helpers import APPLE, ROOT, SCENE, WORDS, save_photo, scores
+
+PAIRS = ovczsl.Vocabulary.load(WORDS)
+ADAPTIVE = {"device": "cpu", "precision": "int8-adaptive"}
+
+
+@pytest.fixture(autouse=True)
+def _three_distinct_passes(monkeypatch):
+    monkeypatch.setattr(MERGING, "quick_threshold", 0)
+    monkeypatch.setattr(MERGING, "stored_threshold", 0.8)
+
+
+@pytest.fixture
+def adaptive(folder):
+    return Model.load(folder, LoadOptions(**ADAPTIVE))
+
+
+def answer_of(model, encoder, top_k=5):
+    [result] = model.predictor(PAIRS, top_k)(Embeddings(encoder.embed_one(APPLE).vectors))
+    return result
+
+
+@pytest.mark.parametrize(("variant", "least"), [("int8-merged", 0.99999), ("openvino", 0.999)])
+@pytest.mark.parametrize("threshold", [0, 0.8, 2])
+def test_a_run_equals_a_graph_in_which_its_thresholds_are_written(folder, variant, least, threshold):
+    path = folder / f"image.{variant}.onnx"
+    merges, written = Merges.of(path), onnx.load(path, load_external_data=False)
+    assert merges.thresholds == tuple(node.input[1] for node in written.graph.node if node.op_type == "Greater")
+    assert len(merges.least_counts) == len(merges.thresholds) == 3
+    settings = merges.settings(threshold)
+    for constant in written.graph.initializer:
+        if constant.name in settings:
+            constant.CopyFrom(numpy_helper.from_array(settings[constant.name], constant.name))
+    pixels = {"pixels": np.random.default_rng(0).integers(256, size=(1, 34, 34, 3), dtype=np.uint8)}
+    expected = embed(open_session(GraphInMemory(written.SerializeToString(), folder), CPU), pixels)
+    assert cosines(embed(open_session(merges.graph, CPU), pixels | settings), expected) > least
+
+
+@pytest.mark.parametrize("precision", ["int8-adaptive", "openvino-adaptive"])
+def test_the_less_a_pass_merges_the_closer_it_is_to_fp32(folder, model, precision):
+    loaded, photos = Model.load(folder, LoadOptions("cpu", precision)), probe_pictures(6, seed=5)
+    encoders = loaded.quick_images, loaded.images, loaded.full_images
+    vectors = [encoder.embed(list(map(encoder.picture, photos))).vectors for encoder in encoders]
+    quick, stored, full = (cosines(its, model.embed_images(photos)).mean() for its in vectors)
+    assert quick < stored < full and full > 0.999
+    assert len({encoder.fingerprint for encoder in encoders}) == 3
+    assert_allclose(ovczsl.Recognizer(loaded).embed_images(photos), vectors[1], atol=1e-5)
+
+
+def test_an_answer_is_close_if_moving_two_logits_gives_the_second_pair_a_clear_lead():
+    random, found = np.random.default_rng(0), []
+    for count in [2, 3, 50, 2000] * 50:
+        logits = np.sort(random.normal(size=count) * random.uniform(0.1, 4))[::-1]
+        moved = softmax(logits + np.pad([-0.5, 0.5], (0, count - 2)) * MERGING.logit_error)
+        found.append(is_close(softmax(logits)[:5]))
+        assert found[-1] == (moved[1] - moved[0] >= 0.05)
+    assert any(found) and not all(found) and not is_close(np.ones(1))
+
+
+@pytest.mark.usefixtures("whole_photo")
+@pytest.mark.parametrize("top_k", [1, 5])
+@pytest.mark.parametrize(("error", "used"), [(0, "quick_images"), (200, "full_images")])
+def test_only_a_close_answer_comes_from_the_full_pass(adaptive, monkeypatch, top_k, error, used):
+    monkeypatch.setattr(MERGING, "logit_error", error)
+    assert answer_of(adaptive, adaptive.quick_images) != answer_of(adaptive, adaptive.full_images)
+    assert ovczsl.Recognizer(adaptive).predict(APPLE, WORDS, top_k) == answer_of(
+        adaptive, getattr(adaptive, used), top_k
+    )
+
+
+def test_the_pass_over_the_patches_also_settles_a_close_answer(adaptive, folder, monkeypatch):
+    monkeypatch.setattr(MERGING, "logit_error", 200)
+    monkeypatch.setattr(BINDING, "sure_match", 2)
+    expected = ovczsl.predict(SCENE, WORDS, model=folder, device="cpu", precision="int8")
+    passes, embed_patches = [], adaptive.scene_images.embed
+    monkeypatch.setattr(adaptive.full_images, "embed", None)
+    monkeypatch.setattr(adaptive.scene_images, "embed", lambda photos: passes.append(1) or embed_patches(photos))
+    assert scores(ovczsl.Recognizer(adaptive).predict(SCENE, WORDS)) == pytest.approx(scores(expected), rel=1e-3)
+    assert passes == [1]
+
+
+@pytest.mark.usefixtures("whole_photo")
+@pytest.mark.parametrize("error", [0, 200])
+def test_every_way_to_predict_gives_the_same_answer(adaptive, folder, tmp_path, monkeypatch, error):
+    monkeypatch.setattr(MERGING, "logit_error", error)
+    expected = ovczsl.Recognizer(adaptive).predict(APPLE, WORDS)
+    ovczsl.tag([APPLE], tmp_path / "tags.jsonl", WORDS, model=folder, top_k=5, **ADAPTIVE)
+    server = Answerer(Settings(model=str(folder), **ADAPTIVE))
+    asked = schemas.Question.model_construct(image=APPLE, **WORDS)
+    batch = schemas.BatchQuestion.model_construct(images=[asked.model_copy(update={"id": "a"})], **WORDS)
+    for answer in [
+        json.loads((tmp_path / "tags.jsonl").read_text()),
+        next(ovczsl.Recognizer(adaptive).predict_many([APPLE, SCENE], WORDS)).to_dict(),
+        server.predict(asked),
+        *server.predict_batch(batch)["results"],
+    ]:
+        found = scores(ovczsl.Prediction(**pair) for pair in answer["predictions"])
+        assert found == pytest.approx(scores(expected), rel=1e-4)
+
+
+@pytest.mark.parametrize(("best", "used"), [("int8-merged", "int8-adaptive"), ("openvino", "openvino-adaptive")])
+def test_auto_adapts_a_merging_graph_and_a_named_one_stays_as_it_is(folder, monkeypatch, best, used):
+    monkeypatch.setattr("ovczsl.runtime.tuning.Tuning.best", best)
+    assert Model.load(folder, LoadOptions("cpu")).precision == used
+    named = Model.load(folder, LoadOptions("cpu", best))
+    assert named.precision == best and named.quick_images is named.images is named.full_images
+
+
+def test_a_folder_that_merges_a_fixed_share_runs_unmerged(tmp_path, monkeypatch):
+    old = shutil.copytree(ROOT / "tests/stored/v1/pretrained", tmp_path / "old")
+    monkeypatch.setattr("ovczsl.runtime.tuning.Tuning.best", "int8-merged")
+    assert Model.load(old, LoadOptions("cpu")).precision == "int8"
+    with pytest.raises(ovczsl.ModelError, match="no merging to adjust"):
+        Model.load(old, LoadOptions(**ADAPTIVE))
+
+
+@pytest.mark.usefixtures("whole_photo")
+def test_a_trained_model_answers_from_the_full_pass(folder, toy_photos, tmp_path):
+    ovczsl.train(toy_photos, tmp_path / "model", model=folder, thin=True)
+    trained = Model.load(tmp_path / "model", LoadOptions(**ADAPTIVE))
+    assert ovczsl.Recognizer(trained).predict(APPLE, WORDS) == answer_of(trained, trained.full_images)
+
+
+def test_a_collection_of_merged_vectors_is_extended_and_keeps_them(folder, tmp_path, monkeypatch):
+    photos = [tmp_path / f"{number}.png" for number in range(3)]
+    for number, path in enumerate(photos):
+        save_photo(path, number)
+    ovczsl.Collection.open(tmp_path / "c", folder, "cpu", "int8-merged").update(photos[:2])
+    encoded, embed_photos = [], ImageEncoder.embed
+    monkeypatch.setattr(ImageEncoder, "embed", lambda self, some: encoded.extend(some) or embed_photos(self, some))
+    collection = ovczsl.Collection.open(tmp_path / "c", folder, **ADAPTIVE)
+    for _ in range(2):
+        collection.update(photos)
+    assert len(encoded) == 1
+    assert len(collection.search(like=APPLE)) == 3
