@@ -90,9 +90,9 @@ class BindingConstants:
 class MergingConstants:
     """The adaptive precisions. A threshold is the cosine of two tokens' keys from which the first layer merges them."""
 
-    stored_threshold: Share = 0.97  # For vectors that are kept or handed out.
+    stored_threshold: Share = 0.98  # For vectors that are kept or handed out.
     quick_threshold: Share = 0.94  # For the first pass of `predict`.
-    logit_error: Positive = 0.6  # That pass is taken to move one pair's logit against another's by up to this much.
+    logit_error: Positive = 0.5  # That pass is taken to move one pair's logit against another's by up to this much.
 
 
 @dataclass(slots=True)
