@@ -121,7 +121,7 @@ def copy_of_cache(folder: Path) -> Path:
     return folder
 
 
-def main(per_round: int = 64, rounds: int = 3) -> None:
+def main(per_round: int = 48, rounds: int = 3) -> None:
     print_machine()
     count = CLIENTS + rounds * per_round
     kinds = {"Photos": photo_requests(count), "Texts": text_requests(count)}

@@ -57,6 +57,7 @@ class ServedModel:
         self._describers = threading.Semaphore(_DESCRIBERS)
         self._detector_waiters = threading.Semaphore(max(settings.max_queue // 2, 1))
         self._has_loaded_detector = False
+        self._overlap = threading.Lock()
         self._max_new_words = settings.max_new_words
         self._last_run_worked = True
         encoders = {self.model.images, self.model.quick_images}
@@ -96,10 +97,19 @@ class ServedModel:
     def embed_each(
         self, images: Sequence[ImageSource | ImageError], to_predict: bool = False
     ) -> list[Embeddings | ImageError]:
-        """They join the queue two batches at a time, so other callers get turns in between."""
+        """They join the queue a batch at a time, so other callers get turns in between.
+
+        One caller may have two batches there, so that no core is idle between them while it is alone.
+        """
         decode = partial(self._picture, self.model.images)
-        batches = encoded_batches(images, decode, self._queue(to_predict), self.model.images.batch_size, BATCHES_AHEAD)
-        return [outcome for batch in batches for _, outcome in batch]
+        may_overlap = self._overlap.acquire(blocking=False)
+        try:
+            ahead = BATCHES_AHEAD if may_overlap else 1
+            batches = encoded_batches(images, decode, self._queue(to_predict), self.model.images.batch_size, ahead)
+            return [outcome for batch in batches for _, outcome in batch]
+        finally:
+            if may_overlap:
+                self._overlap.release()
 
     def admit_new_words(self, count: int) -> None:
         if count > self._max_new_words:
