@@ -18,6 +18,15 @@ def metadata_of(fields: dict[str, Any]) -> dict[str, str]:
     return {_KEY: json.dumps({"format_version": FORMAT_VERSION, **fields})}
 
 
+def is_checkpoint(path: Path) -> bool:
+    """Of any version."""
+    try:
+        with safe_open(path, "np") as file:
+            return _KEY in (file.metadata() or {})
+    except (OSError, SafetensorError):
+        return False
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[dict[str, Any]]:
     """Yield the fields in today's form. What the block cannot make sense of counts as damage too."""

@@ -8,6 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ovczsl.files import write_atomically
 from ovczsl.research.loop.checkpoints import RunCheckpoint
+from ovczsl.runs.own_files import PLOT_MARK, check_may_plot
 
 
 def plot_curves(checkpoint: RunCheckpoint, title: str, measure: str | None, path: Path) -> None:
@@ -28,5 +29,6 @@ def plot_curves(checkpoint: RunCheckpoint, title: str, measure: str | None, path
         panel.xaxis.set_major_locator(MaxNLocator(integer=True))
         panel.grid(alpha=0.3)
     picture = io.BytesIO()
-    figure.savefig(picture, format="png")
+    figure.savefig(picture, format="png", metadata=PLOT_MARK)
+    check_may_plot(path)
     write_atomically(path, picture.getvalue())

@@ -12,7 +12,14 @@ from ovczsl.formats.folder.files import INCOMING_NAME
 from ovczsl.formats.folder.manifest import MANIFEST_NAME
 from ovczsl.progress import log
 from ovczsl.research.loop.checkpoints import RunCheckpoint
-from ovczsl.runs.own_files import CHECKPOINT_NAME, LOCK_NAME, RUN_FOLDER, remove_if_empty, remove_run_files
+from ovczsl.runs.own_files import (
+    CHECKPOINT_NAME,
+    LOCK_NAME,
+    RUN_FOLDER,
+    check_nothing_is_in_the_way,
+    remove_if_empty,
+    remove_run_files,
+)
 from ovczsl.runs.recipe import Recipe
 from ovczsl.runs.recipe_files import differences
 from ovczsl.runs.replacing import check_is_free, settle
@@ -29,6 +36,7 @@ def claimed(out: Path) -> Iterator[None]:
         (run / LOCK_NAME).touch()
         with FileLock(run / f"{LOCK_NAME}.lock", timeout=0):
             try:
+                check_nothing_is_in_the_way(out)
                 yield
             finally:
                 if not (out / MANIFEST_NAME).exists() and not (run / CHECKPOINT_NAME).exists():
