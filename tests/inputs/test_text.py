@@ -2,11 +2,11 @@ import tracemalloc
 
 import pytest
 
-from ovczsl import DatasetError, Vocabulary
+from ovczsl import DatasetError, Vocabulary, VocabularyError
 from ovczsl.inputs.sources import list_photos
 from ovczsl.inputs.text import read_lines, read_text
 
-WESTERN = ["grün", "é", "ÉTÉ", "œuf", "5 €", "“x”", "½", "™", "¡¿", "àéîõü", "plain"]
+WESTERN = ["grün", "é", "ÉTÉ", "œuf", "5 €", "“x”", "½", "™", "¡olé!", "¿qué?", "maçã", "plain"]
 OTHERS = ["苹果", "красный", "😀", "Ã©", "a\u200bb", "e\u0301", "+AGE-", "é\x1b", "<meta charset=latin-1> é"]
 
 
@@ -59,9 +59,45 @@ def test_what_excel_saves(tmp_path, name, separator, encoding):
 
 @pytest.mark.parametrize(
     ("words", "encoding"),
-    [("красный,яблоко", "cp1251"), ("κόκκινο,μήλο", "cp1253"), ("深红色,苹果", "gbk")],
+    [("красный,яблоко", "cp1251"), ("κόκκινο,μήλο", "cp1253"), ("深红色,苹果", "gbk"), ("лук,мяч", "cp1251")],
 )
 def test_excels_csv_in_another_script_is_not_taken_for_western(words, encoding, tmp_path):
     (tmp_path / "words.csv").write_text(f"attribute,object\n{words}\n", encoding)
     with pytest.raises(DatasetError, match="Save it as UTF-8"):
+        read_text(tmp_path / "words.csv", DatasetError)
+
+
+# Model-written.
+ROWS_BY_CODE_PAGE = {
+    "cp1250": ["żółty;jabłko", "biały;stół", "červený;hruška", "hnědý;stůl", "zöld;szőlő", "roşu;cămaşă"],
+    "cp1254": ["kırmızı;elma", "yeşil;armut", "beyaz;şapka", "taze;soğan", "sarı;ayakkabı"],
+    "cp1257": ["mėlynas;kėdė"],
+    "cp1252": [
+        "fraîche;pêche\ndoré;crème",
+        "pequeño;plátano",
+        "süß;Käse",
+        "rød;æble",
+        "lilás;calça",
+        "rosé;jalapeño",
+        "women’s;20°C",
+    ],
+}
+
+
+@pytest.mark.parametrize("plain_rows", [0, 3000])
+@pytest.mark.parametrize("code_page", ROWS_BY_CODE_PAGE)
+def test_excels_csv_is_read_if_western_and_else_refused_with_both_readings(tmp_path, code_page, plain_rows):
+    for row in ROWS_BY_CODE_PAGE[code_page]:
+        text = "attribute;object\n" + "red;leather jacket\n" * plain_rows + f"{row}\n"
+        (tmp_path / "words.csv").write_text(text, code_page, newline="\r\n")
+        if code_page == "cp1252":
+            assert read_text(tmp_path / "words.csv", DatasetError) == text
+        else:
+            with pytest.raises(VocabularyError, match=r"code page.*'.+' may be '.+'\. Save it as UTF-8"):
+                Vocabulary.load(tmp_path / "words.csv")
+
+
+def test_the_refusal_shows_the_word(tmp_path):
+    (tmp_path / "words.csv").write_text("attribute,object\nróżowy,jabłko\n", "cp1250")
+    with pytest.raises(DatasetError, match="'ró¿owy' may be 'różowy'"):
         read_text(tmp_path / "words.csv", DatasetError)
