@@ -72,7 +72,7 @@ def read_words(
     are_objects_known: bool = False,
 ) -> "Path | dict[str, Any] | None":
     """The source of a vocabulary."""
-    from ovczsl.inputs.vocabulary.typed import refuse_group_names
+    from ovczsl.inputs.vocabulary.typed import joined_groups, refuse_group_names
 
     if attributes is None and objects is None and groups is None:
         return file
@@ -80,13 +80,13 @@ def read_words(
         raise ovczsl.VocabularyError("Both --vocabulary and -a, -o or --group were given. Use the file or the lists.")
     if (attributes is None and groups is None) or (objects is None and not are_objects_known):
         raise ovczsl.VocabularyError("A pair needs an attribute and an object. Give both -a and -o, or neither.")
-    typed = {} if attributes is None else {"attribute": list(attributes)}
+    typed = [] if attributes is None else [("attribute", list(attributes))]
     for group in groups or []:
         name, sign, words = group.partition("=")
         if not sign:
             raise ovczsl.VocabularyError(f"--group {group!r} has no name. Write it as --group colour=black,red.")
-        typed.setdefault(name, []).append(words)
-    lists = {name: typed_words(words) for name, words in typed.items()}
+        typed.append((name, [words]))
+    lists = {name: typed_words(words) for name, words in joined_groups(typed).items()}
     for listed in (*lists.values(), typed_words(objects)):
         refuse_group_names(listed or (), "Give each group of attributes its own flag, as in --group colour=red,green.")
     return {"attributes": lists if groups else lists["attribute"], "objects": typed_words(objects)}

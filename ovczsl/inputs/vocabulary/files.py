@@ -14,7 +14,7 @@ from ovczsl.inputs.tables import Row, column_names, count_rows, read_rows
 from ovczsl.inputs.text import read_text
 from ovczsl.inputs.vocabulary.groups import PLAIN_GROUP
 from ovczsl.inputs.vocabulary.numbering import MAX_LISTED_PAIRS
-from ovczsl.inputs.vocabulary.typed import refuse_whole_groups
+from ovczsl.inputs.vocabulary.typed import group_names, refuse_whole_groups
 from ovczsl.inputs.vocabulary.words import WORD_SEPARATORS
 from ovczsl.inputs.workbooks import is_workbook
 
@@ -113,11 +113,12 @@ def _read_table(path: Path) -> dict[str, Any]:
     _check_groups(path, rows)
     words = (cells.get(column, "") for _, cells in rows for column in (*_PAIR_COLUMNS, *_LIST_COLUMNS))
     refuse_whole_groups(words, f"In {path}, give each word a row, and name its group in the column group.")
+    names = group_names(_group_of(cells) for _, cells in rows)
     if rows and not rows[0].cells.keys() >= set(_PAIR_COLUMNS):
         groups = defaultdict(list)
         for _, cells in rows:
             if word := cells.get("attributes", cells.get("attribute")):
-                groups[_group_of(cells)].append(word)
+                groups[names[_group_of(cells)]].append(word)
         return {"attributes": groups, "objects": [word for _, cells in rows if (word := cells.get("objects"))]}
     for line, cells in rows:
         if missing := [column for column in _PAIR_COLUMNS if not cells[column]]:
@@ -125,7 +126,8 @@ def _read_table(path: Path) -> dict[str, Any]:
                 f"{path}, line {line} has no {missing[0]}, but each row is one pair. Unmerge any merged cells. "
                 "To combine two word lists instead, name the columns attributes and objects."
             )
-    return {"pairs": [{name: cells[name] for name in _PAIR_COLUMNS} | {"group": _group_of(cells)} for _, cells in rows]}
+    pairs = [{name: cells[name] for name in _PAIR_COLUMNS} | {"group": names[_group_of(cells)]} for _, cells in rows]
+    return {"pairs": pairs}
 
 
 def _check_groups(path: Path, rows: Iterable[Row]) -> None:

@@ -6,17 +6,36 @@ from collections.abc import Iterable
 
 from ovczsl.errors import VocabularyError
 from ovczsl.inputs.vocabulary.groups import PLAIN_GROUP
-from ovczsl.inputs.vocabulary.words import split_typed_words
+from ovczsl.inputs.vocabulary.words import split_typed_words, tidy, word_key
 
 # But not the colon of a ratio, as in 3:4.
 _COLON = re.compile(r"(?<!\d)[:\uff1a]|[:\uff1a](?!\d)")
 # Where no group can start, a tag such as size:xl is a word.
 _NAME = re.compile(r"[^\W\d_]\w*\s*(:\s|:$|\uff1a)|\s[^\W\d_]\w*=")
+_STOPS = ".,;:!?\u2026\u3002 "
+
+
+def group_names(typed: Iterable[str]) -> dict[str, str]:
+    """The group of each name that was typed. "colour." is "colour" if both were. Alone, "max." keeps its stop."""
+    keys = {name: word_key(name).rstrip(_STOPS) or name for name in typed}
+    shortest: dict[str, str] = {}
+    for name in sorted(keys, key=lambda name: len(tidy(name))):
+        shortest.setdefault(keys[name], name)
+    return {name: shortest[key] for name, key in keys.items()}
+
+
+def joined_groups(typed: Iterable[tuple[str, list[str]]]) -> dict[str, list[str]]:
+    """Each group's words, from names with words, where a name may come again."""
+    parts = list(typed)
+    names, groups = group_names(name for name, _ in parts), defaultdict[str, list[str]](list)
+    for name, words in parts:
+        groups[names[name]] += words
+    return dict(groups)
 
 
 def typed_groups(text: str) -> dict[str, list[str]]:
     """A name and a colon start a group, which runs on to the next name."""
-    groups: dict[str, list[str]] = defaultdict(list)
+    parts = []
     name = PLAIN_GROUP
     for line in re.split("[\n\r;\uff1b]", text):
         for place, typed in enumerate(split_typed_words(line)):
@@ -30,8 +49,8 @@ def typed_groups(text: str) -> dict[str, list[str]]:
                         "Give each group a line of its own."
                     )
                 name, word = before.strip(), after[0]
-            groups[name] += [word] if word.strip() else []
-    return dict(groups)
+            parts.append((name, [word] if word.strip() else []))
+    return joined_groups(parts)
 
 
 def refuse_group_names(words: Iterable[str], way_out: str) -> None:

@@ -4,6 +4,7 @@ from ovczsl import Vocabulary, VocabularyError
 from ovczsl.cli.common import read_words
 from ovczsl.collection.asking import Search
 from ovczsl.inputs.vocabulary.typed import typed_groups
+from ovczsl.inputs.vocabulary.vocabulary import groups_of
 
 
 @pytest.mark.parametrize("between", ["\n", "\r\n", ", ", "; ", ",\n"])
@@ -39,3 +40,16 @@ def test_a_flag_takes_one_group_and_words_with_a_colon():
     with pytest.raises(VocabularyError, match="green state=fresh"):
         read_words(None, ["apple"], None, ["colour=red,green state=fresh,rotten"])
     assert read_words(["size:xl,16:9"], ["a"], None)["attributes"] == ["size:xl", "16:9"]
+
+
+@pytest.mark.parametrize("names", [("colour", "colour."), ("Colour.", "colour"), ("colour", "colour。 ")])
+def test_a_stop_after_a_groups_name_starts_no_other_group(names, tmp_path):
+    rows = [*zip(names, ["red", "green"], strict=True), ("max.", "big")]
+    expected = Vocabulary({"colour": ["red", "green"], "max.": ["big"]}, ["apple"])
+    assert Vocabulary(typed_groups("\n".join(map(":".join, rows))), ["apple"]) == expected
+    assert Vocabulary.load(read_words(None, ["apple"], None, list(map("=".join, rows)))) == expected
+    for header in ("group,attributes,objects", "group,attribute,object"):
+        lines = [header, *(f"{name},{word},apple" for name, word in rows)]
+        (tmp_path / "words.csv").write_text("\n".join(lines), encoding="utf-8")
+        groups = groups_of(Vocabulary.load(tmp_path / "words.csv"))
+        assert [(group.name, group.attributes.tolist()) for group in groups] == [("colour", [0, 1]), ("max.", [2])]
