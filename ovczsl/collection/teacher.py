@@ -5,7 +5,7 @@ import os
 import threading
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from numbers import Integral, Real
+from numbers import Integral
 
 import numpy as np
 from cachetools import LRUCache
@@ -31,7 +31,7 @@ from ovczsl.errors import OvczslError
 from ovczsl.formats.folder.names import folder_path
 from ovczsl.formats.folder.trained_photos import was_trained_on
 from ovczsl.formats.sqlite import Database
-from ovczsl.inputs.questions import Box
+from ovczsl.inputs.questions import Box, check_accuracy
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary
 from ovczsl.inputs.vocabulary.words import word_key
 from ovczsl.keeping import kept
@@ -98,8 +98,7 @@ class Lessons:
     unlabelled: Vectors
 
     def promises(self, accuracy: float) -> dict[str, Promise]:
-        if not isinstance(accuracy, Real) or not 0 < accuracy < 1:
-            raise OvczslError(f"min_accuracy is {accuracy!r}. Give a share between 0 and 1, such as 0.95.")
+        check_accuracy(accuracy)
         others = self._unlabelled_answers
         promises = {}
         for column, name in enumerate(self.columns.names):

@@ -132,9 +132,9 @@ def test_a_bad_count_is_refused(drawings, count):
         drawings.to_review(WORDS, count)
 
 
-@pytest.mark.parametrize("accuracy", [0, 1, 95, "0.9", float("nan")])
+@pytest.mark.parametrize("accuracy", [0, 1.001, 95, True, "0.9", float("nan")])
 def test_a_bad_accuracy_is_refused(drawings, accuracy):
-    with pytest.raises(ovczsl.OvczslError, match="min_accuracy is"):
+    with pytest.raises(ovczsl.OvczslError, match="above 0 and up to 1"):
         drawings.fillable(WORDS, accuracy)
 
 
@@ -211,6 +211,8 @@ def test_fillable_promises_only_what_it_measured(drawings, parts, truth):
     drawings.label(first(truth, 63), WORDS)
     promise = drawings.fillable(min_accuracy=0.9)["colour"]
     assert promise.share > 0.8 and promise.accuracy >= 0.9 and promise.answers <= 63
+    flawless = drawings.fillable(min_accuracy=1)["colour"]
+    assert flawless.min_score is None and flawless.more_labels >= 1000 - 63
     assert (
         lessons_of(parts).held_out_accuracy()["colour"]
         > 0.9
