@@ -19,9 +19,10 @@ from benchmarks.fit_finders import SETS, UNLABELLED, all_photos, objects_of
 from ovczsl import Collection, Vocabulary
 from ovczsl.arrays import Vectors, logistic, unit
 from ovczsl.collection.hits import LEAST_MATCH
-from ovczsl.collection.match import SAMPLE_SIZE, WEIGHTS_FILE, Matcher, Weights
+from ovczsl.collection.match import WEIGHTS_FILE, Matcher, Weights
 from ovczsl.collection.match_evidence import Evidence, of_likeness
 from ovczsl.collection.pages import read_embeddings
+from ovczsl.collection.sample import USUAL_PHOTOS
 from ovczsl.collection.store import Store, is_collection
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.evaluation.confidence import calibration_error
@@ -56,7 +57,7 @@ class Photos(NamedTuple):
 
     @property
     def sample(self) -> Vectors:
-        return self.vectors[:: -(-len(self.vectors) // SAMPLE_SIZE)]
+        return self.vectors[:: -(-len(self.vectors) // USUAL_PHOTOS)]
 
     def truth(self, attribute: str | None, thing: str) -> np.ndarray:
         """1 or 0, and -1 where the thing's attribute is not known."""

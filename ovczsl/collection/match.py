@@ -11,7 +11,7 @@ from ovczsl.arrays import Scores, Vectors, logistic, softmax
 from ovczsl.collection.hits import LEAST_MATCH
 from ovczsl.collection.match_evidence import Evidence, Rivals, of_likeness
 from ovczsl.collection.packing import Packed
-from ovczsl.collection.sample import Sample
+from ovczsl.collection.sample import UsualPhotos
 from ovczsl.collection.shelves import vectors_numbered
 from ovczsl.collection.word_shares import ANY_OBJECT
 from ovczsl.formats.sqlite import Database
@@ -22,7 +22,6 @@ from ovczsl.model.model import Model
 
 # `python -m benchmarks.search_match --write` writes it.
 WEIGHTS_FILE = Path(__file__).with_name("match_weights.json")
-SAMPLE_SIZE = 256
 
 # From photos' vectors to probabilities.
 Chance = Callable[[Vectors], Scores]
@@ -33,12 +32,6 @@ Weights = Mapping[str, Mapping[str, float]]
 def stored_weights() -> Weights:
     weights: Weights = json.loads(WEIGHTS_FILE.read_text(encoding="utf-8"))
     return weights
-
-
-def sample_of(database: Database) -> Vectors | None:
-    """Of the photos that can be found, so an unfinished update changes nothing. None if there are none."""
-    drawn = Sample().draw(database, SAMPLE_SIZE, frozenset())
-    return drawn.vectors if drawn.photos else None
 
 
 def only_matches(score: Callable[[Packed], Scores], match: Chance) -> Callable[[Packed], Scores]:
@@ -61,6 +54,7 @@ class Matcher:
         self._model = model
         self._weights = weights or stored_weights()
         self.rivals: Callable[[], Rivals] = kept(partial(Rivals, model.text, model.folder.manifest.prompts))
+        self.usual_photos = UsualPhotos()
 
     def match(
         self,
@@ -110,8 +104,8 @@ class Matcher:
 
     def _chance(self, kind: str, evidence: Evidence) -> Chance:
         weights = self._weights[kind]
-        # The weights hold for SigLIP's cosines, and only its folders have a context. Others get their own softmax.
-        if kind != "like" and self._model.folder.manifest.prompts.context is None:
+        # Another model than SigLIP gets its own softmax.
+        if kind != "like" and not self._model.folder.manifest.prompts.are_siglips:
             weights = {"constant": 0, "lead": self._model.scorer.logit_scale}
 
         def chance(photos: Vectors) -> Scores:

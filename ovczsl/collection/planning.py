@@ -12,10 +12,9 @@ from ovczsl.collection.asking import Search
 from ovczsl.collection.free_text import Reader
 from ovczsl.collection.hits import LEAST_MATCH, ReadAs
 from ovczsl.collection.labels import teaching_words
-from ovczsl.collection.match import Matcher, sample_of
+from ovczsl.collection.match import Matcher
 from ovczsl.collection.packing import Packed
 from ovczsl.collection.queries import Query
-from ovczsl.collection.sample import Sample
 from ovczsl.collection.store import Settings
 from ovczsl.collection.taught_queries import as_taught, labelled_for, lessons_for, taught_probability
 from ovczsl.collection.teacher import Teacher
@@ -31,7 +30,6 @@ from ovczsl.model.model import Model
 _PHOTOS_WITH = "SELECT photos.number FROM things JOIN photos USING (content) WHERE object = ? AND score >= ?"
 # A long group would span most of the space, and leave nothing of the photo.
 _MOST_DIRECTIONS = 24
-_USUAL_PHOTOS = 256
 _LEAST_SHARE = 1e-30
 
 
@@ -61,8 +59,8 @@ class Planner:
         return self._matched(query, search, like, words), read_as
 
     def _matched(self, query: Query, search: Search, like: Vectors | None, words: Vocabulary | None) -> Query:
-        sample = sample_of(self._database) if query.is_cosine else None
-        if sample is None:
+        sample = self._matcher.usual_photos.of(self._database) if query.is_cosine else None
+        if sample is None or not len(sample):
             return query
         without = [word for word in search.without if not self._is_stored_thing(word, words)]
         thing = search.object if like is None else None
@@ -194,7 +192,7 @@ class Planner:
         if lessons and not query.object and (taught := taught_probability(lessons, self._database, word)):
             return taught
         is_changed = search.like and not query.object and word in search.attributes
-        usual = Sample().draw(self._database, _USUAL_PHOTOS, frozenset()).vectors if is_changed else None
+        usual = self._matcher.usual_photos.of(self._database) if is_changed else None
         scorer = (lessons.model if lessons else self._model).scorer
         return share_of(scorer, word, _subject_of(search), words, search.attributes, usual)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from ovczsl.arrays import Vectors
 from ovczsl.collection.packing import Packed
-from ovczsl.collection.store import CAN_BE_FOUND, Settings
+from ovczsl.collection.store import CAN_BE_FOUND, Settings, listing_edition
 from ovczsl.formats.sqlite import Database, number_of
 
 _PHOTOS_AT = f"""
@@ -19,6 +19,7 @@ SELECT number, content FROM json_each(?) AS wanted CROSS JOIN photos ON place = 
 WHERE {CAN_BE_FOUND} ORDER BY wanted.key
 """
 _VECTORS = "SELECT number, vector FROM vectors WHERE number IN (SELECT value FROM json_each(?))"
+USUAL_PHOTOS = 256
 _PLACES_AT_ONCE = 1024
 _GOLDEN_SHARE = (math.sqrt(5) - 1) / 2
 
@@ -49,6 +50,20 @@ class Sample:
             self._held = {content: known[content] for content in photo_of}
             self._edition = settings.edition
         return Drawn(list(photo_of.values()), unpacked([known[content] for content in photo_of], settings))
+
+
+class UsualPhotos:
+    """What a search compares a photo with. It is drawn again only after an update. Threads may share it."""
+
+    def __init__(self) -> None:
+        self._held: tuple[object, Vectors] | None = None
+
+    def of(self, database: Database) -> Vectors:
+        """Of the photos that can be found, so an unfinished update changes nothing."""
+        state, held = (Settings.of(database).edition, listing_edition(database)), self._held
+        if held is None or held[0] != state:
+            self._held = held = state, Sample().draw(database, USUAL_PHOTOS, frozenset()).vectors
+        return held[1]
 
 
 def unpacked(blobs: list[bytes], settings: Settings) -> Vectors:

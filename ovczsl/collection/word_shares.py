@@ -67,7 +67,7 @@ def _family_of(scorer: Scorer, word: str) -> Sequence[str]:
     if scorer.word_reader is None:
         return ()
     listed = next((family for common, family in _COMMON if common == spoken(word)), ())
-    if listed or scorer.word_reader[1].context is None:  # The constant holds only for SigLIP's cosines.
+    if listed or not scorer.word_reader[1].are_siglips:
         return listed
     nearness = nearness_to_common(*scorer.word_reader, [word])[0]
     nearest, family = _COMMON[int(np.argmax(nearness))]

@@ -67,6 +67,14 @@ def check_finder(finder: object) -> str:
     return name
 
 
+def check_has_detector(finder: str, has_detector: bool) -> None:
+    """Every other finder makes do with the patches."""
+    if finder == "detector" and not has_detector:
+        raise QuestionError(
+            "The finder 'detector' needs a detector, but no detector is loaded. Give --detector, or use 'auto'."
+        )
+
+
 def check_accuracy(share: Any) -> None:
     if not (_is_number(share) and 0 < share <= 1):
         raise QuestionError(

@@ -1,7 +1,7 @@
 """Which finder is really at work. What is stored for later has this in its key."""
 
 from ovczsl.embeddings.detector import Detector
-from ovczsl.errors import QuestionError
+from ovczsl.inputs.questions import check_has_detector
 from ovczsl.model.model import Model
 
 PATCHES_ALONE = "patches"
@@ -10,8 +10,7 @@ PATCHES_ALONE = "patches"
 def detector_for(model: Model, finder: str) -> Detector | None:
     """It may download the detector."""
     detector = model.detector() if finder != PATCHES_ALONE and model.can_localise else None
-    if finder == "detector" and not detector:
-        raise QuestionError("There is no detector. Name one with --detector, or use another finder.")
+    check_has_detector(finder, detector is not None)
     return detector
 
 

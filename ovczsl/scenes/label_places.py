@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from ovczsl.scenes.boxes import areas, shared_areas
+
 Size = tuple[int, int]
 Rectangles = NDArray[np.int64]
 
@@ -37,7 +39,7 @@ def places_near(boxes: Rectangles, tag: Size, room: Size) -> Rectangles:
             nearest = cells[np.argsort(distances)[:64]]
             place = nearest[(_hidden(nearest, boxes) > _MOST_HIDDEN).argmin()]
         places[at] = place
-        cells = cells[_shared(cells, places[at, None])[:, 0] == 0]
+        cells = cells[shared_areas(cells, places[at, None])[:, 0] == 0]
     return places
 
 
@@ -51,25 +53,16 @@ def _beside(box: Rectangles, label: Size, room: Size, boxes: Rectangles, taken: 
     corners = np.clip(wanted, 0, np.subtract(room, label))
     places: Rectangles = np.hstack([corners, corners + label])
     hidden = _hidden(places, boxes)
-    is_free = ~_shared(places, taken).any(axis=1) & (hidden <= _MOST_HIDDEN)
+    is_free = ~shared_areas(places, taken).any(axis=1) & (hidden <= _MOST_HIDDEN)
     costs = np.where(is_free, hidden + 0.03 * np.arange(len(places)), np.inf)
     return places[costs.argmin()] if is_free.any() else None
 
 
 def _smallest_first(boxes: Rectangles) -> Rectangles:
     """Small boxes have the fewest places to choose from."""
-    return np.argsort(_areas(boxes), kind="stable")
+    return np.argsort(areas(boxes), kind="stable")
 
 
 def _hidden(places: Rectangles, boxes: Rectangles) -> NDArray[np.float64]:
     """For each place, the largest share of a box that it hides."""
-    return np.asarray((_shared(places, boxes) / _areas(boxes)).max(axis=1))
-
-
-def _shared(some: Rectangles, others: Rectangles) -> Rectangles:
-    sides = np.minimum(some[:, None, 2:], others[:, 2:]) - np.maximum(some[:, None, :2], others[:, :2])
-    return np.asarray(sides.clip(0).prod(axis=2))
-
-
-def _areas(boxes: Rectangles) -> Rectangles:
-    return np.asarray((boxes[:, 2:] - boxes[:, :2]).prod(axis=1))
+    return np.asarray((shared_areas(places, boxes) / areas(boxes)).max(axis=1))

@@ -12,9 +12,8 @@ from ovczsl.embeddings.detector import Detector
 from ovczsl.embeddings.patches import PatchEncoder
 from ovczsl.embeddings.texts import TextEncoder, encode_words
 from ovczsl.embeddings.values import Located, Patches, Picture
-from ovczsl.errors import QuestionError
 from ovczsl.formats.folder.manifest import Prompts
-from ovczsl.inputs.questions import MAX_THINGS, Box, Question
+from ovczsl.inputs.questions import MAX_THINGS, Box, Question, check_has_detector
 from ovczsl.inputs.vocabulary.vocabulary import Vocabulary, as_read
 from ovczsl.keeping import kept
 from ovczsl.scenes.background import BACKGROUND
@@ -77,8 +76,7 @@ class Locator:
         if asked.boxes or asked.finder == "patches" or (asked.finder == "auto" and self._is_foreign()):
             return self._patches
         proposer = self.proposer()
-        if proposer is None and asked.finder == "detector":
-            raise QuestionError("The finder 'detector' needs a detector, and none is loaded. Name one, or use 'auto'.")
+        check_has_detector(asked.finder, proposer is not None)
         return DetectorFinder(proposer, self._objects, fitted_weights(asked.finder)) if proposer else self._patches
 
     def _new_proposer(self) -> Proposer | None:

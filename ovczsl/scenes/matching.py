@@ -67,7 +67,7 @@ class GroupMatcher:
         """None unless most of the group is of one family."""
         rows, owners = self._read.attributes.of(attributes)
         readings = [self._read.attributes.words[row] for row in rows]
-        if prompts.context is None:  # The constants hold for SigLIP's cosines, and only its folders have a context.
+        if not prompts.are_siglips:
             return None
         if len(readings) > _MOST_WORDS or self._learnt.issuperset(map(spoken, readings)):
             return None

@@ -3,9 +3,10 @@ import pytest
 
 import ovczsl
 from ovczsl.arrays import unit
-from ovczsl.collection import approximate, match, shelves
+from ovczsl.collection import approximate, shelves
 from ovczsl.collection.match import Matcher, stored_weights
 from ovczsl.collection.pages import read_embeddings
+from ovczsl.collection.sample import UsualPhotos
 from ovczsl.collection.store import Store
 from ovczsl.model.model import Model
 from tests.helpers import APPLE, GROUPS
@@ -78,7 +79,21 @@ def test_the_sample_has_only_photos_that_can_be_found(collection, photos, tmp_pa
     with Store(tmp_path / "collection").reading() as database:
         [block] = shelves.read_blocks(database, shelves.PHOTOS, 0)
         assert len(block.numbers) > 1
-        assert np.array_equal(match.sample_of(database), block.packed.vectors()[:1])
+        assert np.array_equal(UsualPhotos().of(database), block.packed.vectors()[:1])
+
+
+def test_the_sample_is_drawn_again_only_when_the_photos_change(collection, photos, tmp_path):
+    usual, paths = UsualPhotos(), sorted(photos.iterdir())
+
+    def sample():
+        with Store(tmp_path / "collection").reading() as database:
+            assert np.array_equal(usual.of(database), UsualPhotos().of(database))
+            return usual.of(database)
+
+    for listed in (paths[:2], paths, paths[::-1], paths[:3]):
+        collection.update(listed)
+        assert sample() is sample()
+        assert len(sample()) == len(listed)
 
 
 @pytest.mark.default_model

@@ -65,6 +65,11 @@ class Prompts(_Section):
     carriers: dict[str, Annotated[tuple[str, ...], Field(min_length=1)]] = {}
     context: Context | None = None
 
+    @property
+    def are_siglips(self) -> bool:
+        """Only SigLIP's folders have a context. What was fitted on its cosines holds for no other model."""
+        return self.context is not None
+
     @model_validator(mode="after")
     def _have_their_blanks(self) -> Self:
         phrases = [(section.phrase, {"attribute", "object"}) for section in (self, self.context) if section]
