@@ -1,7 +1,8 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV := .venv
+BIN := $(VENV)/bin
 SLIM := .venv-slim
-INSTALLED := .venv/.installed
+INSTALLED := $(VENV)/.installed
 
 .PHONY: example test quick lint gpu-check install
 
@@ -27,7 +28,7 @@ lint: $(INSTALLED)
 install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --editable ".[dev]"
 	touch $@
 
