@@ -17,7 +17,8 @@ _BLOCK_BYTES = 2**16
 # Excel's CSV has the code page of its Windows: Western, Central European, Turkish, Baltic, Cyrillic, Greek or Chinese.
 _CODE_PAGES = ("cp1252", "cp1250", "cp1254", "cp1257", "cp1251", "cp1253", "gb18030")
 _UNKNOWN = "is not text in one known encoding"
-_WORD = re.compile(rb"[A-Za-z\x80-\xff]+")
+# 0xA0 and 0xA1, a hard space and the Spanish "¡", are no letters in any Latin code page.
+_WORD = re.compile(rb"[A-Za-z\x80-\x9f\xa2-\xff]+")
 
 
 class _OtherCodePageError(UnicodeError):

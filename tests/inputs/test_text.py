@@ -6,7 +6,7 @@ from ovczsl import DatasetError, Vocabulary, VocabularyError
 from ovczsl.inputs.sources import list_photos
 from ovczsl.inputs.text import read_lines, read_text
 
-WESTERN = ["grün", "é", "ÉTÉ", "œuf", "5 €", "“x”", "½", "™", "¡olé!", "¿qué?", "maçã", "plain"]
+WESTERN = ["grün", "é", "ÉTÉ", "œuf", "5 €", "“x”", "½", "™", "¡¿", "¡olé!", "¿qué?", "maçã", "plain"]
 OTHERS = ["苹果", "красный", "😀", "Ã©", "a\u200bb", "e\u0301", "+AGE-", "é\x1b", "<meta charset=latin-1> é"]
 
 
@@ -59,7 +59,13 @@ def test_what_excel_saves(tmp_path, name, separator, encoding):
 
 @pytest.mark.parametrize(
     ("words", "encoding"),
-    [("красный,яблоко", "cp1251"), ("κόκκινο,μήλο", "cp1253"), ("深红色,苹果", "gbk"), ("лук,мяч", "cp1251")],
+    [
+        ("красный,яблоко", "cp1251"),
+        ("κόκκινο,μήλο", "cp1253"),
+        ("深红色,苹果", "gbk"),
+        ("лук,мяч", "cp1251"),
+        ("айохь,a", "cp1251"),
+    ],
 )
 def test_excels_csv_in_another_script_is_not_taken_for_western(words, encoding, tmp_path):
     (tmp_path / "words.csv").write_text(f"attribute,object\n{words}\n", encoding)
