@@ -52,7 +52,7 @@ def has_clear_range(picture: Image.Image) -> bool:
 
 def to_srgb(picture: Image.Image, primaries: int) -> Image.Image:
     """With transparency laid on white."""
-    profile = picture.info.get("icc_profile") or (_profile_of(primaries) if primaries in _PRIMARIES else None)
+    profile = picture.info.get("icc_profile") or (profile_of(primaries) if primaries in _PRIMARIES else None)
     if picture.mode.startswith(("I", "F")):
         picture = _to_eight_bits(picture)
     alpha = None
@@ -94,7 +94,7 @@ def _transform_of(profile: bytes) -> ImageCms.ImageCmsTransform | None:
 
 
 @cache
-def _profile_of(primaries: int) -> bytes:
+def profile_of(primaries: int) -> bytes:
     """sRGB's, with other primaries."""
     profile = bytearray(_srgb().tobytes())
     for tag, xyz in zip((b"rXYZ", b"gXYZ", b"bXYZ"), _PRIMARIES[primaries], strict=True):

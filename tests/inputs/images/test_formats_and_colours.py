@@ -5,7 +5,7 @@ import pytest
 from PIL import Image, ImageCms, PngImagePlugin
 
 from ovczsl import ImageError
-from ovczsl.inputs.images.colours import _profile_of
+from ovczsl.inputs.images.colours import profile_of
 from ovczsl.inputs.images.decoder import decode
 from tests.helpers import APPLE, SAMPLES, encoded
 
@@ -99,7 +99,7 @@ def test_wide_colours_are_converted(primaries, form):
     if name == "AVIF":
         content = with_code_points(encoded(picture, name, quality=100), primaries, 13)
     else:
-        content = encoded(picture, name, icc_profile=_profile_of(primaries))
+        content = encoded(picture, name, icc_profile=profile_of(primaries))
     np.testing.assert_allclose(pixels(content)[8, 8], converted(primaries), atol=3)
 
 
