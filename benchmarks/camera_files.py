@@ -1,4 +1,4 @@
-"""Photos of 12 megapixels as a phone writes them, made from small ones. Writing HEIC needs `pip install pillow-heif`."""
+"""Photos of 12 megapixels as a phone writes them, made from small ones. It needs `pip install pillow-heif`."""
 
 import io
 import random
@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import gettempdir
 
 import numpy as np
+import pillow_heif
 from PIL import ExifTags, Image, ImageChops, ImageCms, ImageFilter, ImageOps
 
 from benchmarks.common import data_folder
@@ -22,13 +23,15 @@ _SETTINGS = {
 }
 
 
-def camera_photos(suffix: str, count: int, first: int = 0) -> list[Path]:
+def camera_photos(suffix: str, count: int) -> list[Path]:
     """They are made once, and kept. All are in Display P3, and every second one is stored on its side."""
-    paths = {number: FOLDER / f"{number:03}.{suffix}" for number in range(first, first + count)}
+    paths = {number: FOLDER / f"{number:03}.{suffix}" for number in range(count)}
     FOLDER.mkdir(exist_ok=True)
     for number, path in paths.items():
         if not path.exists():
-            path.write_bytes(_file_of(_scene(number), suffix, is_sideways=number % 2 == 1))
+            content = _file_of(_scene(number), suffix, is_sideways=number % 2 == 1)
+            (partial := path.with_suffix(".part")).write_bytes(content)
+            partial.replace(path)
     return list(paths.values())
 
 
@@ -55,8 +58,6 @@ def _file_of(scene: Image.Image, suffix: str, is_sideways: bool) -> bytes:
     settings = _SETTINGS[suffix] | {"exif": exif.tobytes(), "icc_profile": profile_of(_DISPLAY_P3)}
     file = io.BytesIO()
     if suffix == "heic":
-        import pillow_heif
-
         pillow_heif.encode("RGB", SIZE, scene.tobytes(), file, **settings)
     else:
         scene.save(file, "JPEG", **settings)

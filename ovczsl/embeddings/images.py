@@ -8,7 +8,14 @@ from ovczsl.errors import ImageError
 from ovczsl.formats.folder.files import ModelFolder
 from ovczsl.formats.folder.manifest import Preprocessing
 from ovczsl.inputs.images.batches import encoded_batches
-from ovczsl.inputs.images.decoder import DECODER_VERSION, MAX_PIXELS, ImageSource, decode, fitted_pixels, scaled_down
+from ovczsl.inputs.images.decoder import (
+    DECODER_VERSION,
+    MAX_PIXELS,
+    ImageSource,
+    decode_for_model,
+    fitted_pixels,
+    scaled_down,
+)
 from ovczsl.runtime.adjustable import Settings
 from ovczsl.runtime.devices import Device
 from ovczsl.runtime.streams import Streams
@@ -39,7 +46,7 @@ class ImageEncoder:
         self.batch_size = streams.batch_size
 
     def picture(self, image: ImageSource, max_pixels: int = MAX_PIXELS) -> Picture:
-        photo = decode(image, self.preprocessing.short_side or self.preprocessing.size, max_pixels)
+        photo = decode_for_model(image, self.preprocessing, max_pixels)
         larger = scaled_down(photo, self.photo_side) if self.photo_side else None
         return Picture(fitted_pixels(photo, self.preprocessing), larger)
 

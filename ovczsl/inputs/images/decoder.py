@@ -4,7 +4,9 @@ import errno
 import io
 import os
 import re
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -29,12 +31,15 @@ ImageSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | IO[bytes] 
 Pixels = NDArray[np.uint8]
 
 MAX_PIXELS = 210_000_000
-# Part of the key of cached embeddings. Raise it when a file's pixels come out differently.
+# Part of the key of cached embeddings, so raising it has every photo encoded again. Do so when a file comes out as
+# another picture, and not for a way of shrinking that moves vectors less than a change of precision does.
 DECODER_VERSION = 2
 _MAX_PNG_METADATA = 16 * 2**20
 _HEAD_BYTES = 4096
 # A large JPEG is decoded at 1/2, 1/4 or 1/8 scale, but never below this multiple of the size needed.
 _DRAFT_MARGIN = 3
+# A model notices what the eye does not: 12 megapixels at 1/4 scale move its vector almost as far as int8 does.
+_MODEL_MARGIN = 4
 # Past this shape only the part that is kept is resized: the whole could take gigabytes.
 _EXTREME_ASPECT = 32
 _TURNS = {
@@ -46,6 +51,7 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_SIDEWAYS = {turn for orientation, turn in _TURNS.items() if orientation > 4}
 
 pi_heif.register_heif_opener()
 if Image.MAX_IMAGE_PIXELS is not None:
@@ -55,16 +61,44 @@ if Image.MAX_IMAGE_PIXELS is not None:
 PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, _MAX_PNG_METADATA)
 
 
+@dataclass(frozen=True)
+class Decoded:
+    """A picture as its file has it. Turning a large one and converting its colours cost more than shrinking it."""
+
+    stored: Image.Image
+    turn: Image.Transpose | None
+    primaries: int
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self._turned(self.stored.size)
+
+    def finished(self) -> Image.Image:
+        picture = to_srgb(self.stored, self.primaries)
+        return picture if self.turn is None else picture.transpose(self.turn)
+
+    def resize(self, size: tuple[int, int], resample: int, *, reducing_gap: float | None = None) -> Image.Image:
+        """Like that of the finished picture."""
+        small = self.stored.resize(self._turned(size), resample, reducing_gap=reducing_gap)
+        return replace(self, stored=small).finished()
+
+    def _turned(self, size: tuple[int, int]) -> tuple[int, int]:
+        return size[::-1] if self.turn in _SIDEWAYS else size
+
+
+Resizable: TypeAlias = Image.Image | Decoded
+
+
 def load_pixels(source: ImageSource, preprocessing: Preprocessing, max_pixels: int = MAX_PIXELS) -> Pixels:
     """The [size, size, 3] array that an image graph takes."""
-    return fitted_pixels(decode(source, preprocessing.short_side or preprocessing.size, max_pixels), preprocessing)
+    return fitted_pixels(decode_for_model(source, preprocessing, max_pixels), preprocessing)
 
 
-def fitted_pixels(picture: Image.Image, preprocessing: Preprocessing) -> Pixels:
+def fitted_pixels(picture: Resizable, preprocessing: Preprocessing) -> Pixels:
     return np.asarray(_fit(picture, preprocessing))
 
 
-def scaled_down(picture: Image.Image, long_side: int) -> Image.Image:
+def scaled_down(picture: Resizable, long_side: int) -> Image.Image:
     """A copy that fits within `long_side`, of the same shape."""
     factor = min(long_side / max(picture.size), 1)
     width, height = (max(round(side * factor), 1) for side in picture.size)
@@ -73,15 +107,34 @@ def scaled_down(picture: Image.Image, long_side: int) -> Image.Image:
 
 def decode(source: ImageSource, needed_side: int, max_pixels: int = MAX_PIXELS) -> Image.Image:
     """An upright sRGB picture, with transparency laid on white. The caller's own image is left as it was."""
+    with _errors_named(source, max_pixels) as name:
+        return _read(source, name, needed_side * _DRAFT_MARGIN, max_pixels).finished()
+
+
+def decode_for_model(source: ImageSource, preprocessing: Preprocessing, max_pixels: int = MAX_PIXELS) -> Resizable:
+    """Like `decode`, but a large opaque RGB picture is finished only as it is resized."""
+    least_side = (preprocessing.short_side or preprocessing.size) * _MODEL_MARGIN
+    with _errors_named(source, max_pixels) as name:
+        photo = _read(source, name, least_side, max_pixels)
+        is_plain = photo.stored.mode == "RGB" and not photo.stored.has_transparency_data
+        return photo if is_plain and min(photo.size) >= least_side else photo.finished()
+
+
+def _read(source: ImageSource, name: str, least_side: int, max_pixels: int) -> Decoded:
+    if isinstance(source, np.ndarray):
+        source = _from_array(source)
+    if isinstance(source, Image.Image):
+        _check_size(source, name, max_pixels)
+        return _loaded(source, name, b"")
+    with _opened(source) as file:
+        return _decode_file(file, name, least_side, max_pixels)
+
+
+@contextmanager
+def _errors_named(source: ImageSource, max_pixels: int) -> Iterator[str]:
     name = _name_of(source)
     try:
-        if isinstance(source, np.ndarray):
-            source = _from_array(source)
-        if isinstance(source, Image.Image):
-            _check_size(source, name, max_pixels)
-            return _upright_srgb(source, name, b"")
-        with _opened(source) as file:
-            return _decode_file(file, name, needed_side, max_pixels)
+        yield name
     except ImageError:
         raise
     except Image.DecompressionBombError as error:
@@ -92,7 +145,7 @@ def decode(source: ImageSource, needed_side: int, max_pixels: int = MAX_PIXELS) 
         raise ImageError(f"{name} {_explained(error)}") from error
 
 
-def _decode_file(file: IO[bytes], name: str, needed_side: int, max_pixels: int, may_mend: bool = True) -> Image.Image:
+def _decode_file(file: IO[bytes], name: str, least_side: int, max_pixels: int, may_mend: bool = True) -> Decoded:
     head = file.read(_HEAD_BYTES)
     try:
         picture = Image.open(file, formats=FORMATS)
@@ -100,14 +153,14 @@ def _decode_file(file: IO[bytes], name: str, needed_side: int, max_pixels: int, 
         raise ImageError(f"{name} {why_unidentified(head)}. {USE_ANOTHER}") from error
     with picture:
         _check_size(picture, name, max_pixels)
-        picture.draft(None, (needed_side * _DRAFT_MARGIN,) * 2)
+        picture.draft(None, (least_side, least_side))
         try:
-            return _upright_srgb(picture, name, head)
+            return _loaded(picture, name, head)
         except OSError:
             file.seek(0)
             if not may_mend or picture.format not in {"JPEG", "MPO"} or not (mended := with_end_marker(file.read())):
                 raise
-    return _decode_file(mended, name, needed_side, max_pixels, may_mend=False)
+    return _decode_file(mended, name, least_side, max_pixels, may_mend=False)
 
 
 def _explained(error: Exception) -> str:
@@ -189,7 +242,7 @@ def _check_size(picture: Image.Image, name: str, max_pixels: int) -> None:
         )
 
 
-def _upright_srgb(picture: Image.Image, name: str, head: bytes) -> Image.Image:
+def _loaded(picture: Image.Image, name: str, head: bytes) -> Decoded:
     """Pillow's `exif_transpose` writes the metadata back, which fails on the odd tags of some cameras."""
     if is_raw(picture):
         raise ImageError(f"{name} is a camera's raw file, which is not supported. Export it as JPEG.")
@@ -209,10 +262,10 @@ def _upright_srgb(picture: Image.Image, name: str, head: bytes) -> Image.Image:
     turn = None
     with suppress(Exception):  # Broken metadata must not cost a sound picture.
         turn = _TURNS.get(picture.getexif().get(ExifTags.Base.Orientation, 1))
-    return to_srgb(picture, primaries) if turn is None else to_srgb(picture, primaries).transpose(turn)
+    return Decoded(picture, turn, primaries)
 
 
-def _fit(picture: Image.Image, preprocessing: Preprocessing) -> Image.Image:
+def _fit(picture: Resizable, preprocessing: Preprocessing) -> Image.Image:
     size, short_side, resample = preprocessing.size, preprocessing.short_side, preprocessing.resample
     if short_side is None:
         return picture.resize((size, size), resample)
@@ -221,6 +274,7 @@ def _fit(picture: Image.Image, preprocessing: Preprocessing) -> Image.Image:
     left, top = (width - size) // 2, (height - size) // 2
     if max(width, height) <= _EXTREME_ASPECT * short_side:
         return picture.resize((width, height), resample).crop((left, top, left + size, top + size))
+    picture = picture.finished() if isinstance(picture, Decoded) else picture
     across, down = picture.width / width, picture.height / height
     kept = (
         left * across,

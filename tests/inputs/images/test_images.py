@@ -1,16 +1,18 @@
 import io
 import struct
 import zlib
+from functools import partial
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageOps
+from PIL import Image, ImageCms, ImageOps
 
 from ovczsl import ImageError
 from ovczsl.formats.folder.manifest import Preprocessing
-from ovczsl.inputs.images.decoder import decode, load_pixels
+from ovczsl.inputs.images.colours import profile_of
+from ovczsl.inputs.images.decoder import decode, decode_for_model, fitted_pixels, load_pixels, scaled_down
 from tests.helpers import APPLE, SAMPLES, WORDS, encoded
 
 PICTURE = Image.open(APPLE).resize((128, 96))
@@ -114,6 +116,47 @@ def test_48_megapixels_are_decoded_small_and_look_the_same():
     data = encoded(large, "JPEG", quality=90)
     assert decode(data, 224).size == (1000, 750)
     assert np.abs(load_pixels(data, CROPPING).astype(int) - load_pixels(large, CROPPING)).mean() < 1
+
+
+def turned_png(size, orientation, **settings):
+    """A file, and Pillow's upright picture of it."""
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    data = encoded(PICTURE.resize(size), "PNG", exif=exif, **settings)
+    return data, ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize(("size", "short_side"), [((211, 160), None), ((211, 160), 37), ((5000, 150), 37)])
+def test_a_large_picture_that_is_turned_last_differs_only_by_rounding(orientation, size, short_side):
+    preprocessing = Preprocessing(size=32, short_side=short_side, resample=2)
+    data, upright = turned_png(size, orientation)
+    photo = decode_for_model(data, preprocessing)
+    for shrink in partial(fitted_pixels, preprocessing=preprocessing), partial(scaled_down, long_side=100):
+        assert np.abs(np.asarray(shrink(photo), int) - np.asarray(shrink(upright))).mean() < 0.2
+
+
+@pytest.mark.parametrize(("size", "is_large"), [((1200, 895), False), ((1200, 896), True)])
+def test_only_a_large_picture_is_shrunk_before_its_colours_are_converted(size, is_large):
+    data, picture = turned_png(size, 1, icc_profile=profile_of(12))
+    shrink = partial(Image.Image.resize, size=(224, 224), resample=2)
+
+    def convert(picture):
+        return ImageCms.profileToProfile(picture, io.BytesIO(profile_of(12)), ImageCms.createProfile("sRGB"))
+
+    expected = convert(shrink(picture)) if is_large else shrink(convert(picture))
+    np.testing.assert_array_equal(load_pixels(data, Preprocessing(size=224, resample=2)), expected)
+
+
+def test_a_transparent_colour_of_a_large_picture_is_laid_on_white_before_it_is_shrunk():
+    stripes = np.tile(np.array([[[0, 0, 0], [200, 200, 200]]], np.uint8), (200, 100, 1))
+    data = encoded(Image.fromarray(stripes), "PNG", transparency=(0, 0, 0))
+    assert load_pixels(data, Preprocessing(size=20, resample=2)).min() > 220
+
+
+def test_a_model_gets_12_megapixels_at_half_scale():
+    data = encoded(Image.new("RGB", (4032, 3024)), "JPEG")
+    assert decode_for_model(data, Preprocessing(size=224, resample=2)).size == (2016, 1512)
 
 
 @pytest.mark.parametrize("side", [15_000, 100_000])
