@@ -10,7 +10,6 @@ import time
 from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
 from unittest.mock import patch
 
 import numpy as np
@@ -20,6 +19,7 @@ from benchmarks.fit_measures import Measure, training_photos
 from ovczsl import Recognizer, Vocabulary
 from ovczsl.arrays import Flags, Vectors, cosines
 from ovczsl.defaults import DEFAULT_MODEL
+from ovczsl.embeddings.patches import PatchEncoder
 from ovczsl.embeddings.values import Embeddings
 from ovczsl.fitted import MERGING
 from ovczsl.inputs.vocabulary.groups import PLAIN_GROUP
@@ -48,24 +48,25 @@ def merging_measures(model: Model, count: int) -> dict[str, Measure]:
     reference = Model.load(model.name, LoadOptions("cpu", "fp32"))
 
     @cache
-    def merging(threshold: float) -> Model:
+    def merging(threshold: float, _depth: float) -> Model:
         with patch.object(MERGING, "stored_threshold", threshold):
             return Model.load(model.name, LoadOptions("cpu", "int8-adaptive"))
 
     @cache
-    def encoded(paths: tuple[Path, ...], threshold: float) -> tuple[Vectors, float]:
-        encoder, start = merging(threshold).images, time.process_time()
+    def encoded(paths: tuple[Path, ...], threshold: float, depth: float) -> tuple[Vectors, float]:
+        encoder, start = merging(threshold, depth).images, time.process_time()
         return np.concatenate([encoder.embed_one(path).vectors for path in paths]), time.process_time() - start
 
     def worth(paths: tuple[Path, ...], words: Vocabulary, part: slice) -> float:
         exact = vectors_of(reference, paths[part])
         (quick, quick_time), (stored, stored_time), (full, full_time) = (
-            encoded(paths[part], threshold) for threshold in (MERGING.quick_threshold, MERGING.stored_threshold, 1)
+            encoded(paths[part], threshold, MERGING.shared_depth)
+            for threshold in (MERGING.quick_threshold, MERGING.stored_threshold, 2)
         )
         close = np.array([is_close(best.scores) for best, _ in model.pairs(words).rank(quick, 2)])
         served = model.predictor(words, 2)(Embeddings(np.where(close[:, None], full, quick)))
         _, clear = agreement(served, reference.predictor(words, 2)(Embeddings(exact)))
-        work = close.mean() + (quick_time + stored_time) / full_time
+        work = close.mean() * (1 - MERGING.shared_depth) + (quick_time + stored_time) / full_time
         return np.mean(clear.tolist() or [1]) - _COST * work - (cosines(stored, exact).mean() < LEAST_STORED_COSINE)
 
     measures = {}
@@ -75,10 +76,6 @@ def merging_measures(model: Model, count: int) -> dict[str, Measure]:
         words = words_of([{"attribute": one.attributes.get(PLAIN_GROUP, ""), "object": one.object} for one in labels])
         measures[name] = partial(worth, tuple(path for path, _ in photos[: max(count // 20, 2)]), words)
     return measures
-
-
-def counted(encoder: Any) -> Any:
-    return patch.object(encoder, "embed", wraps=encoder.embed)
 
 
 def main(count: str = "80") -> None:
@@ -95,7 +92,10 @@ def main(count: str = "80") -> None:
         exact, stored = (vectors_of(one, paths) for one in (reference, model))
         pictures = list(map(reference.images.picture, paths))
         expected = reference.predictor(words, 2)(Embeddings(exact, pictures=pictures))
-        with counted(model.full_images) as full, counted(model.scene_images) as patches:
+        with (
+            patch.object(model.full_images, "embed", wraps=model.full_images.embed) as full,
+            patch.object(PatchEncoder, "embed", autospec=True, side_effect=PatchEncoder.embed) as patches,
+        ):
             found = list(Recognizer(model).predict_many(paths, words, 2))
         settled = 0 if model.full_images is model.quick_images else full.call_count
         same, clear = agreement(found, expected)

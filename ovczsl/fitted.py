@@ -88,10 +88,11 @@ class BindingConstants:
 
 @dataclass(slots=True)
 class MergingConstants:
-    """The adaptive precisions. A threshold is the cosine of two tokens' keys from which the first layer merges them."""
+    """The adaptive precisions. A threshold is the cosine of two tokens' keys from which they merge at the cut."""
 
-    stored_threshold: Share = 0.98  # For vectors that are kept or handed out.
-    quick_threshold: Share = 0.94  # For the first pass of `predict`.
+    shared_depth: Share = 0.6  # How far into the encoder the cut is. Nothing merges before it.
+    stored_threshold: Share = 0.91  # For vectors that are kept or handed out.
+    quick_threshold: Share = 0.87  # For the first pass of `predict`.
     logit_error: Positive = 0.5  # That pass is taken to move one pair's logit against another's by up to this much.
 
 

@@ -1,22 +1,23 @@
-"""The adaptive precisions: one merging graph, whose thresholds each run sets to what its vector is for.
+"""The adaptive precisions: a merging graph in two stages, of which the second merges as much as each run allows."""
 
-The thresholds are constants in the file. `export/merging.py` writes the steps that are looked for here.
-"""
-
-import re
+import io
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
 from ovczsl.embeddings.images import ImageEncoder
+from ovczsl.embeddings.values import Embeddings, Halfway, Picture
 from ovczsl.errors import ModelError
-from ovczsl.fitted import MERGING
+from ovczsl.files import cache_root, write_atomically
+from ovczsl.fitted import MERGING, PATCHES
 from ovczsl.formats.folder.files import ModelFolder
 from ovczsl.inputs.images.decoder import DECODER_VERSION
-from ovczsl.runtime.adjustable import AdjustableGraph, Settings
 from ovczsl.runtime.devices import CPU, Device
-from ovczsl.runtime.session import OPENVINO_PRECISION
+from ovczsl.runtime.onnx_runtime import GraphInMemory
+from ovczsl.runtime.session import OPENVINO_PRECISION, Stages
 from ovczsl.runtime.streams import Streams
 from ovczsl.runtime.tuning import choose_precision
 
@@ -24,11 +25,9 @@ from ovczsl.runtime.tuning import choose_precision
 ADAPTIVE_PRECISIONS = {"int8-adaptive": "int8-merged", "openvino-adaptive": OPENVINO_PRECISION}
 # No cosine is above it.
 _NEVER = 2.0
-# By how much the threshold falls from the first merge to the last: late tokens can be merged with less harm.
-_FALL = 0.09
-# A stored node has its last input just before its output, whose name begins with the node's kind.
-_THRESHOLD = re.compile(rb"(constant_\d+)\x12.Greater_\d+_0", re.DOTALL)
-_LEAST_COUNT = re.compile(rb"ReduceSum_\d+_0\n.(constant_\d+)\x12.Max_\d+_0", re.DOTALL)
+# Raise it when `cut_stages` changes, since the cache keeps what that gives.
+_CUT_VERSION = 1
+_STAGE_NAMES = ("first.onnx", "second.onnx")
 
 
 def variant_of(precision: str) -> str:
@@ -36,28 +35,28 @@ def variant_of(precision: str) -> str:
     return ADAPTIVE_PRECISIONS.get(precision, precision)
 
 
-class Merges(NamedTuple):
-    """For each merge of a graph, the names of its threshold and of the count of tokens that always merge."""
+class StagedEncoder(ImageEncoder):
+    """It takes a picture up from its `halfway`, if it has one. With `leaves_halfway`, its own pictures do."""
 
-    path: Path
-    thresholds: tuple[str, ...]
-    least_counts: tuple[str, ...]
+    def __init__(
+        self, streams: Streams, folder: ModelFolder, graph: str, threshold: float, leaves_halfway: bool
+    ) -> None:
+        preprocessing = folder.manifest.preprocessing
+        recipe = preprocessing.model_dump(), DECODER_VERSION, _CUT_VERSION, MERGING.shared_depth, threshold
+        super().__init__(streams, preprocessing, folder.fingerprint([graph], *recipe))
+        self._threshold = {"threshold": np.array(threshold, np.float32)}
+        self._kept = Halfway._fields if leaves_halfway else ()
 
-    @classmethod
-    def of(cls, path: Path) -> "Merges | None":
-        """None for a graph that does not merge by thresholds."""
-        content = path.read_bytes()
-        found = [tuple(name.decode() for name in kind.findall(content)) for kind in (_THRESHOLD, _LEAST_COUNT)]
-        return cls(path, *found) if all(found) else None
-
-    @property
-    def graph(self) -> AdjustableGraph:
-        return AdjustableGraph(self.path, self.thresholds + self.least_counts)
-
-    def settings(self, first_threshold: float) -> Settings:
-        """The graph's inputs. No token merges unless it passes its threshold."""
-        values = [*(first_threshold - np.linspace(0, _FALL, len(self.thresholds))), *[0] * len(self.least_counts)]
-        return {name: np.array(value, np.float32) for name, value in zip(self.graph.constants, values, strict=True)}
+    def embed(self, pictures: list[Picture]) -> Embeddings:
+        starts = (one.halfway._asdict() if one.halfway else {"pixels": one.pixels[None]} for one in pictures)
+        inputs = [start | self._threshold for start in starts]
+        vectors, *kept = self._streams.run_each(inputs, ["embedding", *self._kept])
+        if kept:
+            pictures = [
+                one._replace(halfway=Halfway(*(values[number, None] for values in kept)))
+                for number, one in enumerate(pictures)
+            ]
+        return Embeddings(vectors, pictures=pictures)
 
 
 class Passes(NamedTuple):
@@ -72,27 +71,43 @@ class Passes(NamedTuple):
         return cls(encoder, encoder, encoder)
 
     @classmethod
-    def adaptive(cls, folder: ModelFolder, merges: Merges) -> "Passes":
-        streams, preprocessing = Streams(merges.graph, CPU), folder.manifest.preprocessing
-
-        def encoder(threshold: float) -> ImageEncoder:
-            recipe = preprocessing.model_dump(), DECODER_VERSION, threshold, _FALL
-            fingerprint = folder.fingerprint([merges.path.name], *recipe)
-            return ImageEncoder(streams, preprocessing, fingerprint, merges.settings(threshold))
-
-        return cls(*map(encoder, (MERGING.quick_threshold, MERGING.stored_threshold, _NEVER)))
+    def adaptive(cls, folder: ModelFolder, variant: str) -> "Passes":
+        graph = folder.manifest.variants[variant].image
+        path = folder.verified(graph)
+        parts = (GraphInMemory(part, path.parent, variant == OPENVINO_PRECISION) for part in _stages_of(folder, path))
+        streams = Streams(Stages(*parts), CPU)
+        settings = (MERGING.quick_threshold, True), (MERGING.stored_threshold, False), (_NEVER, True)
+        return cls(*(StagedEncoder(streams, folder, graph, *its) for its in settings))
 
 
-def precision_and_merges(folder: ModelFolder, device: Device, wanted: str) -> tuple[str, Merges | None]:
-    """The precision to use, with its merges if it is adaptive. `auto` takes a merging graph only in that form."""
+def precision_to_use(folder: ModelFolder, device: Device, wanted: str) -> str:
+    """`auto` takes a merging graph only in its adaptive form."""
     variants = folder.manifest.variants
     variant = choose_precision(folder, device, variant_of(wanted))
     adaptive = next((name for name, its in ADAPTIVE_PRECISIONS.items() if its == variant), None)
     if adaptive is None or wanted == variant:
-        return variant, None
-    if merges := Merges.of(folder.verified(variants[variant].image)):
-        return adaptive, merges
+        return variant
+    if b"Greater" in folder.verified(variants[variant].image, with_weights=False).read_bytes():
+        return adaptive
     if wanted == adaptive:
         raise ModelError(f"This model's {variant} has no merging to adjust, so it has no {wanted}. Use auto.")
-    # The first folders merge a fixed share of the tokens.
-    return "int8" if variant == "int8-merged" and "int8" in variants else variant, None
+    # The first folders merge a fixed share of the tokens, and compare nothing with a threshold.
+    return "int8" if variant == "int8-merged" and "int8" in variants else variant
+
+
+def _stages_of(folder: ModelFolder, graph: Path) -> tuple[bytes, ...]:
+    """They are cached, because cutting needs `onnx`, whose import would add half to the time of a short process."""
+    key = folder.fingerprint([graph.name], _CUT_VERSION, MERGING.shared_depth, PATCHES.key_depth)
+    path = cache_root() / "stages" / f"{key}.zip"
+    with suppress(OSError, BadZipFile, KeyError), ZipFile(path) as archive:
+        return tuple(map(archive.read, _STAGE_NAMES))
+    from ovczsl.embeddings.stage_graphs import cut_stages
+
+    stages, packed = cut_stages(graph), io.BytesIO()
+    with ZipFile(packed, "w") as archive:
+        for name, stage in zip(_STAGE_NAMES, stages, strict=True):
+            archive.writestr(name, stage)
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, packed.getvalue())
+    return stages

@@ -16,7 +16,6 @@ from ovczsl.inputs.images.decoder import (
     fitted_pixels,
     scaled_down,
 )
-from ovczsl.runtime.adjustable import Settings
 from ovczsl.runtime.devices import Device
 from ovczsl.runtime.streams import Streams
 
@@ -36,11 +35,8 @@ class ImageEncoder:
     # The long side of the larger copy that a picture keeps, if any.
     photo_side: int | None = None
 
-    def __init__(
-        self, streams: Streams, preprocessing: Preprocessing, fingerprint: str, settings: Settings | None = None
-    ) -> None:
+    def __init__(self, streams: Streams, preprocessing: Preprocessing, fingerprint: str) -> None:
         self._streams = streams
-        self._settings = settings
         self.preprocessing = preprocessing
         self.fingerprint = fingerprint
         self.batch_size = streams.batch_size
@@ -51,8 +47,7 @@ class ImageEncoder:
         return Picture(fitted_pixels(photo, self.preprocessing), larger)
 
     def embed(self, pictures: list[Picture]) -> Embeddings:
-        [vectors] = self._streams.run([one.pixels for one in pictures], ["embedding"], self._settings)
-        return Embeddings(vectors, pictures=pictures)
+        return Embeddings(self._streams.run([one.pixels for one in pictures], ["embedding"])[0], pictures=pictures)
 
     def embed_one(self, image: ImageSource) -> Embeddings:
         return self.embed([self.picture(image)])

@@ -12,6 +12,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from ovczsl.embeddings.stage_graphs import from_halfway
 from ovczsl.fitted import PATCHES
 
 _SIGLIP_MIX = ["Softmax", "MatMul", "Unsqueeze", "MatMul", "Reshape", "Add"]
@@ -29,8 +30,8 @@ class PatchGraphs(NamedTuple):
     tail: bytes
 
 
-def cut_graphs(image_graph: Path, reference_graph: Path) -> PatchGraphs | None:
-    """None for an encoder that is neither CLIP nor SigLIP."""
+def cut_graphs(image_graph: Path, reference_graph: Path, resumes: bool = False) -> PatchGraphs | None:
+    """None for an encoder that is neither CLIP nor SigLIP. If it `resumes`, `patches` starts from `Halfway`."""
     patches = _Cut(image_graph)
     tail = _Cut(reference_graph)
     if patches.find(_SIGLIP_MIX):
@@ -49,7 +50,8 @@ def cut_graphs(image_graph: Path, reference_graph: Path) -> PatchGraphs | None:
     )
     tail.output("vectors", tail.op("LpNormalization", tail.op("MatMul", "blends", "embedding")))
     tail.output("cosines", tail.op("MatMul", "vectors", "texts"))
-    return PatchGraphs(patches.model.SerializeToString(), tail.model.SerializeToString())
+    first = from_halfway(patches.model) if resumes else patches.model
+    return PatchGraphs(first.SerializeToString(), tail.model.SerializeToString())
 
 
 class _Cut:

@@ -1,5 +1,7 @@
 """Photos to their patches, and mixes of patches to vectors."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ovczsl.arrays import Vectors, softmax
@@ -28,10 +30,12 @@ class PatchEncoder(ImageEncoder):
         self._tail = tail
 
     def embed(self, pictures: list[Picture]) -> Embeddings:
-        pixels = [one.pixels for one in pictures]
-        outputs = self._streams.run(pixels, Patches._fields[1:])
-        patches = [Patches(*parts) for parts in zip(pixels, *outputs, strict=True)]
+        outputs = self._run(pictures, Patches._fields[1:])
+        patches = [Patches(one.pixels, *parts) for one, *parts in zip(pictures, *outputs, strict=True)]
         return Embeddings(outputs[0], patches, pictures=pictures)
+
+    def _run(self, pictures: list[Picture], outputs: Sequence[str]) -> list[Vectors]:
+        return self._streams.run([one.pixels for one in pictures], outputs)
 
     def cosines(self, patches: Patches, texts: Vectors) -> Vectors:
         """[2, patches, texts], for `texts` [d, texts]. Each patch is first averaged with those like it, both ways."""
@@ -49,12 +53,23 @@ class PatchEncoder(ImageEncoder):
         return vectors
 
 
+class _ResumingPatchEncoder(PatchEncoder):
+    """Only for pictures that have their `halfway`. It holds none of the earlier layers' weights."""
+
+    def _run(self, pictures: list[Picture], outputs: Sequence[str]) -> list[Vectors]:
+        starts = [one.halfway._asdict() for one in pictures if one.halfway]
+        inputs = [{name: start[name] for name in self._streams.inputs} for start in starts]
+        return self._streams.run_each(inputs, outputs)
+
+
 def has_patches(folder: ModelFolder, precision: str) -> bool:
     """Whether the folder has a precision that keeps the patches apart."""
     return not folder.manifest.variants.keys().isdisjoint([_UNMERGED.get(precision, precision), REFERENCE_PRECISION])
 
 
-def open_patch_encoder(folder: ModelFolder, precision: str, device: Device) -> PatchEncoder | None:
+def open_patch_encoder(
+    folder: ModelFolder, precision: str, device: Device, resumes: bool = False
+) -> PatchEncoder | None:
     """None for a model whose patches cannot be compared with words."""
     from ovczsl.embeddings.patch_graphs import cut_graphs  # It loads onnx, which most calls of `predict` do without.
 
@@ -62,11 +77,14 @@ def open_patch_encoder(folder: ModelFolder, precision: str, device: Device) -> P
     if not has_patches(folder, precision):
         raise ModelError(f"{folder.path} has only {precision}, which cannot describe. Export it again with int8 too.")
     chosen = variants.get(_UNMERGED.get(precision, precision)) or variants[REFERENCE_PRECISION]
-    path, reference = (folder.verified(one.image) for one in (chosen, variants.get(REFERENCE_PRECISION, chosen)))
-    graphs = cut_graphs(path, reference)
+    path = folder.verified(chosen.image)
+    exact = variants.get(REFERENCE_PRECISION, chosen)
+    reference = path if exact == chosen else folder.verified(exact.image)
+    graphs = cut_graphs(path, reference, resumes)
     if graphs is None:
         return None
     patches, tail = (GraphInMemory(graph, file.parent) for graph, file in zip(graphs, (path, reference), strict=True))
     preprocessing = folder.manifest.preprocessing
     fingerprint = folder.fingerprint([chosen.image], preprocessing.model_dump(), DECODER_VERSION, "patches")
-    return PatchEncoder(Streams(patches, device), open_session(tail, device), preprocessing, fingerprint)
+    kind = _ResumingPatchEncoder if resumes else PatchEncoder
+    return kind(Streams(patches, device), open_session(tail, device), preprocessing, fingerprint)

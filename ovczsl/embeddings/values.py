@@ -12,11 +12,22 @@ from ovczsl.inputs.images.decoder import Pixels
 from ovczsl.inputs.questions import Box
 
 
+class Halfway(NamedTuple):
+    """A photo after the layers that all passes of an adaptive precision share. Each is [1, patches, width]."""
+
+    tokens: Vectors
+    # Of the last of those layers, for merging, and of an early one, for `Patches.likeness`.
+    keys: Vectors
+    early_keys: Vectors
+
+
 class Picture(NamedTuple):
     """A decoded photo. `pixels` is what the image graph takes. For describing, `photo` is a larger, upright copy."""
 
     pixels: Pixels
     photo: Image.Image | None = None
+    # Where a second pass can start, if the first has left that.
+    halfway: Halfway | None = None
 
 
 class Patches(NamedTuple):

@@ -40,15 +40,15 @@ class _Seen(NamedTuple):
 class Binder:
     """Each object keeps the probability that the whole photo gives it. Binding shares that anew among its attributes.
 
-    `open_patches` is called only for a photo that needs it, and `encode` gives the vectors of words. If the photos'
-    vectors come from a quick pass, `full` is the encoder that settles the close ones.
+    `open_patches` is called only for a photo that needs it, with whether that has its `halfway`. `encode` gives the
+    vectors of words. If the photos' vectors come from a quick pass, `full` is the encoder that settles the close ones.
     """
 
     def __init__(
         self,
         ranker: Ranker,
         vocabulary: Vocabulary,
-        open_patches: Callable[[], PatchEncoder | None],
+        open_patches: Callable[[bool], PatchEncoder | None],
         encode: Callable[[Sequence[str]], Vectors],
         full: ImageEncoder | None = None,
     ) -> None:
@@ -88,7 +88,7 @@ class Binder:
         return Ranking(best, max(whole.match, seen.surest))
 
     def _patches_for(self, picture: Picture, whole: Ranking) -> PatchEncoder | None:
-        return self._open_patches() if needs_second_look(picture, whole) else None
+        return self._open_patches(picture.halfway is not None) if needs_second_look(picture, whole) else None
 
     def _is_close(self, photo: Embeddings, whole: Ranking) -> bool:
         has_rival = len(whole.best.scores) > 1

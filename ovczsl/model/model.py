@@ -5,7 +5,7 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from ovczsl.arrays import Vectors, unit
-from ovczsl.embeddings.adaptive import Passes, precision_and_merges, variant_of
+from ovczsl.embeddings.adaptive import Passes, precision_to_use, variant_of
 from ovczsl.embeddings.cells import open_cell_encoder
 from ovczsl.embeddings.detector import Detector
 from ovczsl.embeddings.images import ImageEncoder, open_image_encoder
@@ -50,17 +50,18 @@ class Encoders:
         self.name = str(model) if is_hub_name(model) else str(self.folder.path)
         if options.device.strip().lower() == "auto" and not precisions_for(self.folder, self.device):
             self.device = CPU
-        self.precision, merges = precision_and_merges(self.folder, self.device, wanted)
+        self.precision = precision_to_use(self.folder, self.device, wanted)
         variant = variant_of(self.precision)
         self.text = TextEncoder(self.folder, variant, self.device)
         if head := self.folder.manifest.cell_head:
             self.passes = Passes.alike(open_cell_encoder(self.folder, head, variant, self.device))
-        elif merges:
-            self.passes = Passes.adaptive(self.folder, merges)
+        elif self.precision != variant:
+            self.passes = Passes.adaptive(self.folder, variant)
         else:
             self.passes = Passes.alike(open_image_encoder(self.folder, variant, self.device))
         # Opened on first use, and None for a model whose patches cannot be compared with words.
         self.patches = kept(partial(_open_patches, self.folder, variant, self.device))
+        self.later_patches = kept(partial(open_patch_encoder, self.folder, variant, self.device, True))
         self.detector = kept(partial(open_detector, options))
 
 
@@ -151,10 +152,11 @@ class Model:
     def binder(self, vocabulary: Vocabulary | None, admit: Callable[[int], None] | None = None) -> Binder:
         """It ranks as `predict` does, while `pairs` ranks by the whole photo alone."""
         may_bind = self.has_joint_space and has_patches(self.folder, variant_of(self.precision))
+        encoders = self._encoders
         return Binder(
             self.pairs(vocabulary, admit),
             vocabulary or self.scorer.own_vocabulary,
-            lambda: self._encoders.patches() if may_bind else None,
+            lambda resumes: (encoders.later_patches if resumes else encoders.patches)() if may_bind else None,
             partial(encode_words, self.text, self.folder.manifest.prompts),
             None if self.quick_images is self.full_images else self.full_images,
         )

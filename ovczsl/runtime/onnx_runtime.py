@@ -27,6 +27,7 @@ RUNTIME_VERSION: str = onnxruntime.__version__
 class GraphInMemory(NamedTuple):
     content: bytes
     weights_folder: Path
+    is_for_openvino: bool = False
 
 
 class OnnxRuntimeSession:
@@ -35,6 +36,7 @@ class OnnxRuntimeSession:
         self._device = device
         # cuDNN's plans belong to the thread that made them, so all runs on a GPU are handed to one.
         self._gpu_thread = ThreadPoolExecutor(1, "cuda") if device.is_cuda else None
+        self.inputs: list[str] = [given.name for given in self._session.get_inputs()]
         self.outputs: list[str] = [output.name for output in self._session.get_outputs()]
 
     def run(self, inputs: Mapping[str, NDArray[Any]], outputs: Sequence[str]) -> list[NDArray[Any]]:

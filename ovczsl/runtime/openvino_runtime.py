@@ -1,5 +1,6 @@
 """The OpenVINO back end, for CPUs. It needs the `openvino` extra."""
 
+import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -11,10 +12,11 @@ from numpy.typing import NDArray
 from ovczsl.cores import usable_cores
 from ovczsl.errors import ModelError
 from ovczsl.runtime.devices import thread_count
+from ovczsl.runtime.onnx_runtime import GraphInMemory
 
 
 class OpenVinoSession:
-    def __init__(self, graph: Path, as_stream: bool, adjustable: Sequence[str] = ()) -> None:
+    def __init__(self, graph: Path | GraphInMemory, as_stream: bool) -> None:
         settings = {
             "INFERENCE_NUM_THREADS": thread_count(),
             "NUM_STREAMS": str((thread_count() or usable_cores()) if as_stream else 1),
@@ -24,9 +26,12 @@ class OpenVinoSession:
         }
         try:
             core = openvino.Core()
-            self._model = core.compile_model(_with_inputs(core.read_model(graph), adjustable), "CPU", settings)
+            source = graph if isinstance(graph, Path) else core.read_model(_with_weights(graph))
+            self._model = core.compile_model(source, "CPU", settings)
         except RuntimeError as error:
-            raise ModelError(f"OpenVINO cannot load {graph}: {error}") from error
+            name = graph if isinstance(graph, Path) else f"a graph of {graph.weights_folder}"
+            raise ModelError(f"OpenVINO cannot load {name}: {error}") from error
+        self.inputs: list[str] = [given.any_name for given in self._model.inputs]
         self.outputs: list[str] = [output.any_name for output in self._model.outputs]
         # A request serves one run at a time.
         self._idle: SimpleQueue[Any] = SimpleQueue()
@@ -44,12 +49,10 @@ class OpenVinoSession:
         return [results[name] for name in outputs]
 
 
-def _with_inputs(model: openvino.Model, constants: Sequence[str]) -> openvino.Model:
-    values = {name: value for step in model.get_ops() for value in step.outputs() for name in value.get_names()}
-    for name in constants:
-        given = openvino.opset13.parameter([], openvino.Type.f32)
-        for reader in values[name].get_target_inputs():
-            reader.replace_source_output(given.output(0))
-        given.output(0).set_names({name})
-        model.add_parameters([given])
-    return model
+def _with_weights(graph: GraphInMemory) -> io.BytesIO:
+    """OpenVINO looks for weights only beside a graph's file."""
+    import onnx
+
+    model = onnx.load_from_string(graph.content)
+    onnx.load_external_data_for_model(model, str(graph.weights_folder))
+    return io.BytesIO(model.SerializeToString())

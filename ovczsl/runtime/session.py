@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,32 +11,57 @@ from ovczsl.arrays import Vectors
 from ovczsl.errors import ModelError
 from ovczsl.installs import is_installed, require
 from ovczsl.progress import log
-from ovczsl.runtime.adjustable import AdjustableGraph
 from ovczsl.runtime.devices import CPU, Device, count_gpus, parse_device
 from ovczsl.runtime.onnx_runtime import GraphInMemory, OnnxRuntimeSession, cuda_problem
 
 OPENVINO_PRECISION = "openvino"
-GraphSource = Path | GraphInMemory | AdjustableGraph
 
 
 class Session(Protocol):
     """It is safe to share between threads."""
 
+    inputs: list[str]
     outputs: list[str]
 
     def run(self, inputs: Mapping[str, NDArray[Any]], outputs: Sequence[str]) -> list[NDArray[Any]]: ...
 
 
+class Stages(NamedTuple):
+    """A graph in two parts. The second takes outputs of the first."""
+
+    first: GraphInMemory
+    second: GraphInMemory
+
+
+GraphSource = Path | GraphInMemory | Stages
+
+
+class _StagedSession:
+    """A run that is given the first stage's outputs in place of its inputs skips it."""
+
+    def __init__(self, first: Session, second: Session) -> None:
+        self._first, self._second = first, second
+        self.inputs = [*first.inputs, *(name for name in second.inputs if name not in first.outputs)]
+        self.outputs = [*first.outputs, *second.outputs]
+
+    def run(self, inputs: Mapping[str, NDArray[Any]], outputs: Sequence[str]) -> list[NDArray[Any]]:
+        values = dict(inputs)
+        for stage in (self._first, self._second):
+            if not values.keys() >= set(stage.outputs):
+                found = stage.run({name: values[name] for name in stage.inputs}, stage.outputs)
+                values.update(zip(stage.outputs, found, strict=True))
+        return [values[name] for name in outputs]
+
+
 def open_session(graph: GraphSource, device: Device, as_stream: bool = False) -> Session:
     """A graph's name says which back end it is for. With `as_stream`, each run takes one core."""
-    file = graph.path if isinstance(graph, AdjustableGraph) else graph
-    if isinstance(file, Path) and file.name.endswith(f".{OPENVINO_PRECISION}.onnx"):
+    if isinstance(graph, Stages):
+        return _StagedSession(*(open_session(stage, device, as_stream) for stage in graph))
+    if graph.name.endswith(f".{OPENVINO_PRECISION}.onnx") if isinstance(graph, Path) else graph.is_for_openvino:
         require("openvino", f"The precision {OPENVINO_PRECISION}")
         from ovczsl.runtime.openvino_runtime import OpenVinoSession
 
-        return OpenVinoSession(file, as_stream, graph.constants if isinstance(graph, AdjustableGraph) else ())
-    if isinstance(graph, AdjustableGraph):
-        graph = GraphInMemory(graph.with_inputs(), graph.path.parent)
+        return OpenVinoSession(graph, as_stream)
     return OnnxRuntimeSession(graph, device, as_stream)
 
 

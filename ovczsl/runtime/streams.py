@@ -4,14 +4,13 @@ On a CPU, each photo gets a run of its own. On a GPU, cuDNN compiles a plan for 
 batch is filled up to one of a few sizes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ovczsl.inputs.images.decoder import Pixels
-from ovczsl.runtime.adjustable import Settings
 from ovczsl.runtime.devices import Device
 from ovczsl.runtime.session import GraphSource, finite
 from ovczsl.runtime.shared_cores import SharedCores
@@ -23,19 +22,18 @@ class Streams:
     def __init__(self, graph: GraphSource, device: Device) -> None:
         self.device = device
         self._cores = SharedCores(graph, device)
+        self.inputs = self._cores.on_all_cores.inputs
         self.batch_size = CUDA_BATCHES[-1] if device.is_cuda else self._cores.count
 
-    def run(
-        self, pictures: list[Pixels], outputs: Sequence[str], settings: Settings | None = None
-    ) -> list[NDArray[Any]]:
-        """`settings` are for an adjustable graph, which runs only on a CPU."""
-        if self.device.is_cuda:
-            starts = range(0, len(pictures), self.batch_size)
-            results = [self._run_filled(pictures[start : start + self.batch_size], outputs) for start in starts]
-        else:
-            inputs = [{"pixels": pixels[None], **(settings or {})} for pixels in pictures]
-            results = self._cores.map(lambda session, given: session.run(given, outputs), inputs)
-        return [finite(np.concatenate(parts)) for parts in zip(*results, strict=True)]
+    def run(self, pictures: list[Pixels], outputs: Sequence[str]) -> list[NDArray[Any]]:
+        if not self.device.is_cuda:
+            return self.run_each([{"pixels": pixels[None]} for pixels in pictures], outputs)
+        starts = range(0, len(pictures), self.batch_size)
+        return _joined([self._run_filled(pictures[start : start + self.batch_size], outputs) for start in starts])
+
+    def run_each(self, inputs: Sequence[Mapping[str, NDArray[Any]]], outputs: Sequence[str]) -> list[NDArray[Any]]:
+        """A run for each photo, with its own `inputs`."""
+        return _joined(self._cores.map(lambda session, given: session.run(given, outputs), inputs))
 
     def _run_filled(self, pictures: list[Pixels], outputs: Sequence[str]) -> list[NDArray[Any]]:
         size = next(size for size in CUDA_BATCHES if size >= len(pictures))
@@ -44,3 +42,7 @@ class Streams:
         joined = b"".join(np.ascontiguousarray(pixels).data for pixels in filled)
         batch = np.frombuffer(joined, np.uint8).reshape(size, *pictures[0].shape)
         return [output[: len(pictures)] for output in self._cores.on_all_cores.run({"pixels": batch}, outputs)]
+
+
+def _joined(results: list[list[NDArray[Any]]]) -> list[NDArray[Any]]:
+    return [finite(np.concatenate(parts)) for parts in zip(*results, strict=True)]

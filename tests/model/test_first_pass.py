@@ -9,8 +9,9 @@ from onnx import numpy_helper
 
 import ovczsl
 from ovczsl.arrays import cosines, softmax
-from ovczsl.embeddings.adaptive import Merges
+from ovczsl.embeddings.adaptive import variant_of
 from ovczsl.embeddings.images import ImageEncoder
+from ovczsl.embeddings.patches import PatchEncoder
 from ovczsl.embeddings.values import Embeddings
 from ovczsl.fitted import BINDING, MERGING
 from ovczsl.inputs.images.probes import probe_pictures
@@ -45,20 +46,41 @@ def answer_of(model, encoder, top_k=5):
     return result
 
 
-@pytest.mark.parametrize(("variant", "least"), [("int8-merged", 0.99999), ("openvino", 0.999)])
-@pytest.mark.parametrize("threshold", [0, 0.8, 2])
-def test_a_run_equals_a_graph_in_which_its_thresholds_are_written(folder, variant, least, threshold):
-    path = folder / f"image.{variant}.onnx"
-    merges, written = Merges.of(path), onnx.load(path, load_external_data=False)
-    assert merges.thresholds == tuple(node.input[1] for node in written.graph.node if node.op_type == "Greater")
-    assert len(merges.least_counts) == len(merges.thresholds) == 3
-    settings = merges.settings(threshold)
-    for constant in written.graph.initializer:
-        if constant.name in settings:
-            constant.CopyFrom(numpy_helper.from_array(settings[constant.name], constant.name))
-    pixels = {"pixels": np.random.default_rng(0).integers(256, size=(1, 34, 34, 3), dtype=np.uint8)}
-    expected = embed(open_session(GraphInMemory(written.SerializeToString(), folder), CPU), pixels)
-    assert cosines(embed(open_session(merges.graph, CPU), pixels | settings), expected) > least
+@pytest.mark.parametrize(("precision", "least"), [("int8-adaptive", 0.99999), ("openvino-adaptive", 0.999)])
+@pytest.mark.parametrize("depth", [0, 0.3, 0.6])
+def test_the_stages_equal_the_whole_graph_with_those_thresholds_written_in(
+    folder, monkeypatch, precision, least, depth
+):
+    monkeypatch.setattr(MERGING, "shared_depth", depth)
+    whole = onnx.load(folder / f"image.{variant_of(precision)}.onnx", load_external_data=False)
+    constants = {constant.name: constant for constant in whole.graph.initializer}
+    places = [place for place, node in enumerate(whole.graph.node) if node.op_type == "Greater"]
+    written = np.array([numpy_helper.to_array(constants[whole.graph.node[place].input[1]]) for place in places])
+    cut = round(3 * depth)
+    for layer, place in enumerate(places):
+        threshold = 2 if layer < cut else 0.8 + written[layer] - written[cut]
+        for node, value in [(whole.graph.node[place], threshold), (whole.graph.node[place + 3], 0)]:
+            constants[node.input[1]].CopyFrom(numpy_helper.from_array(np.array(value, np.float32), node.input[1]))
+    photo = Model.load(folder, LoadOptions("cpu", precision)).images.embed_one(SCENE)
+    session = open_session(GraphInMemory(whole.SerializeToString(), folder), CPU)
+    assert cosines(photo.vectors, embed(session, {"pixels": photo.pictures[0].pixels[None]})) > least
+
+
+def test_a_second_pass_starts_halfway_and_gives_what_a_whole_one_does(adaptive):
+    quick = adaptive.quick_images.embed(list(map(adaptive.images.picture, [APPLE, SCENE])))
+    resumed = adaptive.full_images.embed([one._replace(pixels=None) for one in quick.pictures])
+    whole = [adaptive.full_images.embed_one(photo).vectors[0] for photo in (APPLE, SCENE)]
+    assert_allclose(resumed.vectors, whole, atol=1e-5)
+    assert adaptive.images.embed_one(APPLE).pictures[0].halfway is None
+
+
+def test_the_cached_stages_are_used_and_are_cut_again_if_damaged(folder, empty_cache, monkeypatch):
+    expected = ovczsl.Recognizer.load(folder, **ADAPTIVE).embed_images([APPLE])
+    [cached] = empty_cache.glob("stages/*")
+    cached.write_bytes(cached.read_bytes().replace(b"Softmax", b"Hardmax"))
+    assert_allclose(ovczsl.Recognizer.load(folder, **ADAPTIVE).embed_images([APPLE]), expected)
+    monkeypatch.setattr("ovczsl.embeddings.stage_graphs.cut_stages", None)
+    assert_allclose(ovczsl.Recognizer.load(folder, **ADAPTIVE).embed_images([APPLE]), expected)
 
 
 @pytest.mark.parametrize("precision", ["int8-adaptive", "openvino-adaptive"])
@@ -93,15 +115,19 @@ def test_only_a_close_answer_comes_from_the_full_pass(adaptive, monkeypatch, top
     )
 
 
-def test_the_pass_over_the_patches_also_settles_a_close_answer(adaptive, folder, monkeypatch):
+def test_the_pass_over_the_patches_starts_halfway_and_also_settles_a_close_answer(adaptive, folder, monkeypatch):
     monkeypatch.setattr(MERGING, "logit_error", 200)
     monkeypatch.setattr(BINDING, "sure_match", 2)
-    expected = ovczsl.predict(SCENE, WORDS, model=folder, device="cpu", precision="int8")
-    passes, embed_patches = [], adaptive.scene_images.embed
+    expected = Model.load(folder, LoadOptions("cpu", "int8")).scene_images.embed_one(SCENE)
+    passes, embed_patches = [], PatchEncoder.embed
     monkeypatch.setattr(adaptive.full_images, "embed", None)
-    monkeypatch.setattr(adaptive.scene_images, "embed", lambda photos: passes.append(1) or embed_patches(photos))
-    assert scores(ovczsl.Recognizer(adaptive).predict(SCENE, WORDS)) == pytest.approx(scores(expected), rel=1e-3)
-    assert passes == [1]
+    monkeypatch.setattr(PatchEncoder, "embed", lambda *given: passes.append(embed_patches(*given)) or passes[-1])
+    result = ovczsl.Recognizer(adaptive).predict(SCENE, WORDS)
+    [second] = passes
+    assert result.objects == adaptive.predictor(PAIRS, 5)(Embeddings(second.vectors))[0].objects
+    assert second.pictures[0].halfway is not None
+    for found, its in zip(second.patches[0][1:], expected.patches[0][1:], strict=True):
+        assert np.corrcoef(found.ravel(), its.ravel())[0, 1] > 0.995
 
 
 @pytest.mark.usefixtures("whole_photo")

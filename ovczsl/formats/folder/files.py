@@ -86,11 +86,11 @@ class ModelFolder:
             shutil.copyfile(self._path_of(name), destination / name)
         return copied
 
-    def verified(self, name: str) -> Path:
+    def verified(self, name: str, with_weights: bool = True) -> Path:
         """The path of a file, once it and any weights stored beside it match the manifest."""
         if name in self._base_of:
-            return self._base_of[name].verified(name)
-        for part in self._parts(name):
+            return self._base_of[name].verified(name, with_weights)
+        for part in self._parts(name) if with_weights else [name]:
             try:
                 intact = sha256_of(self.contents / part) == self.manifest.files[part].sha256
             except OSError as error:
