@@ -26,13 +26,13 @@ class OpenVinoSession:
         }
         try:
             core = openvino.Core()
-            source = graph if isinstance(graph, Path) else core.read_model(_with_weights(graph))
+            source = graph if isinstance(graph, Path) else _read(core, graph)
             self._model = core.compile_model(source, "CPU", settings)
         except RuntimeError as error:
             name = graph if isinstance(graph, Path) else f"a graph of {graph.weights_folder}"
             raise ModelError(f"OpenVINO cannot load {name}: {error}") from error
-        self.inputs: list[str] = [given.any_name for given in self._model.inputs]
-        self.outputs: list[str] = [output.any_name for output in self._model.outputs]
+        self.inputs: list[str] = list(map(_own_name, self._model.inputs))
+        self.outputs: list[str] = list(map(_own_name, self._model.outputs))
         # A request serves one run at a time.
         self._idle: SimpleQueue[Any] = SimpleQueue()
 
@@ -49,10 +49,16 @@ class OpenVinoSession:
         return [results[name] for name in outputs]
 
 
-def _with_weights(graph: GraphInMemory) -> io.BytesIO:
-    """OpenVINO looks for weights only beside a graph's file."""
+def _read(core: openvino.Core, graph: GraphInMemory) -> openvino.Model:
+    """OpenVINO looks for weights only beside a graph's file, so they are put into the graph."""
     import onnx
 
-    model = onnx.load_from_string(graph.content)
-    onnx.load_external_data_for_model(model, str(graph.weights_folder))
-    return io.BytesIO(model.SerializeToString())
+    written = onnx.load_from_string(graph.content)
+    onnx.load_external_data_for_model(written, str(graph.weights_folder))
+    return core.read_model(io.BytesIO(written.SerializeToString()))
+
+
+def _own_name(value: Any) -> str:
+    """A value also has the names of steps that were left out beside it. Only those hold a number."""
+    names: list[str] = list(value.get_names())
+    return min(names, key=lambda name: any(map(str.isdigit, name)))

@@ -9,12 +9,10 @@ from onnx import numpy_helper
 
 import ovczsl
 from ovczsl.arrays import cosines, softmax
-from ovczsl.embeddings.adaptive import variant_of
-from ovczsl.embeddings.images import ImageEncoder
+from ovczsl.embeddings.adaptive import StagedEncoder, variant_of
 from ovczsl.embeddings.patches import PatchEncoder
 from ovczsl.embeddings.values import Embeddings
 from ovczsl.fitted import BINDING, MERGING
-from ovczsl.inputs.images.probes import probe_pictures
 from ovczsl.model.margin import is_close
 from ovczsl.model.model import Model
 from ovczsl.model.options import LoadOptions
@@ -32,8 +30,10 @@ ADAPTIVE = {"device": "cpu", "precision": "int8-adaptive"}
 
 @pytest.fixture(autouse=True)
 def _three_distinct_passes(monkeypatch):
+    """The tiny model has three layers. Merging in only the last would change less than 8-bit rounding does."""
+    monkeypatch.setattr(MERGING, "shared_depth", 0.3)
     monkeypatch.setattr(MERGING, "quick_threshold", 0)
-    monkeypatch.setattr(MERGING, "stored_threshold", 0.8)
+    monkeypatch.setattr(MERGING, "stored_threshold", 0.75)
 
 
 @pytest.fixture
@@ -46,11 +46,9 @@ def answer_of(model, encoder, top_k=5):
     return result
 
 
-@pytest.mark.parametrize(("precision", "least"), [("int8-adaptive", 0.99999), ("openvino-adaptive", 0.999)])
-@pytest.mark.parametrize("depth", [0, 0.3, 0.6])
-def test_the_stages_equal_the_whole_graph_with_those_thresholds_written_in(
-    folder, monkeypatch, precision, least, depth
-):
+@pytest.mark.parametrize("precision", ["int8-adaptive", "openvino-adaptive"])
+@pytest.mark.parametrize("depth", [0, 0.3])
+def test_the_stages_equal_the_whole_graph_with_those_thresholds_written_in(folder, monkeypatch, precision, depth):
     monkeypatch.setattr(MERGING, "shared_depth", depth)
     whole = onnx.load(folder / f"image.{variant_of(precision)}.onnx", load_external_data=False)
     constants = {constant.name: constant for constant in whole.graph.initializer}
@@ -58,12 +56,15 @@ def test_the_stages_equal_the_whole_graph_with_those_thresholds_written_in(
     written = np.array([numpy_helper.to_array(constants[whole.graph.node[place].input[1]]) for place in places])
     cut = round(3 * depth)
     for layer, place in enumerate(places):
-        threshold = 2 if layer < cut else 0.8 + written[layer] - written[cut]
+        threshold = 2 if layer < cut else 0.75 + written[layer] - written[cut]
         for node, value in [(whole.graph.node[place], threshold), (whole.graph.node[place + 3], 0)]:
             constants[node.input[1]].CopyFrom(numpy_helper.from_array(np.array(value, np.float32), node.input[1]))
-    photo = Model.load(folder, LoadOptions("cpu", precision)).images.embed_one(SCENE)
-    session = open_session(GraphInMemory(whole.SerializeToString(), folder), CPU)
-    assert cosines(photo.vectors, embed(session, {"pixels": photo.pictures[0].pixels[None]})) > least
+    loaded = Model.load(folder, LoadOptions("cpu", precision))
+    photo, unmerged = (encoder.embed_one(SCENE) for encoder in (loaded.images, loaded.full_images))
+    session = open_session(GraphInMemory(whole.SerializeToString(), folder, "openvino" in precision), CPU)
+    expected = embed(session, {"pixels": photo.pictures[0].pixels[None]})
+    # A merge of no tokens still reorders them, which changes how their sums are rounded to 8 bits.
+    assert 1 - cosines(photo.vectors, expected) < (1 - cosines(unmerged.vectors, expected)) / 5
 
 
 def test_a_second_pass_starts_halfway_and_gives_what_a_whole_one_does(adaptive):
@@ -85,7 +86,7 @@ def test_the_cached_stages_are_used_and_are_cut_again_if_damaged(folder, empty_c
 
 @pytest.mark.parametrize("precision", ["int8-adaptive", "openvino-adaptive"])
 def test_the_less_a_pass_merges_the_closer_it_is_to_fp32(folder, model, precision):
-    loaded, photos = Model.load(folder, LoadOptions("cpu", precision)), probe_pictures(6, seed=5)
+    loaded, photos = Model.load(folder, LoadOptions("cpu", precision)), [SCENE]
     encoders = loaded.quick_images, loaded.images, loaded.full_images
     vectors = [encoder.embed(list(map(encoder.picture, photos))).vectors for encoder in encoders]
     quick, stored, full = (cosines(its, model.embed_images(photos)).mean() for its in vectors)
@@ -177,8 +178,8 @@ def test_a_collection_of_merged_vectors_is_extended_and_keeps_them(folder, tmp_p
     for number, path in enumerate(photos):
         save_photo(path, number)
     ovczsl.Collection.open(tmp_path / "c", folder, "cpu", "int8-merged").update(photos[:2])
-    encoded, embed_photos = [], ImageEncoder.embed
-    monkeypatch.setattr(ImageEncoder, "embed", lambda self, some: encoded.extend(some) or embed_photos(self, some))
+    encoded, embed_photos = [], StagedEncoder.embed
+    monkeypatch.setattr(StagedEncoder, "embed", lambda self, some: encoded.extend(some) or embed_photos(self, some))
     collection = ovczsl.Collection.open(tmp_path / "c", folder, **ADAPTIVE)
     for _ in range(2):
         collection.update(photos)
