@@ -2,23 +2,19 @@ import json
 import shutil
 
 import numpy as np
-import onnx
 import pytest
 from numpy.testing import assert_allclose
-from onnx import numpy_helper
 
 import ovczsl
 from ovczsl.arrays import cosines, softmax
-from ovczsl.embeddings.adaptive import StagedEncoder, variant_of
+from ovczsl.embeddings.adaptive import ADAPTIVE_PRECISIONS, StagedEncoder
 from ovczsl.embeddings.patches import PatchEncoder
 from ovczsl.embeddings.values import Embeddings
+from ovczsl.export import export_pretrained
 from ovczsl.fitted import BINDING, MERGING
 from ovczsl.model.margin import is_close
 from ovczsl.model.model import Model
 from ovczsl.model.options import LoadOptions
-from ovczsl.runtime.devices import CPU
-from ovczsl.runtime.onnx_runtime import GraphInMemory
-from ovczsl.runtime.session import embed, open_session
 from ovczsl.serving import schemas
 from ovczsl.serving.answerer import Answerer
 from ovczsl.serving.settings import Settings
@@ -46,25 +42,15 @@ def answer_of(model, encoder, top_k=5):
     return result
 
 
-@pytest.mark.parametrize("precision", ["int8-adaptive", "openvino-adaptive"])
-@pytest.mark.parametrize("depth", [0, 0.3])
-def test_the_stages_equal_the_whole_graph_with_those_thresholds_written_in(folder, monkeypatch, precision, depth):
-    monkeypatch.setattr(MERGING, "shared_depth", depth)
-    whole = onnx.load(folder / f"image.{variant_of(precision)}.onnx", load_external_data=False)
-    constants = {constant.name: constant for constant in whole.graph.initializer}
-    places = [place for place, node in enumerate(whole.graph.node) if node.op_type == "Greater"]
-    written = np.array([numpy_helper.to_array(constants[whole.graph.node[place].input[1]]) for place in places])
-    cut = round(3 * depth)
-    for layer, place in enumerate(places):
-        threshold = 2 if layer < cut else 0.75 + written[layer] - written[cut]
-        for node, value in [(whole.graph.node[place], threshold), (whole.graph.node[place + 3], 0)]:
-            constants[node.input[1]].CopyFrom(numpy_helper.from_array(np.array(value, np.float32), node.input[1]))
-    loaded = Model.load(folder, LoadOptions("cpu", precision))
-    photo, unmerged = (encoder.embed_one(SCENE) for encoder in (loaded.images, loaded.full_images))
-    session = open_session(GraphInMemory(whole.SerializeToString(), folder, "openvino" in precision), CPU)
-    expected = embed(session, {"pixels": photo.pictures[0].pixels[None]})
-    # A merge of no tokens still reorders them, which changes how their sums are rounded to 8 bits.
-    assert 1 - cosines(photo.vectors, expected) < (1 - cosines(unmerged.vectors, expected)) / 5
+def test_the_stages_equal_a_graph_that_is_exported_with_those_merges(folder, checkpoints, tmp_path, monkeypatch):
+    # In `folder`, the last layer's threshold is 0.04 below the middle one's.
+    monkeypatch.setattr("ovczsl.export.pretrained._MERGES", {1 / 3: 0.75, 2 / 3: 0.71})
+    export_pretrained(str(checkpoints["siglip"]), tmp_path / "late", ADAPTIVE_PRECISIONS.values())
+    for precision, variant in ADAPTIVE_PRECISIONS.items():
+        expected = ovczsl.Recognizer.load(tmp_path / "late", "cpu", variant).embed_images([SCENE])
+        loaded = Model.load(folder, LoadOptions("cpu", precision))
+        stored, full = (cosines(one.embed_one(SCENE).vectors, expected) for one in (loaded.images, loaded.full_images))
+        assert 1 - stored < (1 - full) / 10
 
 
 def test_a_second_pass_starts_halfway_and_gives_what_a_whole_one_does(adaptive):
