@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -20,12 +20,19 @@ from ovczsl.runtime.shared_cores import SharedCores
 
 _CPU_BATCH = 8
 _CUDA_BATCH = 256
+# Less than the rounding of the table of tokens, which is in half precision.
+_NUDGE = 1e-5
 
 
 class TextEncoder:
-    """Encodes each prompt once per model. The graph and the tokenizer are opened only for a new prompt."""
+    """Encodes each prompt once per model. The graph and the tokenizer are opened only for a new prompt.
 
-    def __init__(self, folder: ModelFolder, precision: str, device: Device) -> None:
+    The `int8` graph has a shortcut through the padding, which halves its time. But its error can reorder pairs that are
+    close. So an encoder that `is_careful` takes it only when asked to.
+    """
+
+    def __init__(self, folder: ModelFolder, precision: str, device: Device, is_careful: bool = False) -> None:
+        self._is_careful = is_careful
         self._folder = folder
         self._graph_name = folder.manifest.variants[precision].text
         self._device = device
@@ -33,17 +40,18 @@ class TextEncoder:
         self._stopped = threading.Event()
         files = [self._graph_name, TOKENIZER_NAME, TOKEN_TABLE_NAME]
         # Keys are whole prompts, so another wording can never meet these vectors.
-        self._cache = VectorCache("words", folder.fingerprint(files, folder.manifest.text_window.model_dump()))
+        fingerprint = folder.fingerprint(files, folder.manifest.text_window.model_dump())
+        self._caches = {False: VectorCache("words", fingerprint), True: VectorCache("words", f"whole-{fingerprint}")}
 
-    def encode(self, prompts: Sequence[str]) -> Vectors:
-        distinct = list(dict.fromkeys(prompts))
-        vectors = self._cache.get(distinct)
+    def encode(self, prompts: Sequence[str], quickly: bool = False) -> Vectors:
+        distinct, whole = list(dict.fromkeys(prompts)), self._is_careful and not quickly
+        vectors = self._caches[whole].get(distinct)
         if new := [prompt for prompt in distinct if prompt not in vectors]:
-            vectors |= self._encode_new(new)
+            vectors |= self._encode_new(new, whole)
         return np.stack([vectors[prompt] for prompt in prompts])
 
     def uncached(self, prompts: Sequence[str]) -> set[str]:
-        return set(prompts) - self._cache.get(prompts).keys()
+        return set(prompts) - self._caches[self._is_careful].get(prompts).keys()
 
     def open(self) -> tuple[PromptReader, SharedCores]:
         with self._opening:
@@ -53,7 +61,7 @@ class TextEncoder:
         """Make threads that are encoding words give up, so that the process can end."""
         self._stopped.set()
 
-    def _encode_new(self, prompts: list[str]) -> dict[str, Vectors]:
+    def _encode_new(self, prompts: list[str], whole: bool) -> dict[str, Vectors]:
         reader, cores = self.open()
         # All are tokenised first, so that a bad word is refused before the long work.
         tokens = {prompt: reader.tokenize(prompt) for prompt in prompts}
@@ -64,16 +72,19 @@ class TextEncoder:
         vectors: dict[str, Vectors] = {}
         # A caller queues one batch at a time, so that a long list holds nobody else up.
         for some in track(batches, "Encoding new words", len(batches), "batch"):
-            [encoded] = cores.map(self._run, [[tokens[prompt] for prompt in some]])
+            [encoded] = cores.map(partial(self._run, whole), [[tokens[prompt] for prompt in some]])
             batch = dict(zip(some, encoded, strict=True))
-            self._cache.put(batch)
+            self._caches[whole].put(batch)
             vectors |= batch
         return vectors
 
-    def _run(self, session: Session, prompts: list[list[int]]) -> Vectors:
+    def _run(self, whole: bool, session: Session, prompts: list[list[int]]) -> Vectors:
         if self._stopped.is_set():
             raise ModelError("The model is shutting down. Ask again after its restart.")
-        return finite(embed(session, self._reader.graph_inputs(prompts)))
+        inputs = self._reader.graph_inputs(prompts)
+        if whole:  # The graph takes its shortcut only where all padding tokens are exactly alike.
+            inputs["tokens"][:, -1, 0] += _NUDGE
+        return finite(embed(session, inputs))
 
     @cached_property
     def _reader(self) -> PromptReader:

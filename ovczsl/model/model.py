@@ -52,7 +52,7 @@ class Encoders:
             self.device = CPU
         self.precision = precision_to_use(self.folder, self.device, wanted)
         variant = variant_of(self.precision)
-        self.text = TextEncoder(self.folder, variant, self.device)
+        self.text = TextEncoder(self.folder, variant, self.device, is_careful=self.precision != variant)
         if head := self.folder.manifest.cell_head:
             self.passes = Passes.alike(open_cell_encoder(self.folder, head, variant, self.device))
         elif self.precision != variant:
@@ -139,7 +139,7 @@ class Model:
                 f"{self.folder.path.name} reads only pairs, and no free text. Use a pretrained model or an adapter."
             )
         prompts = list(map(text_prompt, as_list("texts", texts)))
-        return unit(self.text.encode(prompts or ["nothing"]))[: len(prompts)]
+        return unit(self.text.encode(prompts or ["nothing"], quickly=True))[: len(prompts)]
 
     def predictor(
         self, vocabulary: Vocabulary | None, top_k: int, admit: Callable[[int], None] | None = None

@@ -15,6 +15,7 @@ from ovczsl.fitted import BINDING, MERGING
 from ovczsl.model.margin import is_close
 from ovczsl.model.model import Model
 from ovczsl.model.options import LoadOptions
+from ovczsl.runtime.session import embed
 from ovczsl.serving import schemas
 from ovczsl.serving.answerer import Answerer
 from ovczsl.serving.settings import Settings
@@ -79,6 +80,16 @@ def test_the_less_a_pass_merges_the_closer_it_is_to_fp32(folder, model, precisio
     assert quick < stored < full and full > 0.999
     assert len({encoder.fingerprint for encoder in encoders}) == 3
     assert_allclose(ovczsl.Recognizer(loaded).embed_images(photos), vectors[1], atol=1e-5)
+
+
+def test_words_skip_the_text_graphs_shortcut_and_free_text_takes_it(adaptive, folder):
+    rough = Model.load(folder, LoadOptions("cpu", "int8")).text
+    reader, cores = rough.open()
+    # A long prompt in the batch makes the graph compute every token.
+    whole = embed(cores.on_all_cores, reader.graph_inputs([reader.tokenize(text) for text in ("red", "a" * 20)]))[:1]
+    assert_allclose(adaptive.embed_texts(["red"]), rough.encode(["red"]), atol=1e-6)
+    careful, quick = (np.abs(text.encode(["red"]) - whole).max() for text in (adaptive.text, rough))
+    assert careful < quick / 2
 
 
 def test_an_answer_is_close_if_moving_two_logits_gives_the_second_pair_a_clear_lead():
