@@ -1,7 +1,8 @@
 """`--transductive`: a frozen model's priors, from the pairs' shares among unlabelled photos."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from itertools import islice, product
 from typing import NamedTuple
 
@@ -22,9 +23,12 @@ from ovczsl.scoring.corrections import places_among
 # The step's name in a title.
 SHARES = "shares"
 # What validation chooses among. The gentlest come first, and win a tie.
+_SHARPNESSES = (3.0, 1.0)
 _SMOOTHINGS = (8.0, 2.0, 0.5)
-_ROUNDS = (1, 3, 10, 30)
+_ROUNDS = (1, 3, 30)
 _WEIGHTS = (0.25, 0.5, 1.0)
+# How often the unseen pairs are dealt into two halves.
+_DEALS = 3
 # The scores of the first photos, up to this many, are held. Photos are in a random order.
 _SCORES_HELD = 2**25
 
@@ -49,11 +53,18 @@ class Frozen:
 
 
 class Setting(NamedTuple):
-    """`smoothing` is in photos added to each pair's count."""
+    """`smoothing` is in photos added to each pair's count, and `sharpness` multiplies the logits for the counting.
+
+    Where a model is unsure, the rounds move ever more photos to a few pairs. Sharper scores hold each photo in place.
+    """
 
     smoothing: float
     rounds: int
     weight: float
+    sharpness: float = 1.0
+
+
+_SETTINGS = [Setting(*values) for values in product(_SMOOTHINGS, _ROUNDS, _WEIGHTS, _SHARPNESSES)]
 
 
 class _Outcome(NamedTuple):
@@ -73,34 +84,61 @@ def choose_setting(model: Frozen, photos: RunPhotos, open_world: bool) -> Settin
     logits = model.logits(photos.hashed("val"), pair_columns)
     labels = labels[: len(logits)]
 
+    before, outcomes = _rehearse(model, logits, labels, pair_columns)
+    gains = {setting: after.figure - before.figure for setting, after in outcomes.items() if _is_better(after, before)}
+    # Other photos have other unseen pairs, so a gain that rests on one or two of these would not carry over.
+    for rows, columns in _halves(labels, pair_columns, open_world) if gains else ():
+        start, of_half = _rehearse(model, logits[rows], labels[rows], columns, gains)
+        gains = {setting: min(gain, of_half[setting].figure - start.figure) for setting, gain in gains.items()}
+    best = max(gains, key=gains.__getitem__, default=None)
+    if best is None or gains[best] <= 0:
+        log.warning("The pairs' shares gain no more than chance on the validation photos, so they are left out")
+        return None
+    chosen = ", ".join(f"{name} {value:g}" for name, value in best._asdict().items())
+    log.info(
+        f"With their own shares, the validation photos' figure goes from {100 * before.figure:.1f} to "
+        f"{100 * outcomes[best].figure:.1f}: {chosen}"
+    )
+    return best
+
+
+def _rehearse(
+    model: Frozen, logits: Scores, labels: Positions, pair_columns: PairColumns, settings: Iterable[Setting] = _SETTINGS
+) -> tuple[_Outcome, dict[Setting, _Outcome]]:
+    """Without shares, and with these photos' own shares in each setting."""
+
     def outcome_of(moved: Scores) -> _Outcome:
         top_scores = collect_top_scores([moved], labels, pair_columns, 1)
         served, balanced = (top_scores.thresholds(1).hits(bias) for bias in (0, best_bias(top_scores)))
         figure = Sweep(top_scores).exact().summary()["auc"] if has_curve(top_scores) else served.mean()
         return _Outcome(float(figure), served, balanced)
 
-    before = outcome_of(logits)
-    outcomes = {}
-    for smoothing in _SMOOTHINGS:
-        estimates = list(islice(_estimates(model, logits, pair_columns, smoothing), max(_ROUNDS)))
-        for rounds, weight in product(_ROUNDS, _WEIGHTS):
-            outcomes[Setting(smoothing, rounds, weight)] = outcome_of(logits + weight * estimates[rounds - 1])
-    helpful = [setting for setting, after in outcomes.items() if _is_better(after, before)]
-    if not helpful:
-        log.warning("The pairs' shares gain no more than chance on the validation photos, so they are left out")
-        return None
-    best = max(helpful, key=lambda setting: outcomes[setting].figure)
-    log.info(
-        f"With their own shares, the validation photos' figure goes from {100 * before.figure:.1f} to "
-        f"{100 * outcomes[best].figure:.1f}: weight {best.weight:g}, smoothing {best.smoothing:g}, rounds {best.rounds}"
-    )
-    return best
+    @cache
+    def estimates(sharpness: float, smoothing: float) -> list[Scores]:
+        return list(islice(_estimates(model, sharpness * logits, pair_columns, smoothing), max(_ROUNDS)))
+
+    return outcome_of(logits), {
+        one: outcome_of(logits + one.weight * estimates(one.sharpness, one.smoothing)[one.rounds - 1])
+        for one in settings
+    }
+
+
+def _halves(labels: Positions, pair_columns: PairColumns, open_world: bool) -> Iterator[tuple[Flags, PairColumns]]:
+    """Smaller validation sets, each with half of the unseen pairs: its photos, and the pairs that compete in it."""
+    unseen = np.unique(labels[~pair_columns.seen[labels]])
+    random = np.random.default_rng(0)
+    for _ in range(_DEALS if len(unseen) > 1 else 0):
+        for left_out in np.array_split(random.permutation(unseen), 2):
+            competing = pair_columns.candidates.copy()
+            competing[left_out] = open_world
+            yield ~np.isin(labels, left_out), replace(pair_columns, candidates=competing)
 
 
 def share_priors(model: Frozen, unlabelled: Unlabelled, setting: Setting) -> Scores | None:
     """What to add to the model's priors, in its scores. None if the shares could be even but for chance."""
     pair_columns = unlabelled.pair_columns
-    estimates = _estimates(model, model.logits(unlabelled.photos, pair_columns), pair_columns, setting.smoothing)
+    logits = setting.sharpness * model.logits(unlabelled.photos, pair_columns)
+    estimates = _estimates(model, logits, pair_columns, setting.smoothing)
     excess = next(islice(estimates, setting.rounds - 1, None))
     if not excess.any():
         log.warning("The unlabelled photos are too few or too evenly spread to tell shares, so those are left out")

@@ -5,12 +5,14 @@ import json
 import shutil
 from itertools import islice, product
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import ovczsl
 from ovczsl.embeddings.photo_cache import embed_photos
+from ovczsl.evaluation.pair_columns import PairColumns
 from ovczsl.evaluation.summary import setting as setting_line
 from ovczsl.files import sha256_of
 from ovczsl.inputs.data.dataset import Dataset, Photo
@@ -21,7 +23,7 @@ from ovczsl.research import run as by_epochs
 from ovczsl.runs.photos import RunPhotos
 from ovczsl.runs.plan import Plan
 from ovczsl.runs.recipe import TransductiveSettings
-from ovczsl.runs.shares import Frozen, Setting, choose_setting
+from ovczsl.runs.shares import Frozen, Setting, choose_setting, share_priors
 from ovczsl.runs.unlabelled import find_unlabelled
 from ovczsl.training import adapter
 from ovczsl.training.registry import load_recipe
@@ -58,14 +60,30 @@ def test_shares_are_relative_to_the_pairs_that_cannot_store_one():
     np.testing.assert_allclose(np.exp(excess), [4, 0.5, 1, 1], rtol=0.1)
 
 
-@pytest.mark.parametrize(("counts", "is_chosen"), [([300, 0, 0, 0, 0, 0, 0, 0, 300], True), ([60] * 9, False)])
-def test_validation_takes_the_shares_only_where_they_help(counts, is_chosen):
-    labels, logits = drawn(counts)
+def on_validation(labels, logits):
     photos = [Photo(Path(str(row)), PAIRS[label], "val") for row, label in enumerate(labels)]
     dataset = Dataset(Path(), photos, {"train": frozenset(PAIRS[:6]), "val": frozenset(PAIRS)})
     model = Frozen(lambda *_: [logits / 20], 20, dataset.attributes, dataset.objects)
-    setting = choose_setting(model, RunPhotos(dataset, {photo.path: "" for photo in photos}, []), False)
-    assert (setting is not None) == is_chosen
+    return model, RunPhotos(dataset, {photo.path: "" for photo in photos}, [])
+
+
+@pytest.mark.parametrize(("counts", "is_chosen"), [([300, 0, 0, 0, 0, 0, 0, 0, 300], True), ([60] * 9, False)])
+def test_validation_takes_the_shares_only_where_they_help(counts, is_chosen):
+    assert (choose_setting(*on_validation(*drawn(counts)), False) is not None) == is_chosen
+
+
+def test_an_unsure_model_keeps_its_rarer_pairs():
+    counts = np.array([900, 200, 0, 0, 0, 0, 200, 200, 900])
+    labels, logits = drawn(counts)
+    model, photos = on_validation(labels, logits / 3)
+    columns = PairColumns.of_dataset(photos.dataset, "val", False)[0]
+    unlabelled = SimpleNamespace(photos=photos.hashed("val"), pair_columns=columns)
+
+    def found(setting):
+        return np.exp(20 * share_priors(model, unlabelled, setting._replace(weight=1)).ravel()) * counts.mean()
+
+    assert found(Setting(0.5, 30, 1, sharpness=1))[counts == 200].max() < 50
+    np.testing.assert_allclose(found(choose_setting(model, photos, False))[counts == 200], 200, rtol=0.25)
 
 
 @pytest.fixture(scope="module")
