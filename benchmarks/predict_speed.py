@@ -123,6 +123,9 @@ def compare_processes(_: Path) -> None:
     for field in ("seconds", "peak_megabytes"):
         theirs, ours = (statistics.median(getattr(run, field) for run in column) for column in zip(*runs, strict=True))
         print(f"Whole process, {field}: pipeline {theirs:.2f}, ovczsl {ours:.2f}, {theirs / ours:.1f}x")
+    street = photos_of_every_set(8)["street"][0].path
+    bound = run_python("-m", "ovczsl", "predict", street, "--device=cpu", *FIFTY_PAIRS_AS_FLAGS)
+    print(f"With a photo that takes binding's pass: {bound.seconds:.2f} s, {bound.peak_megabytes:.0f} MB")
 
 
 if __name__ == "__main__":
