@@ -20,10 +20,13 @@ def likelihoods_of(logits: Scores) -> Scores:
     return softmax((logits - logits.max(axis=1, keepdims=True)).clip(min=-40))
 
 
-def rounds_of_shares(likelihoods: Scores, is_free: Flags, added: float) -> Iterator[Floats]:
+def rounds_of_shares(
+    likelihoods: Scores, is_free: Flags, added: float, is_pooled: Flags | None = None
+) -> Iterator[Floats]:
     """After each round, without end: the log of each pair's share over an even one, to add to its logit.
 
     Pairs that are not `is_free` can store nothing. They keep one common share, and the others are relative to that.
+    Those that are `is_pooled` have one share during the rounds, and end halfway between that and their own.
     """
     photos, pairs = likelihoods.shape
     expected = np.full(pairs, photos / pairs)
@@ -33,8 +36,12 @@ def rounds_of_shares(likelihoods: Scores, is_free: Flags, added: float) -> Itera
         found = (weights * ((1 / (likelihoods @ weights)) @ likelihoods)).astype(np.float64)
         if not is_free.all():
             found[~is_free] = found[~is_free].mean()
-        excess = log_excess(found, expected, added) * _beyond_chance(found, expected)
-        yield excess if is_free.all() else excess - excess[~is_free][0]
+        pooled = found.copy()
+        if is_pooled is not None and is_pooled.any():
+            pooled[is_pooled] = found[is_pooled].mean()
+        trust = _beyond_chance(found, expected)
+        excess, own = (trust * log_excess(counts, expected, added) for counts in (pooled, (found + pooled) / 2))
+        yield own if is_free.all() else own - own[~is_free][0]
 
 
 def _beyond_chance(found: Floats, expected: Floats) -> float:

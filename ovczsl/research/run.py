@@ -137,7 +137,8 @@ class Run:
             no_labels = Validation(pair_columns, np.zeros(0, np.int64), self.encoders.features(photos), 1)
             return (chunk + offsets for chunk in no_labels.scores(self.method))
 
-        return Frozen(scores, calibration.logit_scale, self.method.task.attributes, self.method.task.objects)
+        task = self.method.task
+        return Frozen(scores, calibration.logit_scale, task.attributes, task.objects, self.photos.pairs_of("train"))
 
     def shares(self, calibration: Calibration, priors: Scores | None) -> Scores | None:
         """What `--transductive` adds to the priors. The title then says so."""

@@ -1,5 +1,6 @@
 """`--transductive`: a frozen model's priors, from the pairs' shares among unlabelled photos."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -14,6 +15,7 @@ from ovczsl.evaluation.curve import Sweep
 from ovczsl.evaluation.metrics import best_bias, has_curve
 from ovczsl.evaluation.pair_columns import PairColumns
 from ovczsl.evaluation.top_scores import collect_top_scores
+from ovczsl.inputs.vocabulary.words import Pair
 from ovczsl.learn.shares import CHANCE_DEVIATIONS, likelihoods_of, rounds_of_shares
 from ovczsl.progress import log
 from ovczsl.runs.photos import RunPhotos
@@ -24,9 +26,12 @@ from ovczsl.scoring.corrections import places_among
 SHARES = "shares"
 # What validation chooses among. The gentlest come first, and win a tie.
 _SHARPNESSES = (3.0, 1.0)
-_SMOOTHINGS = (8.0, 2.0, 0.5)
-_ROUNDS = (1, 3, 30)
+_SMOOTHINGS = (4.0, 0.5)
+_ROUNDS = (3, 30)
+_FORGETTINGS = (0.0, 0.5, 1.0)
 _WEIGHTS = (0.25, 0.5, 1.0)
+# Photos added to each training pair's count.
+_TRAINING_SMOOTHING = 5
 # How often the unseen pairs are dealt into two halves.
 _DEALS = 3
 # The scores of the first photos, up to this many, are held. Photos are in a random order.
@@ -41,6 +46,8 @@ class Frozen:
     logit_scale: float
     attributes: Sequence[str]
     objects: Sequence[str]
+    # The pair of each training photo.
+    trained_on: Sequence[Pair]
 
     def logits(self, photos: list[HashedPhoto], pair_columns: PairColumns) -> Scores:
         held = photos[: max(_SCORES_HELD // len(pair_columns.pairs), 1)]
@@ -51,20 +58,34 @@ class Frozen:
         sides = (pair_columns.attributes, self.attributes), (pair_columns.objects, self.objects)
         return np.column_stack([places_among(*side)[pair_columns.pairs[:, at]] for at, side in enumerate(sides)])
 
+    def old_shares(self, pair_columns: PairColumns) -> Scores:
+        """For each seen pair, the log of its training photos over those of a usual photo's pair. Others have 0."""
+        counted = Counter(self.trained_on)
+        columns = np.flatnonzero(pair_columns.seen)
+        counts = np.array([counted[pair_columns.name_of(column)] for column in columns]) + _TRAINING_SMOOTHING
+        logs = np.zeros(len(pair_columns.seen), np.float32)
+        logs[columns] = np.log(counts) - np.average(np.log(counts), weights=counts)
+        return logs
+
 
 class Setting(NamedTuple):
     """`smoothing` is in photos added to each pair's count, and `sharpness` multiplies the logits for the counting.
 
     Where a model is unsure, the rounds move ever more photos to a few pairs. Sharper scores hold each photo in place.
+    A model also favours the pairs that were common in training. `forgetting` is how much of that is taken off first.
+    It can miss an unseen pair nearly always. With `pooling` the unseen pairs share one count, so that none is starved.
     """
 
     smoothing: float
     rounds: int
     weight: float
     sharpness: float = 1.0
+    forgetting: float = 0.0
+    pooling: bool = False
 
 
-_SETTINGS = [Setting(*values) for values in product(_SMOOTHINGS, _ROUNDS, _WEIGHTS, _SHARPNESSES)]
+_TRIED = product(_SMOOTHINGS, _ROUNDS, _WEIGHTS, _SHARPNESSES, _FORGETTINGS, (True, False))
+_SETTINGS = [Setting(*values) for values in _TRIED]
 
 
 class _Outcome(NamedTuple):
@@ -107,20 +128,23 @@ def _rehearse(
 ) -> tuple[_Outcome, dict[Setting, _Outcome]]:
     """Without shares, and with these photos' own shares in each setting."""
 
-    def outcome_of(moved: Scores) -> _Outcome:
-        top_scores = collect_top_scores([moved], labels, pair_columns, 1)
+    def outcome_of(scores: Scores) -> _Outcome:
+        top_scores = collect_top_scores([scores], labels, pair_columns, 1)
         served, balanced = (top_scores.thresholds(1).hits(bias) for bias in (0, best_bias(top_scores)))
         figure = Sweep(top_scores).exact().summary()["auc"] if has_curve(top_scores) else served.mean()
         return _Outcome(float(figure), served, balanced)
 
-    @cache
-    def estimates(sharpness: float, smoothing: float) -> list[Scores]:
-        return list(islice(_estimates(model, sharpness * logits, pair_columns, smoothing), max(_ROUNDS)))
+    old_shares = model.old_shares(pair_columns)
 
-    return outcome_of(logits), {
-        one: outcome_of(logits + one.weight * estimates(one.sharpness, one.smoothing)[one.rounds - 1])
-        for one in settings
-    }
+    @cache
+    def estimates(setting: Setting) -> list[Scores]:
+        return list(islice(_estimates(model, logits, pair_columns, setting), max(_ROUNDS)))
+
+    def moved(setting: Setting) -> Scores:
+        excess = estimates(setting._replace(rounds=0, weight=0))[setting.rounds - 1]
+        return logits + (setting.weight * excess - setting.forgetting * old_shares) * excess.any()
+
+    return outcome_of(logits), {setting: outcome_of(moved(setting)) for setting in settings}
 
 
 def _halves(labels: Positions, pair_columns: PairColumns, open_world: bool) -> Iterator[tuple[Flags, PairColumns]]:
@@ -137,8 +161,8 @@ def _halves(labels: Positions, pair_columns: PairColumns, open_world: bool) -> I
 def share_priors(model: Frozen, unlabelled: Unlabelled, setting: Setting) -> Scores | None:
     """What to add to the model's priors, in its scores. None if the shares could be even but for chance."""
     pair_columns = unlabelled.pair_columns
-    logits = setting.sharpness * model.logits(unlabelled.photos, pair_columns)
-    estimates = _estimates(model, logits, pair_columns, setting.smoothing)
+    forgotten = setting.forgetting * model.old_shares(pair_columns)
+    estimates = _estimates(model, model.logits(unlabelled.photos, pair_columns), pair_columns, setting)
     excess = next(islice(estimates, setting.rounds - 1, None))
     if not excess.any():
         log.warning("The unlabelled photos are too few or too evenly spread to tell shares, so those are left out")
@@ -146,15 +170,17 @@ def share_priors(model: Frozen, unlabelled: Unlabelled, setting: Setting) -> Sco
     places = model.places(pair_columns)
     stored = (places >= 0).all(axis=1)
     priors = np.zeros((len(model.attributes), len(model.objects)), np.float32)
-    priors[tuple(places[stored].T)] = setting.weight * excess[stored] / model.logit_scale
+    priors[tuple(places[stored].T)] = (setting.weight * excess - forgotten)[stored] / model.logit_scale
     return priors
 
 
-def _estimates(model: Frozen, logits: Scores, pair_columns: PairColumns, smoothing: float) -> Iterator[Scores]:
+def _estimates(model: Frozen, logits: Scores, pair_columns: PairColumns, setting: Setting) -> Iterator[Scores]:
     """For all columns, after each round. Those that do not compete stay as they are."""
     competes = pair_columns.candidates
     is_free = np.asarray((model.places(pair_columns) >= 0).all(axis=1))[competes]
-    for excess in rounds_of_shares(likelihoods_of(logits[:, competes]), is_free, smoothing):
+    counted = setting.sharpness * (logits - setting.forgetting * model.old_shares(pair_columns))[:, competes]
+    is_pooled = ~pair_columns.seen[competes] & setting.pooling
+    for excess in rounds_of_shares(likelihoods_of(counted), is_free, setting.smoothing, is_pooled):
         of_all = np.zeros(len(competes), np.float32)
         of_all[competes] = excess
         yield of_all

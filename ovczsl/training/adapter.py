@@ -77,4 +77,4 @@ def _frozen(model: Model, heads: Heads, split: RunPhotos, unlabelled: Unlabelled
         return score_chunks(embed_photos(model.images, photos), index)
 
     [attributes] = heads.words.groups.values()
-    return Frozen(scores, heads.logit_scale, attributes, heads.words.objects)
+    return Frozen(scores, heads.logit_scale, attributes, heads.words.objects, split.pairs_of("train"))

@@ -60,10 +60,20 @@ def test_shares_are_relative_to_the_pairs_that_cannot_store_one():
     np.testing.assert_allclose(np.exp(excess), [4, 0.5, 1, 1], rtol=0.1)
 
 
-def on_validation(labels, logits):
+def test_pooling_keeps_a_pair_that_the_model_misses():
+    logits = drawn([2000, 0, 1000, 1000])[1] - np.float32([0, 0, 0, 4])
+    alone, pooled = (
+        np.exp(next(islice(rounds_of_shares(likelihoods_of(logits), np.ones(4, bool), 0.5, pools), 50, None)))
+        for pools in (None, np.array([False, False, True, True]))
+    )
+    assert alone[3] < 0.05 < 0.25 < pooled[3]
+    np.testing.assert_allclose(pooled[:2], alone[:2], rtol=0.05)
+
+
+def on_validation(labels, logits, trained_on=PAIRS[:6]):
     photos = [Photo(Path(str(row)), PAIRS[label], "val") for row, label in enumerate(labels)]
     dataset = Dataset(Path(), photos, {"train": frozenset(PAIRS[:6]), "val": frozenset(PAIRS)})
-    model = Frozen(lambda *_: [logits / 20], 20, dataset.attributes, dataset.objects)
+    model = Frozen(lambda *_: [logits / 20], 20, dataset.attributes, dataset.objects, trained_on)
     return model, RunPhotos(dataset, {photo.path: "" for photo in photos}, [])
 
 
@@ -72,18 +82,33 @@ def test_validation_takes_the_shares_only_where_they_help(counts, is_chosen):
     assert (choose_setting(*on_validation(*drawn(counts)), False) is not None) == is_chosen
 
 
+def priors_on(model, photos, setting):
+    columns = PairColumns.of_dataset(photos.dataset, "val", False)[0]
+    unlabelled = SimpleNamespace(photos=photos.hashed("val"), pair_columns=columns)
+    return 20 * share_priors(model, unlabelled, setting).ravel()
+
+
 def test_an_unsure_model_keeps_its_rarer_pairs():
     counts = np.array([900, 200, 0, 0, 0, 0, 200, 200, 900])
     labels, logits = drawn(counts)
     model, photos = on_validation(labels, logits / 3)
-    columns = PairColumns.of_dataset(photos.dataset, "val", False)[0]
-    unlabelled = SimpleNamespace(photos=photos.hashed("val"), pair_columns=columns)
 
     def found(setting):
-        return np.exp(20 * share_priors(model, unlabelled, setting._replace(weight=1)).ravel()) * counts.mean()
+        return np.exp(priors_on(model, photos, setting._replace(weight=1)))[counts == 200] * counts.mean()
 
-    assert found(Setting(0.5, 30, 1, sharpness=1))[counts == 200].max() < 50
-    np.testing.assert_allclose(found(choose_setting(model, photos, False))[counts == 200], 200, rtol=0.25)
+    assert found(Setting(0.5, 30, 1, sharpness=1)).max() < 50
+    np.testing.assert_allclose(found(Setting(0.5, 30, 1, sharpness=3)), 200, rtol=0.25)
+    assert choose_setting(model, photos, False).sharpness == 3
+
+
+def test_the_shares_of_training_give_way_to_those_of_the_new_photos():
+    trained, counts = np.array([2000, 2000, 100, 100, 100, 100]), np.array([100, 100, 900, 900, 300, 300, 0, 300, 900])
+    labels, logits = drawn(counts)
+    favour = np.log([*trained / 1500, 1, 1, 1], dtype=np.float32)
+    model, photos = on_validation(labels, logits + favour, [PAIRS[at] for at in np.repeat(range(6), trained)])
+    assert choose_setting(model, photos, False).forgetting > 0
+    new_shares = np.exp(favour + priors_on(model, photos, Setting(0.5, 30, 1, forgetting=1)))
+    np.testing.assert_allclose(new_shares / new_shares.sum(), counts / counts.sum(), atol=0.02)
 
 
 @pytest.fixture(scope="module")
