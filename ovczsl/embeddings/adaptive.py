@@ -1,17 +1,15 @@
 """The adaptive precisions: a merging graph in two stages, of which the second merges as much as each run allows."""
 
-import io
-from contextlib import suppress
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
-from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
+from ovczsl.embeddings.cut_cache import CUT_VERSION, cached_cut
 from ovczsl.embeddings.images import ImageEncoder
 from ovczsl.embeddings.values import Embeddings, Halfway, Picture
 from ovczsl.errors import ModelError
-from ovczsl.files import cache_root, write_atomically
 from ovczsl.fitted import MERGING, PATCHES
 from ovczsl.formats.folder.files import ModelFolder
 from ovczsl.inputs.images.decoder import DECODER_VERSION
@@ -25,9 +23,6 @@ from ovczsl.runtime.tuning import choose_precision
 ADAPTIVE_PRECISIONS = {"int8-adaptive": "int8-merged", "openvino-adaptive": OPENVINO_PRECISION}
 # No cosine is above it.
 _NEVER = 2.0
-# Raise it when `cut_stages` changes, since the cache keeps what that gives.
-_CUT_VERSION = 1
-_STAGE_NAMES = ("first.onnx", "second.onnx")
 
 
 def variant_of(precision: str) -> str:
@@ -42,7 +37,7 @@ class StagedEncoder(ImageEncoder):
         self, streams: Streams, folder: ModelFolder, graph: str, threshold: float, leaves_halfway: bool
     ) -> None:
         preprocessing = folder.manifest.preprocessing
-        recipe = preprocessing.model_dump(), DECODER_VERSION, _CUT_VERSION, MERGING.shared_depth, threshold
+        recipe = preprocessing.model_dump(), DECODER_VERSION, CUT_VERSION, MERGING.shared_depth, threshold
         super().__init__(streams, preprocessing, folder.fingerprint([graph], *recipe))
         self._threshold = {"threshold": np.array(threshold, np.float32)}
         self._kept = Halfway._fields if leaves_halfway else ()
@@ -95,19 +90,10 @@ def precision_to_use(folder: ModelFolder, device: Device, wanted: str) -> str:
     return "int8" if variant == "int8-merged" and "int8" in variants else variant
 
 
-def _stages_of(folder: ModelFolder, graph: Path) -> tuple[bytes, ...]:
-    """They are cached, because cutting needs `onnx`, whose import would add half to the time of a short process."""
-    key = folder.fingerprint([graph.name], _CUT_VERSION, MERGING.shared_depth, PATCHES.key_depth)
-    path = cache_root() / "stages" / f"{key}.zip"
-    with suppress(OSError, BadZipFile, KeyError), ZipFile(path) as archive:
-        return tuple(map(archive.read, _STAGE_NAMES))
-    from ovczsl.embeddings.stage_graphs import cut_stages
+def _stages_of(folder: ModelFolder, graph: Path) -> Sequence[bytes]:
+    def cut() -> Sequence[bytes]:
+        from ovczsl.embeddings.stage_graphs import cut_stages
 
-    stages, packed = cut_stages(graph), io.BytesIO()
-    with ZipFile(packed, "w") as archive:
-        for name, stage in zip(_STAGE_NAMES, stages, strict=True):
-            archive.writestr(name, stage)
-    with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, packed.getvalue())
-    return stages
+        return cut_stages(graph)
+
+    return cached_cut(folder.fingerprint([graph.name], CUT_VERSION, MERGING.shared_depth, PATCHES.key_depth), cut)

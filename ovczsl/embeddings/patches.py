@@ -1,13 +1,16 @@
 """Photos to their patches, and mixes of patches to vectors."""
 
 from collections.abc import Sequence
+from dataclasses import astuple
 
 import numpy as np
 
 from ovczsl.arrays import Vectors, softmax
+from ovczsl.embeddings.cut_cache import CUT_VERSION, cached_cut
 from ovczsl.embeddings.images import ImageEncoder
 from ovczsl.embeddings.values import Embeddings, Patches, Picture
 from ovczsl.errors import ModelError
+from ovczsl.fitted import MERGING, PATCHES
 from ovczsl.formats.folder.files import ModelFolder
 from ovczsl.formats.folder.manifest import REFERENCE_PRECISION, Preprocessing
 from ovczsl.inputs.images.decoder import DECODER_VERSION
@@ -71,8 +74,6 @@ def open_patch_encoder(
     folder: ModelFolder, precision: str, device: Device, resumes: bool = False
 ) -> PatchEncoder | None:
     """None for a model whose patches cannot be compared with words."""
-    from ovczsl.embeddings.patch_graphs import cut_graphs  # It loads onnx, which most calls of `predict` do without.
-
     variants = folder.manifest.variants
     if not has_patches(folder, precision):
         raise ModelError(f"{folder.path} has only {precision}, which cannot describe. Export it again with int8 too.")
@@ -80,8 +81,15 @@ def open_patch_encoder(
     path = folder.verified(chosen.image)
     exact = variants.get(REFERENCE_PRECISION, chosen)
     reference = path if exact == chosen else folder.verified(exact.image)
-    graphs = cut_graphs(path, reference, resumes)
-    if graphs is None:
+
+    def cut() -> Sequence[bytes]:
+        from ovczsl.embeddings.patch_graphs import cut_graphs
+
+        return cut_graphs(path, reference, resumes) or ()
+
+    recipe = CUT_VERSION, resumes, MERGING.shared_depth, astuple(PATCHES)
+    graphs = cached_cut(folder.fingerprint([chosen.image, exact.image], "patches", *recipe), cut)
+    if not graphs:
         return None
     patches, tail = (GraphInMemory(graph, file.parent) for graph, file in zip(graphs, (path, reference), strict=True))
     preprocessing = folder.manifest.preprocessing
