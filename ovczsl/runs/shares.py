@@ -62,7 +62,7 @@ class Frozen:
         """For each seen pair, the log of its training photos over those of a usual photo's pair. Others have 0."""
         counted = Counter(self.trained_on)
         columns = np.flatnonzero(pair_columns.seen)
-        counts = np.array([counted[pair_columns.name_of(column)] for column in columns]) + _TRAINING_SMOOTHING
+        counts = np.array([counted[pair_columns.name_of(column)] for column in columns.tolist()]) + _TRAINING_SMOOTHING
         logs = np.zeros(len(pair_columns.seen), np.float32)
         logs[columns] = np.log(counts) - np.average(np.log(counts), weights=counts)
         return logs
@@ -142,7 +142,7 @@ def _rehearse(
 
     def moved(setting: Setting) -> Scores:
         excess = estimates(setting._replace(rounds=0, weight=0))[setting.rounds - 1]
-        return logits + (setting.weight * excess - setting.forgetting * old_shares) * excess.any()
+        return np.asarray(logits + (setting.weight * excess - setting.forgetting * old_shares) * excess.any())
 
     return outcome_of(logits), {setting: outcome_of(moved(setting)) for setting in settings}
 
@@ -180,7 +180,7 @@ def _estimates(model: Frozen, logits: Scores, pair_columns: PairColumns, setting
     is_free = np.asarray((model.places(pair_columns) >= 0).all(axis=1))[competes]
     counted = setting.sharpness * (logits - setting.forgetting * model.old_shares(pair_columns))[:, competes]
     is_pooled = ~pair_columns.seen[competes] & setting.pooling
-    for excess in rounds_of_shares(likelihoods_of(counted), is_free, setting.smoothing, is_pooled):
+    for excess in rounds_of_shares(likelihoods_of(np.asarray(counted)), is_free, setting.smoothing, is_pooled):
         of_all = np.zeros(len(competes), np.float32)
         of_all[competes] = excess
         yield of_all

@@ -129,7 +129,7 @@ def _measure(folder: ModelFolder, device: Device) -> Tuning:
     pictures = probe_pictures(_CUDA_PROBE_COUNT if device.is_cuda else _PROBE_COUNT, _PROBE_SEED)
     pixels = np.stack([load_pixels(picture, folder.manifest.preprocessing) for picture in pictures])
     batches = [pixels] if device.is_cuda else np.split(pixels, len(pixels))
-    sessions = {}
+    sessions: dict[str, Session] = {}
     offered = precisions_for(folder, device)
     for precision in offered:
         graph = folder.verified(folder.manifest.variants[precision].image)
