@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -51,7 +51,6 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_SIDEWAYS = {turn for orientation, turn in _TURNS.items() if orientation > 4}
 
 pi_heif.register_heif_opener()
 if Image.MAX_IMAGE_PIXELS is not None:
@@ -63,27 +62,21 @@ PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, _MAX_PNG_META
 
 @dataclass(frozen=True)
 class Decoded:
-    """A picture as its file has it. Turning a large one and converting its colours cost more than shrinking it."""
+    """An upright picture in its file's colours. Converting those of a large one costs more than shrinking it."""
 
     stored: Image.Image
-    turn: Image.Transpose | None
     primaries: int
 
     @property
     def size(self) -> tuple[int, int]:
-        return self._turned(self.stored.size)
+        return self.stored.size
 
     def finished(self) -> Image.Image:
-        picture = to_srgb(self.stored, self.primaries)
-        return picture if self.turn is None else picture.transpose(self.turn)
+        return to_srgb(self.stored, self.primaries)
 
     def resize(self, size: tuple[int, int], resample: int, *, reducing_gap: float | None = None) -> Image.Image:
         """Like that of the finished picture."""
-        small = self.stored.resize(self._turned(size), resample, reducing_gap=reducing_gap)
-        return replace(self, stored=small).finished()
-
-    def _turned(self, size: tuple[int, int]) -> tuple[int, int]:
-        return size[::-1] if self.turn in _SIDEWAYS else size
+        return to_srgb(self.stored.resize(size, resample, reducing_gap=reducing_gap), self.primaries)
 
 
 Resizable: TypeAlias = Image.Image | Decoded
@@ -262,7 +255,7 @@ def _loaded(picture: Image.Image, name: str, head: bytes) -> Decoded:
     turn = None
     with suppress(Exception):  # Broken metadata must not cost a sound picture.
         turn = _TURNS.get(picture.getexif().get(ExifTags.Base.Orientation, 1))
-    return Decoded(picture, turn, primaries)
+    return Decoded(picture if turn is None else picture.transpose(turn), primaries)
 
 
 def _fit(picture: Resizable, preprocessing: Preprocessing) -> Image.Image:

@@ -128,12 +128,12 @@ def turned_png(size, orientation, **settings):
 
 @pytest.mark.parametrize("orientation", range(1, 9))
 @pytest.mark.parametrize(("size", "short_side"), [((211, 160), None), ((211, 160), 37), ((5000, 150), 37)])
-def test_a_large_picture_that_is_turned_last_differs_only_by_rounding(orientation, size, short_side):
+def test_a_large_turned_picture_gives_the_pixels_of_an_upright_one(orientation, size, short_side):
     preprocessing = Preprocessing(size=32, short_side=short_side, resample=2)
     data, upright = turned_png(size, orientation)
     photo = decode_for_model(data, preprocessing)
     for shrink in partial(fitted_pixels, preprocessing=preprocessing), partial(scaled_down, long_side=100):
-        assert np.abs(np.asarray(shrink(photo), int) - np.asarray(shrink(upright))).mean() < 0.2
+        assert np.array_equal(shrink(photo), shrink(upright))
 
 
 @pytest.mark.parametrize(("size", "is_large"), [((1200, 895), False), ((1200, 896), True)])
