@@ -138,7 +138,8 @@ def _rehearse(
 
     @cache
     def estimates(setting: Setting) -> list[Scores]:
-        return list(islice(_estimates(model, logits, pair_columns, setting), max(_ROUNDS)))
+        evened = np.asarray(logits - setting.forgetting * old_shares)
+        return list(islice(_estimates(model, evened, pair_columns, setting), max(_ROUNDS)))
 
     def moved(setting: Setting) -> Scores:
         excess = estimates(setting._replace(rounds=0, weight=0))[setting.rounds - 1]
@@ -162,7 +163,8 @@ def share_priors(model: Frozen, unlabelled: Unlabelled, setting: Setting) -> Sco
     """What to add to the model's priors, in its scores. None if the shares could be even but for chance."""
     pair_columns = unlabelled.pair_columns
     forgotten = setting.forgetting * model.old_shares(pair_columns)
-    estimates = _estimates(model, model.logits(unlabelled.photos, pair_columns), pair_columns, setting)
+    evened = np.asarray(model.logits(unlabelled.photos, pair_columns) - forgotten)
+    estimates = _estimates(model, evened, pair_columns, setting)
     excess = next(islice(estimates, setting.rounds - 1, None))
     if not excess.any():
         log.warning("The unlabelled photos are too few or too evenly spread to tell shares, so those are left out")
@@ -175,12 +177,15 @@ def share_priors(model: Frozen, unlabelled: Unlabelled, setting: Setting) -> Sco
 
 
 def _estimates(model: Frozen, logits: Scores, pair_columns: PairColumns, setting: Setting) -> Iterator[Scores]:
-    """For all columns, after each round. Those that do not compete stay as they are."""
+    """For all columns, after each round. Those that do not compete stay as they are.
+
+    The caller has taken the setting's `forgetting` off the logits.
+    """
     competes = pair_columns.candidates
     is_free = np.asarray((model.places(pair_columns) >= 0).all(axis=1))[competes]
-    counted = setting.sharpness * (logits - setting.forgetting * model.old_shares(pair_columns))[:, competes]
+    counted = np.asarray(setting.sharpness * logits[:, competes])
     is_pooled = ~pair_columns.seen[competes] & setting.pooling
-    for excess in rounds_of_shares(likelihoods_of(np.asarray(counted)), is_free, setting.smoothing, is_pooled):
+    for excess in rounds_of_shares(likelihoods_of(counted), is_free, setting.smoothing, is_pooled):
         of_all = np.zeros(len(competes), np.float32)
         of_all[competes] = excess
         yield of_all

@@ -78,7 +78,7 @@ class StoredFeatures:
 
     @cached_property
     def _on_card(self) -> Tensor | None:
-        """[views, photos, ...], if they fit. Sending a batch to a GPU takes longer than learning from it."""
+        """[views, photos, ...], if they fit, so that no step waits for its batch to reach the GPU."""
         if self.device.type != "cuda" or not len(self):
             return None
         first = torch.from_numpy(self.views[0][np.arange(1)])[0]
