@@ -4,7 +4,6 @@ It needs `pip install cleanlab`. Settings are chosen on `fruit` and `zappos`; `c
 """
 
 import argparse
-from pathlib import Path
 
 import numpy as np
 from cleanlab.rank import get_label_quality_scores
@@ -12,18 +11,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, make_scorer
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_predict
 
-from benchmarks.common import (
-    mean_and_deviation,
-    photos_of,
-    print_machine,
-    stored_vectors,
-)
+from benchmarks.common import mean_and_deviation, photos_of, print_machine, vectors_of
 from ovczsl.arrays import Flags, Floats, Positions, Vectors
 from ovczsl.auditing.cells import Auditor, Item
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.inputs.images.duplicates import find_duplicates, sketches_of
 from ovczsl.model.model import Model
-from ovczsl.model.options import LoadOptions
 
 SETS = ["fruit", "zappos", "chop", "fashion"]
 COLUMNS = ["attribute", "object"]
@@ -74,9 +67,9 @@ def found_early(order: Floats, is_changed: Flags) -> float:
     return 100 * is_changed.ravel()[first].sum() / is_changed.sum()
 
 
-def measure(name: str, collections: Path, model: Model) -> None:
+def measure(name: str, model: Model) -> None:
     photos = photos_of(name)
-    vectors = stored_vectors(collections / f"col-{name}", photos)
+    vectors = vectors_of(model, [photo.path for photo in photos])
     columns = [np.unique([getattr(photo, column) for photo in photos], return_inverse=True) for column in COLUMNS]
     truth = np.column_stack([places for _, places in columns])
     words = [its_words.tolist() for its_words, _ in columns]
@@ -93,13 +86,12 @@ def measure(name: str, collections: Path, model: Model) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--collections", type=Path, required=True, help="Holds col-NAME. Missing ones are made.")
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
     arguments = parser.parse_args()
     print_machine()
-    model = Model.load(DEFAULT_MODEL, LoadOptions(precision="int8"))
+    model = Model.load(DEFAULT_MODEL)
     for name in arguments.sets:
-        measure(name, arguments.collections, model)
+        measure(name, model)
 
 
 if __name__ == "__main__":

@@ -12,10 +12,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, TypeVar
 
-from ovczsl import Collection, Vocabulary
+from ovczsl import Vocabulary
 from ovczsl.arrays import Vectors
-from ovczsl.collection.pages import read_embeddings
-from ovczsl.collection.store import Store, is_collection
 from ovczsl.embeddings.photo_cache import embed_photos
 from ovczsl.files import sha256_of
 from ovczsl.inputs.data.layouts import load_dataset
@@ -24,6 +22,7 @@ from ovczsl.runtime.devices import cpu_description
 
 Item = TypeVar("Item")
 
+SAMPLED_PHOTOS = 2100
 FIFTY_PAIRS = {
     "attributes": ["fresh", "rotten", "sliced", "whole", "peeled"],
     "objects": ["apple", "banana", "orange", "pear", "lemon", "mango", "tomato", "potato", "onion", "carrot"],
@@ -84,20 +83,15 @@ def vectors_of(model: Model, paths: Iterable[Path]) -> Vectors:
 
 
 def photos_of(name: str) -> list[Photo]:
-    if name != "zappos":
-        return labelled_photos(name)
-    photos = load_dataset(data_folder("ut-zappos")).photos_of("train")
-    random.Random(0).shuffle(photos)
-    return [Photo(photo.path, *photo.pair) for photo in photos[:3000]]
-
-
-def stored_vectors(folder: Path, photos: list[Photo]) -> Vectors:
-    if not is_collection(folder):
-        Collection.open(folder, precision="int8").update([photo.path for photo in photos])
-    with Store(folder).reading() as database:
-        ids, embeddings = read_embeddings(database)
-    rows = {Path(its_id).resolve(): row for row, its_id in enumerate(ids)}
-    return embeddings.vectors[[rows[photo.path.resolve()] for photo in photos]]
+    """A small set whole, or else the same sample each time."""
+    if name == "zappos":
+        photos = [Photo(photo.path, *photo.pair) for photo in load_dataset(data_folder("ut-zappos")).photos_of("train")]
+    else:
+        photos = labelled_photos(name)
+    if len(photos) > SAMPLED_PHOTOS:
+        photos.sort()
+        random.Random(0).shuffle(photos)
+    return photos[:SAMPLED_PHOTOS]
 
 
 def write_table(path: Path, rows: list[dict[str, Any]]) -> Path:

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks.common import SAMPLED_PHOTOS
 from benchmarks.fit_finders import SETS, UNLABELLED, all_photos, objects_of
 from ovczsl import Collection, Vocabulary
 from ovczsl.arrays import Vectors, logistic, unit
@@ -33,6 +34,7 @@ from ovczsl.scoring.ranking import MAX_TOP_K
 # How many photos of each set are fitted on, and how much the set counts. The finders were fitted on the same scenes.
 FITTED = {"fashion": (300, 4), "street": (SETS["street"][0], 4), "coco": (SETS["coco"][0], 4), "fruit": (100, 1)}
 SCENES = ("street", "coco")
+REPORTED_SCENES = 100
 # `coco` has most of its own kinds, so these are asked for too. The list is model-written.
 NOT_IN_COCO = ["lion", "tiger", "cheetah", "monkey", "frog", "snake", "turtle", "butterfly", "spider", "piano"]
 NOT_IN_COCO += ["rocket", "waterfall", "squirrel", "deer", "castle", "hammer", "penguin", "violin", "volcano", "camel"]
@@ -85,7 +87,8 @@ def halves(folder: Path, name: str) -> tuple[Photos, Photos]:
     """Those to fit on, and those to report on."""
     if not is_collection(folder):
         words = Vocabulary(attributes_of(name) or ["plain"], objects_of(name)) if name in SCENES else None
-        Collection.open(folder).update([path for path, _ in all_photos(name)], vocabulary=words)
+        count = FITTED[name][0] + REPORTED_SCENES if name in SCENES else SAMPLED_PHOTOS
+        Collection.open(folder).update([path for path, _ in all_photos(name)[:count]], vocabulary=words)
     with Store(folder).reading() as database:
         ids, embeddings = read_embeddings(database)
     vectors = dict(zip((Path(its_id).resolve() for its_id in ids), embeddings.vectors, strict=True))

@@ -2,7 +2,7 @@
 
 python -m benchmarks.searching FOLDER [fruit] [negated] [changed]
 
-FOLDER keeps a collection of each set. One that is missing is made, and one that is there may hold only part of its set.
+FOLDER keeps a collection of each set. One that is missing is made. `benchmarks.search_match` can use the same folder.
 """
 
 import atexit
@@ -17,7 +17,7 @@ from tempfile import mkdtemp
 
 import numpy as np
 
-from benchmarks.common import Photo, labelled_photos
+from benchmarks.common import Photo, labelled_photos, photos_of
 from benchmarks.fit_measures import FITTING, HELD_OUT, Measure, training_photos
 from ovczsl import Collection
 from ovczsl.arrays import Vectors
@@ -27,7 +27,6 @@ from ovczsl.collection.parts import CollectionParts
 from ovczsl.collection.store import is_collection
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.model.model import Model
-from ovczsl.model.options import LoadOptions
 
 FIRST = 10
 CHANGES = 200
@@ -37,7 +36,7 @@ class Shop:
     """A set's collection, with the truth about each photo."""
 
     def __init__(self, folder: Path, name: str, model: Model, photos: list[Photo] | None = None) -> None:
-        truth = {str(photo.path.resolve()): photo for photo in (labelled_photos(name) if photos is None else photos)}
+        truth = {str(photo.path.resolve()): photo for photo in (photos_of(name) if photos is None else photos)}
         if not is_collection(folder / name):
             Collection.open(folder / name, model.name).update(list(truth))
         self.parts = CollectionParts(folder / name, model)
@@ -117,6 +116,6 @@ if __name__ == "__main__":
     parts = {"fruit": fruit, "negated": negated, "changed": changed}
     if len(sys.argv) < 2 or set(sys.argv[2:]) - parts.keys():
         sys.exit(__doc__)
-    loaded = Model.load(DEFAULT_MODEL, LoadOptions(precision="int8"))
+    loaded = Model.load(DEFAULT_MODEL)
     for chosen in sys.argv[2:] or parts:
         parts[chosen](Path(sys.argv[1]), loaded)

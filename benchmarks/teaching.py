@@ -7,7 +7,7 @@ from unittest.mock import patch
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.common import photos_of, print_machine, stored_vectors
+from benchmarks.common import photos_of, print_machine, vectors_of
 from benchmarks.teaching_runs import KnownPhotos
 from ovczsl.arrays import Floats, Positions
 from ovczsl.defaults import DEFAULT_MODEL
@@ -17,7 +17,6 @@ from ovczsl.inputs.data.scenes import Label
 from ovczsl.learn.columns import Columns
 from ovczsl.learn.learning import Labelled, learn, words_of
 from ovczsl.model.model import Model
-from ovczsl.model.options import LoadOptions
 
 SETS = ["chop", "fruit", "fashion", "zappos"]
 SEEDS = range(100, 105)
@@ -134,15 +133,14 @@ def leave_one_out(sets: dict[str, KnownPhotos]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.teaching", description=__doc__)
     parser.add_argument("part", choices=["curves", "skewed", "leave-one-out"])
-    parser.add_argument("--collections", type=Path, required=True, help="a folder that keeps each set's vectors")
     parser.add_argument("--plot", type=Path, help="a picture to draw the curves in")
     options = parser.parse_args()
     print_machine()
-    model = Model.load(DEFAULT_MODEL, LoadOptions(precision="int8"))
+    model = Model.load(DEFAULT_MODEL)
     sets = {}
     for name in SETS:
         photos = photos_of(name)
-        vectors = stored_vectors(options.collections / f"col-{name}", photos)
+        vectors = vectors_of(model, [photo.path for photo in photos])
         sets[name] = KnownPhotos.of(model, vectors, [(photo.attribute, photo.object) for photo in photos])
     if options.part == "curves":
         curves(sets, options.plot)
