@@ -54,14 +54,18 @@ def labelled_photos(name: str) -> list[Photo]:
         return [Photo(folder / row["image"], row["attribute"], row["object"]) for row in csv.DictReader(file)]
 
 
-def photos_of_every_set(count: int) -> dict[str, list[Photo]]:
-    """The same draw each time. A `street` photo comes with one of its garments."""
+def every_set() -> dict[str, list[Photo]]:
+    """A `street` photo comes with one of its garments."""
     sets = {name: labelled_photos(name) for name in ("fruit", "chop", "fashion", "street")}
     sets["ut-zappos"] = [
         Photo(photo.path, *photo.pair) for photo in load_dataset(data_folder("ut-zappos")).photos_of("val")
     ]
-    distinct = {name: list({photo.path: photo for photo in photos}.values()) for name, photos in sets.items()}
-    return {name: random.Random(0).sample(photos, count) for name, photos in distinct.items()}
+    return {name: list({photo.path: photo for photo in photos}.values()) for name, photos in sets.items()}
+
+
+def photos_of_every_set(count: int) -> dict[str, list[Photo]]:
+    """The same draw each time."""
+    return {name: random.Random(0).sample(photos, count) for name, photos in every_set().items()}
 
 
 def street_half(second: bool) -> list[dict[str, str]]:
