@@ -47,7 +47,7 @@ def measure_match(_: Path) -> None:
     for of_photos, of_words in product(["fruit", "fashion"], repeat=2):
         labelled = labelled_photos(of_words)
         words = Vocabulary([photo.attribute for photo in labelled], [photo.object for photo in labelled])
-        vectors = vectors_of(model, [photo.path for photo in held_out(of_photos)])
+        vectors = vectors_of(model.images, [photo.path for photo in held_out(of_photos)])
         matches = [ranking.match for ranking in model.pairs(words).rank(vectors, 1)]
         poor = np.mean(np.array(matches) < POOR_MATCH)
         print(f"match of {of_photos} photos, {of_words} words: median {np.median(matches):.3f}, {poor:.1%} poor")

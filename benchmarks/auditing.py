@@ -69,7 +69,7 @@ def found_early(order: Floats, is_changed: Flags) -> float:
 
 def measure(name: str, model: Model) -> None:
     photos = photos_of(name)
-    vectors = vectors_of(model, [photo.path for photo in photos])
+    vectors = vectors_of(model.images, [photo.path for photo in photos])
     columns = [np.unique([getattr(photo, column) for photo in photos], return_inverse=True) for column in COLUMNS]
     truth = np.column_stack([places for _, places in columns])
     words = [its_words.tolist() for its_words, _ in columns]

@@ -78,7 +78,7 @@ def average_precision(hits: list[ovczsl.Hit], wanted: set[str], among: set[str])
 
 def mixed_vectors(count: int) -> Iterator[Vectors]:
     paths = [photo.path for name, most in SETS.items() for photo in labelled_photos(name)[:most]]
-    return mixed(vectors_of(Model.load(DEFAULT_MODEL), paths), count)
+    return mixed(vectors_of(Model.load(DEFAULT_MODEL).images, paths), count)
 
 
 def mixed(real: Vectors, count: int) -> Iterator[Vectors]:

@@ -14,10 +14,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from ovczsl import Vocabulary
 from ovczsl.arrays import Vectors
+from ovczsl.embeddings.images import ImageEncoder
 from ovczsl.embeddings.photo_cache import embed_photos
 from ovczsl.files import sha256_of
 from ovczsl.inputs.data.layouts import load_dataset
-from ovczsl.model.model import Model
 from ovczsl.runtime.devices import cpu_description
 
 Item = TypeVar("Item")
@@ -81,9 +81,9 @@ def words_of(rows: list[dict[str, str]]) -> Vocabulary:
     return Vocabulary(sorted({row["attribute"] for row in rows} - {""}), sorted({row["object"] for row in rows}))
 
 
-def vectors_of(model: Model, paths: Iterable[Path]) -> Vectors:
+def vectors_of(encoder: ImageEncoder, paths: Iterable[Path]) -> Vectors:
     """They are cached, so this is not for timing."""
-    return embed_photos(model.images, [(path, sha256_of(path)) for path in paths]).vectors
+    return embed_photos(encoder, [(path, sha256_of(path)) for path in paths]).vectors
 
 
 def photos_of(name: str) -> list[Photo]:
@@ -93,6 +93,7 @@ def photos_of(name: str) -> list[Photo]:
     else:
         photos = labelled_photos(name)
     if len(photos) > SAMPLED_PHOTOS:
+        # The order of `fit_finders.all_photos`, so that both searching benchmarks index the same sample.
         photos.sort()
         random.Random(0).shuffle(photos)
     return photos[:SAMPLED_PHOTOS]

@@ -46,7 +46,7 @@ def main() -> None:
         data = load_dataset(data_folder(name))
         photos = data.photos_of("val") or data.photos
         words = Vocabulary(data.attributes, data.objects)
-        vectors = vectors_of(model, [photo.path for photo in photos])
+        vectors = vectors_of(model.images, [photo.path for photo in photos])
         labels = positions(words, [photo.pair for photo in photos])
         report(name, model, words, vectors, labels)
     for language, text in LANGUAGES.items():

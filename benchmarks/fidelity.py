@@ -2,7 +2,7 @@
 
 python -m benchmarks.fidelity
 
-The vector cache keeps fp32's vectors and the stored ones, so a second run takes half as long.
+The vector cache keeps every vector but those of `predict` itself, so a second run is much shorter.
 """
 
 import random
@@ -20,9 +20,7 @@ from ovczsl import Recognizer, Vocabulary
 from ovczsl.arrays import Flags, Vectors, cosines
 from ovczsl.defaults import DEFAULT_MODEL
 from ovczsl.embeddings.patches import PatchEncoder
-from ovczsl.embeddings.photo_cache import embed_photos
 from ovczsl.embeddings.values import Embeddings
-from ovczsl.files import sha256_of
 from ovczsl.fitted import MERGING
 from ovczsl.inputs.vocabulary.groups import PLAIN_GROUP
 from ovczsl.model.margin import CLEAR_LEAD, is_close
@@ -69,7 +67,7 @@ def merging_measures(model: Model, count: int) -> dict[str, Measure]:
         return np.concatenate([encoder.embed_one(path).vectors for path in paths]), time.process_time() - start
 
     def worth(paths: tuple[Path, ...], words: Vocabulary, part: slice) -> float:
-        exact = vectors_of(reference, paths[part])
+        exact = vectors_of(reference.images, paths[part])
         (quick, quick_time), (stored, stored_time), (full, full_time) = (
             encoded(paths[part], threshold, MERGING.shared_depth)
             for threshold in (MERGING.quick_threshold, MERGING.stored_threshold, 2)
@@ -99,7 +97,7 @@ def report(name: str, photos: list[Photo], model: Model, reference: Model) -> li
     def are_right(results: Sequence[Result]) -> Flags:
         return np.array([(path, *pair) in right for path, pair in zip(paths, first_pairs(results), strict=True)])
 
-    exact, stored = (vectors_of(one, paths) for one in (reference, model))
+    exact, stored = (vectors_of(one.images, paths) for one in (reference, model))
     expected = reference.predictor(words, 2)(Embeddings(exact, pictures=list(map(reference.images.picture, paths))))
     with (
         patch.object(model.full_images, "embed", wraps=model.full_images.embed) as settling,
@@ -120,10 +118,7 @@ def report(name: str, photos: list[Photo], model: Model, reference: Model) -> li
         f"  stored vectors: mean cosine {alike.mean():.4f}, lowest {alike.min():.4f}"
     )
 
-    quick, full = (
-        embed_photos(encoder, [(path, sha256_of(path)) for path in paths]).vectors
-        for encoder in (model.quick_images, model.full_images)
-    )
+    quick, full = vectors_of(model.quick_images, paths), vectors_of(model.full_images, paths)
     unbound = reference.predictor(words, 2)(Embeddings(exact))
     ways = {"fp32": unbound, "stored vectors": model.predictor(words, 2)(Embeddings(stored))}
     ways["one quick pass"] = model.predictor(words, 2)(Embeddings(quick))

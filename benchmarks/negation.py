@@ -38,7 +38,7 @@ class Sample(NamedTuple):
         photos = [photo for photo in labelled_photos(name) if among is None or photo.path.resolve() in among]
         photos = random.Random(0).sample(photos, min(count, len(photos)))
         attributes = np.array([_SAME.get(photo.attribute.lower(), photo.attribute.lower()) for photo in photos])
-        vectors = vectors_of(model, [photo.path for photo in photos])
+        vectors = vectors_of(model.images, [photo.path for photo in photos])
         return cls(name, vectors, attributes, np.array([photo.object for photo in photos]))
 
     def answers(self, model: Model, attributes: list[str], part: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -140,7 +140,7 @@ def main() -> None:
     sets = {}
     for name in SETS:
         photos = photos_of(name)
-        vectors = vectors_of(model, [photo.path for photo in photos])
+        vectors = vectors_of(model.images, [photo.path for photo in photos])
         sets[name] = KnownPhotos.of(model, vectors, [(photo.attribute, photo.object) for photo in photos])
     if options.part == "curves":
         curves(sets, options.plot)
